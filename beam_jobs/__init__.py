@@ -1,0 +1,1 @@
+"""What runs: the Beam wiring around `matching`, and the command line."""

@@ -1,0 +1,1 @@
+"""Beam transforms, each a few lines around a plain function of `matching`."""

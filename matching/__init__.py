@@ -1,0 +1,1 @@
+"""The admatch library: logs to sessions and segments, text to categories and ranked ads. It never imports Beam."""

@@ -1,0 +1,1 @@
+"""Which ads go on which page: relevance, eligibility, pCTR and score."""

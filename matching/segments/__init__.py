@@ -1,0 +1,1 @@
+"""The user × page matrix and its K-Means clusters."""

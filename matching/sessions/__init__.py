@@ -1,0 +1,1 @@
+"""Page views to users, sessions and page statistics."""

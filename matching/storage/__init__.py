@@ -1,0 +1,1 @@
+"""Where things are kept: files, users' tables and the run folder."""

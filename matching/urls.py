@@ -1,0 +1,108 @@
+"""The page key: the one spelling of an address that logs, referrers, pages, links and click reports all join on.
+
+A key is the path, plus any query that selects content. It starts with the host only if the user names several sites.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from urllib.parse import unquote
+
+import polars as pl
+
+# Parameters that say where a visitor came from or who they are, not what the page shows.
+IGNORED_PARAMETER = (
+    r"(utm|pk|mtm|matomo|piwik|hsa|_hs|mc|oly|vero|wt|_ga|gad|ga|itm|at|ns|sfmc|bsft|__cf|x-amz|x-goog)[_.-].*"
+    r"|__?hs(enc|mi|tc|sc|fp)|_ga|_gl|_ke|_kx|_|(g|d|fb|msc?lk|y|tt|tw|ws|ws?k|rdt_|sc|irc?lick|click_?)c?l?id"
+    r"|[gw]braid|gclsrc|srsltid|igshid|igsh|mibextid|li_fat_id|epik|mkt_tok|s_k?wcid|s_cid|cmpid|ncid|ocid|icid|smid"
+    r"|xtor|ref|ref_src|ref_url|referr?er|source|via|share|amp|replytocom|nocache|cachebust|fb_action_.*|fb_source"
+    r"|sid|(php|j|asp|zen|os)?_?sess(ion)?_?(id)?|aspsessionid.*|cfid|cftoken|oscsid"
+    r"|(.*[_-])?(token|secret|passw(or)?d|pwd|signature|sig|nonce|jwt|otp|auth|e-?mail|phone)"
+    r"|(access|auth|csrf|reset|id)token|(api|access|auth|reset|activation)[_-]?key|_wpnonce|login|user_?name"
+    r"|redirect(_?(to|ur[il]))?|return_?(to|url)"
+)
+EMAIL = r"[\w.+-]+(@|%(25)*40)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}"
+
+_SCHEME_AND_HOST = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#]*)")
+_BARE_HOST = re.compile(r"((?:[\w-]+\.)+(?!s?html?\b|php\b|aspx?\b|jsp\b)[A-Za-z]{2,}(?::\d+)?)(?=[/?#]|$)")
+_SESSION_IN_PATH = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/]*|/\((?:[A-Z]\(\w+\))+\)(?=/)", re.IGNORECASE)
+_INDEX_FILE = re.compile(r"/(?:index\.(?:s?html?|php)|default\.(?:aspx?|html?))$", re.IGNORECASE)
+_IGNORED_PARAMETER = re.compile(IGNORED_PARAMETER, re.IGNORECASE)
+_EMAIL = re.compile(r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+"))  # no leading repeat, so that a search is linear
+# These stay escaped: they would change how the key splits, cannot be seen, or stand for a byte that is not UTF-8.
+_KEEP_ESCAPED = r"\x00-\x20\x7f-\xa0%#\udc80-\udcff"
+_UNSAFE_IN_PATH = re.compile(f"[{_KEEP_ESCAPED}/?]")
+_UNSAFE_IN_QUERY = re.compile(f"[{_KEEP_ESCAPED}&=+]")
+# Most paths are their own key, and `page_keys` need not call Python for them.
+_PLAIN_PATH = r"^(?:/[0-9A-Za-z_~-][0-9A-Za-z_~.-]*)+$"
+_MAYBE_INDEX = ["/index.", "/default."]
+_CACHED = 1 << 18
+
+
+def site_of(host: str) -> str:
+    """`WWW.Example.com:443` and `https://example.com/` are both the site `example.com`."""
+    origin = _SCHEME_AND_HOST.match(host)
+    host = (origin[1] if origin else host).strip().rstrip("/").lower()
+    return re.sub(r":\d*$", "", host).rstrip(".").removeprefix("www.")
+
+
+def split_url(url: str) -> tuple[str | None, str]:
+    """The site, if the address names one, and what follows it."""
+    url = url.strip()
+    origin = _SCHEME_AND_HOST.match(url) or _BARE_HOST.match(url)
+    return (site_of(origin[1]), url[origin.end() :]) if origin else (None, url)
+
+
+def page_key(url: str, sites: Sequence[str] = ()) -> str:
+    """The key of an address. With several `sites`, one that names no host belongs to the first."""
+    site, target = split_url(url)
+    path, _, query = target.partition("#")[0].partition("?")
+    query = _content_query(query)
+    prefix = (site or site_of(sites[0])) if len(sites) > 1 else ""
+    return prefix + _plain_path(path) + (f"?{query}" if query else "")
+
+
+def page_keys(urls: pl.Series, sites: Sequence[str] = ()) -> pl.Series:
+    """`page_key` of each address; a null stays null."""
+    urls = urls.cast(pl.String)
+    odd = ~urls.str.contains(_PLAIN_PATH) | urls.str.contains_any(_MAYBE_INDEX, ascii_case_insensitive=True)
+    rows = odd.arg_true()
+    keys = site_of(sites[0]) + urls if len(sites) > 1 else urls.clone()
+    named = tuple(sites)
+    return keys.scatter(rows, pl.Series([_cached_key(url, named) for url in urls.gather(rows)], dtype=pl.String))
+
+
+_cached_key = lru_cache(_CACHED)(page_key)
+
+
+def _plain_path(path: str) -> str:
+    segments: list[str] = []
+    for segment in _SESSION_IN_PATH.sub("", path).split("/"):
+        segment = _respelt(segment, _UNSAFE_IN_PATH)
+        if segment == "..":
+            del segments[-1:]
+        elif segment not in ("", "."):
+            segments.append(segment)
+    while segments and _INDEX_FILE.match("/" + segments[-1]):
+        segments.pop()
+    return "/" + "/".join(segments)
+
+
+@lru_cache(1 << 12)
+def _content_query(query: str) -> str:
+    kept = set()
+    for parameter in query.replace("&amp;", "&").replace("+", " ").split("&"):
+        name, _, value = (_respelt(part, _UNSAFE_IN_QUERY) for part in parameter.partition("="))
+        parameter = f"{name}={value}" if value else name
+        if name and not _IGNORED_PARAMETER.fullmatch(name) and not _EMAIL.search(parameter):
+            kept.add(parameter)
+    return "&".join(sorted(kept))
+
+
+def _respelt(text: str, unsafe: re.Pattern[str]) -> str:
+    """One spelling for all the ways to percent-encode a text: decoded, except where that is unsafe."""
+    return unsafe.sub(_escaped, unquote(text, errors="surrogateescape"))
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in character[0].encode(errors="surrogateescape"))
