@@ -1,0 +1,85 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+import matching
+
+TAXONOMY = Path(matching.__file__).parent / "content" / "data" / "taxonomy.tsv"
+
+
+def read_tsv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+@pytest.fixture(scope="module")
+def categories():
+    header, *rows = read_tsv(TAXONOMY)
+    assert header == ["id", "parent_id", "name", "sensitive", "keywords"]
+    by_id = {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+    assert len(by_id) == len(rows), "an id is used twice"
+    return by_id
+
+
+@pytest.fixture(scope="module")
+def iab(shared_data):
+    """IAB's parent and name for each id; its file has two header rows."""
+    rows = read_tsv(shared_data / "iab" / "content-3.1.tsv")[2:]
+    return {row[0].strip(): (row[1].strip(), row[2].strip()) for row in rows}
+
+
+def lineage(categories, category_id):
+    """The category and its ancestors, from the top down."""
+    if not category_id:
+        return []
+    category = categories[category_id]
+    return [*lineage(categories, category["parent_id"]), category]
+
+
+def test_there_are_at_least_300_categories(categories):
+    assert len(categories) >= 300
+
+
+def test_every_parent_is_a_category(categories):
+    assert {category["parent_id"] for category in categories.values()} - set(categories) == {""}
+
+
+def test_there_are_three_levels(categories):
+    assert {len(lineage(categories, category_id)) for category_id in categories} == {1, 2, 3}
+
+
+def test_a_path_names_one_category(categories):
+    paths = {tuple(step["name"].lower() for step in lineage(categories, category_id)) for category_id in categories}
+    assert len(paths) == len(categories)
+
+
+def test_every_category_has_18_to_30_distinct_lower_case_keywords(categories):
+    for category in categories.values():
+        keywords = category["keywords"].split(", ")
+        assert 18 <= len(set(keywords)) == len(keywords) <= 30, category["name"]
+        assert all(word and word == word.strip().lower() for word in keywords), category["name"]
+
+
+def test_private_topics_are_sensitive_and_everyday_ones_are_not(categories):
+    flags = {category["name"]: category["sensitive"] for category in categories.values()}
+    private = ["Diseases and Conditions", "Religion & Spirituality", "Politics", "Sexual Health", "Personal Debt"]
+    assert {flags[name] for name in [*private, "Substance Abuse", "Bereavement"]} == {"1"}
+    assert {flags[name] for name in ["Golf", "Cooking", "Movies", "Personal Finance", "Healthy Living"]} == {""}
+    assert set(flags.values()) == {"", "1"}
+
+
+def test_whatever_is_under_a_sensitive_category_is_sensitive(categories):
+    for category_id, category in categories.items():
+        if any(step["sensitive"] for step in lineage(categories, category_id)):
+            assert category["sensitive"], category["name"]
+
+
+def test_ids_parents_and_names_are_iabs(categories, iab):
+    ours = {category_id: (category["parent_id"], category["name"]) for category_id, category in categories.items()}
+    assert ours == {category_id: iab.get(category_id) for category_id in ours}
+
+
+def test_every_top_level_iab_topic_is_covered(categories, iab):
+    top_level = {category_id for category_id, (parent_id, _) in iab.items() if not parent_id}
+    assert top_level == {category_id for category_id, category in categories.items() if not category["parent_id"]}
