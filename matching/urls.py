@@ -12,22 +12,24 @@ import polars as pl
 
 # Parameters that say where a visitor came from or who they are, not what the page shows.
 IGNORED_PARAMETER = (
-    r"(utm|pk|mtm|matomo|piwik|hsa|_hs|mc|oly|vero|wt|_ga|gad|ga|itm|at|ns|sfmc|bsft|__cf|x-amz|x-goog)[_.-].*"
-    r"|__?hs(enc|mi|tc|sc|fp)|_ga|_gl|_ke|_kx|_|(g|d|fb|msc?lk|y|tt|tw|ws|ws?k|rdt_|sc|irc?lick|click_?)c?l?id"
-    r"|[gw]braid|gclsrc|srsltid|igshid|igsh|mibextid|li_fat_id|epik|mkt_tok|s_k?wcid|s_cid|cmpid|ncid|ocid|icid|smid"
-    r"|xtor|ref|ref_src|ref_url|referr?er|source|via|share|amp|replytocom|nocache|cachebust|fb_action_.*|fb_source"
-    r"|sid|(php|j|asp|zen|os)?_?sess(ion)?_?(id)?|aspsessionid.*|cfid|cftoken|oscsid"
-    r"|(.*[_-])?(token|secret|passw(or)?d|pwd|signature|sig|nonce|jwt|otp|auth|e-?mail|phone)"
-    r"|(access|auth|csrf|reset|id)token|(api|access|auth|reset|activation)[_-]?key|_wpnonce|login|user_?name"
+    r"(utm|pk|mtm|matomo|piwik|hsa|mc|oly|vero|wt|_ga|gad|itm|at|ns|sfmc|bsft|__cf|x-amz|x-goog|fb)[_.-].*"
+    r"|(g|d|fb|y|tt|tw)clid|(msclk|igsh|cmp|srslt|mibext|irclick|nc|oc|ic|sm)id"
+    r"|__?hs(enc|mi|tc|sc|fp)|_ga|_gl|_ke|_kx|_|[gw]braid|gclsrc|igsh|li_fat_id|rdt_cid|epik|mkt_tok|s_k?wcid|s_cid"
+    r"|xtor|ref|ref_src|ref_url|referr?er|share|amp|replytocom|nocache|cachebust"
+    r"|(php|j|asp)?_?sess(ion)?_?id|aspsessionid.*|cfid|cftoken|oscsid|zenid"
+    r"|([^=]*[_-])?(token|secret|passw(or)?d|pwd|signature|sig|nonce|jwt|otp|auth|e-?mail)"
+    r"|(access|auth|csrf|reset|id)token|(api|access|auth|reset|activation)[_-]?key|_wpnonce|login"
     r"|redirect(_?(to|ur[il]))?|return_?(to|url)"
 )
+# A forum's `sid=` is a session id when it is long, and a news site's is a story's number.
+SESSION_PARAMETER = r"(s|sid|session)=[0-9a-z]{24,}"
 EMAIL = r"[\w.+-]+(@|%(25)*40)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}"
 
 _SCHEME_AND_HOST = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#]*)")
 _BARE_HOST = re.compile(r"((?:[\w-]+\.)+(?!s?html?\b|php\b|aspx?\b|jsp\b)[A-Za-z]{2,}(?::\d+)?)(?=[/?#]|$)")
 _SESSION_IN_PATH = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/]*|/\((?:[A-Z]\(\w+\))+\)(?=/)", re.IGNORECASE)
 _INDEX_FILE = re.compile(r"/(?:index\.(?:s?html?|php)|default\.(?:aspx?|html?))$", re.IGNORECASE)
-_IGNORED_PARAMETER = re.compile(IGNORED_PARAMETER, re.IGNORECASE)
+_IGNORED = re.compile(f"({IGNORED_PARAMETER})(=.*)?|{SESSION_PARAMETER}", re.IGNORECASE)
 _EMAIL = re.compile(r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+"))  # no leading repeat, so that a search is linear
 # These stay escaped: they would change how the key splits, cannot be seen, or stand for a byte that is not UTF-8.
 _KEEP_ESCAPED = r"\x00-\x20\x7f-\xa0%#\udc80-\udcff"
@@ -94,7 +96,7 @@ def _content_query(query: str) -> str:
     for parameter in query.replace("&amp;", "&").replace("+", " ").split("&"):
         name, _, value = (_respelt(part, _UNSAFE_IN_QUERY) for part in parameter.partition("="))
         parameter = f"{name}={value}" if value else name
-        if name and not _IGNORED_PARAMETER.fullmatch(name) and not _EMAIL.search(parameter):
+        if name and not _IGNORED.fullmatch(parameter) and not _EMAIL.search(parameter):
             kept.add(parameter)
     return "&".join(sorted(kept))
 

@@ -16,3 +16,17 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("no shared data beside the checkout")
     return folder
+
+
+@pytest.fixture
+def admatch(capsys):
+    """Runs the command in this process. Checks its exit code, and gives what it printed as `out` and `err`."""
+    from beam_jobs.cli import main
+
+    def run(*arguments, expect=0):
+        code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert code == expect, printed.err
+        return printed
+
+    return run

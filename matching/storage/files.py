@@ -26,8 +26,8 @@ class FileSystem(Protocol):
     def write(self, path: str, data: bytes | memoryview) -> None:
         """Create or replace a file. A reader sees the old content or the new, never a part."""
 
-    def delete(self, folder: str) -> None:
-        """Remove a folder with all that it holds."""
+    def delete(self, path: str) -> None:
+        """Remove a file, or a folder with all that it holds, if it is there."""
 
 
 class LocalFiles:
@@ -54,9 +54,12 @@ class LocalFiles:
         finally:
             draft.unlink(missing_ok=True)
 
-    def delete(self, folder: str) -> None:
-        if (root := Path(folder).expanduser()).exists():
-            shutil.rmtree(root)
+    def delete(self, path: str) -> None:
+        target = Path(path).expanduser()
+        if target.is_dir():
+            shutil.rmtree(target)
+        else:
+            target.unlink(missing_ok=True)
 
 
 LOCAL = LocalFiles()

@@ -1,0 +1,70 @@
+"""Where a local run keeps frames between steps. FnApiRunner holds a whole shuffle in memory, so it gets tickets."""
+
+import itertools
+import tempfile
+import threading
+from typing import IO
+
+import polars as pl
+
+MEMORY_BUDGET = 600_000_000
+
+
+def to_bytes(frame: pl.DataFrame) -> bytes:
+    return frame.write_ipc_stream(None, compression="lz4").getvalue()
+
+
+def from_bytes(content: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(content)
+
+
+class Depot:
+    """Holds frames in memory up to a budget, and past it in a nameless file, which even a killed run does not leave."""
+
+    def __init__(self, budget: int = MEMORY_BUDGET) -> None:
+        self._budget = budget
+        self._lock = threading.Lock()
+        self._tickets = itertools.count()
+        self._held: dict[int, tuple[pl.DataFrame, int]] = {}
+        self._held_bytes = 0
+        self._spilled: dict[int, tuple[int, int]] = {}
+        self._file: IO[bytes] | None = None
+
+    def put(self, frame: pl.DataFrame) -> int:
+        size = int(frame.estimated_size())
+        with self._lock:
+            ticket = next(self._tickets)
+            if self._held_bytes + size <= self._budget:
+                self._held[ticket] = frame, size
+                self._held_bytes += size
+                return ticket
+        content = to_bytes(frame)
+        with self._lock:
+            self._file = self._file or tempfile.TemporaryFile(prefix="admatch-")  # noqa: SIM115 (closed by `clear`)
+            self._spilled[ticket] = self._file.seek(0, 2), len(content)
+            self._file.write(content)
+        return ticket
+
+    def get(self, ticket: int) -> pl.DataFrame:
+        with self._lock:
+            if ticket in self._held:
+                return self._held[ticket][0]
+            start, length = self._spilled[ticket]
+            assert self._file is not None
+            self._file.seek(start)
+            content = self._file.read(length)
+        return from_bytes(content)
+
+    def release(self, ticket: int) -> None:
+        with self._lock:
+            if ticket in self._held:
+                self._held_bytes -= self._held.pop(ticket)[1]
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._file:
+                self._file.close()
+            self._held, self._held_bytes, self._spilled, self._file = {}, 0, {}, None
+
+
+DEPOT = Depot()

@@ -1,0 +1,28 @@
+"""The last transform: once every table is written, commit the run."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.steps import Step
+from matching.publish.finish import finish_run
+from matching.storage.tally import Tally
+
+
+class Publish(beam.PTransform):
+    """The tallies of all steps → a committed run."""
+
+    def __init__(self, job: Job, description: dict[str, Any]) -> None:
+        super().__init__()
+        self._job, self._description = job, description
+
+    def expand(self, tallies: Iterable[beam.PCollection]) -> beam.PCollection:
+        total = tallies | beam.Flatten() | beam.CombineGlobally(Tally.merge).without_defaults()
+        return (total | Step("Publishing", self._job, _publish, self._job, self._description)).main
+
+
+def _publish(tally: Tally, job: Job, description: dict[str, Any]) -> Iterator[str]:
+    finish_run(job.draft, tally, description)
+    yield job.draft.id

@@ -1,0 +1,75 @@
+"""Shuffling frames, not rows: a step cuts its frame into one parcel for each shard, and `Gather` collects them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import apache_beam as beam
+import numpy as np
+import polars as pl
+
+from beam_jobs.depot import DEPOT, from_bytes, to_bytes
+from beam_jobs.job import Job
+
+Parcel = bytes | int
+"""A frame as Arrow bytes or, in a local run, as a ticket of the depot."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One shuffle. Its parcels leave a `Step` on the output called `name`."""
+
+    job: Job
+    name: str
+    shards: int
+
+    def send(self, frame: pl.DataFrame, hashes: np.ndarray) -> Iterator[beam.pvalue.TaggedOutput]:
+        """Send each row to the shard of its hash. Shard 0 always gets a parcel, so an empty table keeps its columns."""
+        # The high bits, since the low ones pick the slot in hash tables within a shard.
+        shard = ((hashes >> np.uint64(32)) * np.uint64(self.shards) >> np.uint64(32)).astype(np.uint16)
+        if self.shards > 1:
+            frame = frame[np.argsort(shard, kind="stable")]
+        start = 0
+        for number, rows in enumerate(np.bincount(shard, minlength=1).tolist()):
+            if rows or number == 0:
+                yield self.send_to(number, frame.slice(start, rows))
+            start += rows
+
+    def send_to(self, shard: int, frame: pl.DataFrame) -> beam.pvalue.TaggedOutput:
+        parcel = DEPOT.put(frame) if self.job.in_process else to_bytes(frame)
+        return beam.pvalue.TaggedOutput(self.name, (shard, parcel))
+
+
+@dataclass(frozen=True)
+class Shard:
+    """All that was sent to one shard, in no fixed order."""
+
+    number: int
+    parcels: list[Parcel]
+
+    def read(self) -> pl.DataFrame:
+        return pl.concat(DEPOT.get(p) if isinstance(p, int) else from_bytes(p) for p in self.parcels)
+
+    def consume(self) -> pl.DataFrame:
+        """`read`, for a shard that no other step reads: it frees the memory."""
+        frame = self.read()
+        for parcel in self.parcels:
+            if isinstance(parcel, int):
+                DEPOT.release(parcel)
+        return frame
+
+
+class Gather(beam.PTransform):
+    """(shard number, parcel) → `Shard`."""
+
+    def expand(self, parcels: beam.PCollection) -> beam.PCollection:
+        return parcels | beam.GroupByKey() | beam.MapTuple(_shard)
+
+
+def _shard(number: int, parcels: Iterable[Parcel]) -> Shard:
+    return Shard(number, list(parcels))
+
+
+def shard_count(size: float, size_of_one: float) -> int:
+    """Enough shards that each fits in memory. It follows the input alone, so every runner writes the same files."""
+    count = min(max(int(np.ceil(size / size_of_one)), 1), 2**16 - 2)
+    return count if count == 1 else count + count % 2

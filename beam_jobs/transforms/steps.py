@@ -1,0 +1,98 @@
+"""The one way that a function of `matching` becomes a step of a pipeline."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
+
+from beam_jobs.job import Job
+from beam_jobs.progress import PROGRESS
+from matching.storage.tally import Tally
+
+MAX_THREADS = 8  # each holds a shard in memory
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_THREADS)
+
+
+class Step(beam.PTransform):
+    """Calls `work(element, *arguments)` for each element. An argument may be a side input.
+
+    Of what `work` yields, a `Tally` goes to the output `tallies`, a `TaggedOutput` to the one that it names, which
+    must be among `outputs`, and the rest to `main`. The label is what the progress line shows.
+    """
+
+    def __init__(
+        self, label: str, job: Job, work: Callable[..., Iterable[Any]], *arguments: Any, outputs: Sequence[str] = ()
+    ) -> None:
+        super().__init__(label)
+        self._do = _WorkOnThreads(label, work) if job.in_process else _Work(work)
+        self._arguments, self._outputs = arguments, outputs
+
+    def expand(self, elements: beam.PCollection) -> Any:
+        return elements | beam.ParDo(self._do, *self._arguments).with_outputs("tallies", *self._outputs, main="main")
+
+
+class Spread(beam.PTransform):
+    """Pieces of work → a collection that the runner spreads over its workers. Unshuffled, one task may get them all."""
+
+    def __init__(self, pieces: Sequence[Any]) -> None:
+        super().__init__()
+        self._pieces = pieces
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        numbered = begin | beam.Create(list(enumerate(self._pieces)), reshuffle=False)
+        return numbered | beam.GroupByKey() | beam.Values() | beam.FlatMap(list)
+
+
+class _Work(beam.DoFn):
+    def __init__(self, work: Callable[..., Iterable[Any]]) -> None:
+        self._work = work
+
+    def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
+        yield from map(_routed, self._work(element, *arguments))
+
+
+class _WorkOnThreads(beam.DoFn):
+    """FnApiRunner hands over one element at a time. The work releases the GIL, so threads use the other cores."""
+
+    def __init__(self, label: str, work: Callable[..., Iterable[Any]]) -> None:
+        self._label, self._work = label, work
+
+    def start_bundle(self) -> None:
+        self._pool = ThreadPoolExecutor(thread_count())
+        self._pending: deque[Future[list[Any]]] = deque()
+
+    def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
+        self._pending.append(self._pool.submit(self._run, element, arguments))
+        yield from self._results(leave=2 * thread_count())
+
+    def finish_bundle(self) -> Iterator[Any]:
+        for output in self._results(leave=0):
+            if isinstance(output, beam.pvalue.TaggedOutput):
+                yield beam.pvalue.TaggedOutput(output.tag, GlobalWindows.windowed_value(output.value))
+            else:
+                yield GlobalWindows.windowed_value(output)
+        self._pool.shutdown()
+
+    def _run(self, element: Any, arguments: tuple[Any, ...]) -> list[Any]:
+        outputs = []
+        with PROGRESS.working(self._label):
+            for output in self._work(element, *arguments):
+                PROGRESS.report(self._label, output)
+                outputs.append(_routed(output))
+        return outputs
+
+    def _results(self, leave: int) -> Iterator[Any]:
+        while len(self._pending) > leave:
+            yield from self._pending.popleft().result()
+
+
+def _routed(output: Any) -> Any:
+    return beam.pvalue.TaggedOutput("tallies", output) if isinstance(output, Tally) else output

@@ -1,0 +1,61 @@
+"""Settings for reading logs and choosing page views."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from matching.errors import InputError
+
+
+@dataclass(frozen=True)
+class SiteSettings:
+    site: tuple[str, ...] = ()
+    """The site's host; by default the log's busiest. With several, a page's key starts with its host."""
+    timezone: str | None = None
+    """The site's, such as Europe/Paris, for day parts and today's date; by default the log's offset, else UTC."""
+
+    def __post_init__(self) -> None:
+        if self.timezone is not None:
+            try:
+                ZoneInfo(self.timezone)
+            except (ZoneInfoNotFoundError, ValueError, OSError):
+                raise InputError(f"--timezone {self.timezone}: give an IANA name such as America/New_York.") from None
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    logs: tuple[str, ...]
+    """Log files, folders or globs, plain or compressed."""
+    log_format: str | None = None
+    """A format's name, or your Apache LogFormat or nginx log_format string; by default each file's is recognised."""
+    forwarded_for: str | None = None
+    """Behind a proxy, the field with the visitor's address: a header's name, or `last` for a trailing quoted one."""
+    month: str | None = None
+    """The month and offset in which a log in the short form starts, as 1995-08 or 1995-08-0400."""
+    max_rejects: float = 0.1
+    """A file fails the run if more than this share of its lines, and more than 20, cannot be read."""
+
+    def __post_init__(self) -> None:
+        if self.month is not None and not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2]) ?([+-]\d\d:?\d\d)?", self.month):
+            raise InputError(f"--month {self.month}: write it as 1995-08, or with the log's offset as 1995-08-0400.")
+        if not 0 <= self.max_rejects <= 1:
+            raise InputError(f"--max-rejects {self.max_rejects}: give a share from 0 to 1, such as 0.25.")
+
+
+@dataclass(frozen=True)
+class ViewSettings:
+    include: tuple[str, ...] = ()
+    """Keep only pages that match one of these patterns, such as '/blog/*', even if they look private."""
+    exclude: tuple[str, ...] = ()
+    """Leave out pages that match one of these patterns."""
+    since: date | None = None
+    """The first day to keep."""
+    until: date | None = None
+    """The last day to keep."""
+    user_cookie: str | None = None
+    """The cookie that identifies a visitor who is not logged in."""
+
+    def __post_init__(self) -> None:
+        if self.since and self.until and self.since > self.until:
+            raise InputError(f"--since {self.since} is after --until {self.until}. Swap them.")

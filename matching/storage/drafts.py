@@ -1,0 +1,114 @@
+"""Writing a run folder, all or nothing: a run is a draft that nobody reads until `run.json` names it."""
+
+import io
+import json
+import re
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import polars as pl
+
+from matching.errors import InputError
+from matching.storage.files import FileSystem
+from matching.storage.runs import FORMAT_VERSION, MANIFEST, StoredRun, find_run
+from matching.storage.settings import OutputSettings
+from matching.storage.tally import Tally
+
+FIXED_COPIES = ("assignments.csv", "report.html")
+_RUN_FOLDER = re.compile(r"[/\\]runs[/\\](\d{8}T\d{6}Z-[0-9a-f]{8})[/\\]")
+
+
+@dataclass(frozen=True)
+class Draft:
+    files: FileSystem
+    settings: OutputSettings
+    id: str
+    replaces: StoredRun | None
+
+    @classmethod
+    def begin(cls, files: FileSystem, settings: OutputSettings) -> Self:
+        """A draft with nothing written yet."""
+        replaces = find_run(settings.out, files)
+        draft = cls(files, settings, f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}", replaces)
+        for name in FIXED_COPIES:
+            if replaces is None and files.find(path := f"{draft.out}/{name}"):
+                raise InputError(f"{path} was not written by admatch. Move it away, or name another --out.")
+        return draft
+
+    @property
+    def out(self) -> str:
+        return self.settings.out.rstrip("/")
+
+    @property
+    def folder(self) -> str:
+        return f"{self.out}/runs/{self.id}"
+
+    def write_table(self, table: str, part: int | str, frame: pl.DataFrame) -> Tally:
+        """Write one file of a table. `part` must not depend on the attempt, so that a retry replaces its own file."""
+        content = io.BytesIO()
+        frame.write_parquet(content, compression="snappy", statistics=False)
+        self.write_file(f"{table}/part-{str(part).zfill(5)}.parquet", content.getbuffer())
+        return Tally(tables=Counter({table: frame.height}))
+
+    def write_file(self, name: str, content: bytes | memoryview) -> None:
+        self.files.write(f"{self.folder}/{name}", content)
+
+    def finished(self, tally: Tally, description: dict[str, Any]) -> StoredRun:
+        """The draft as it will read once committed. `description` holds the command, its settings and its inputs."""
+        earlier = [self.replaces.manifest["id"], *self.replaces.manifest["earlier_runs"]] if self.replaces else []
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "id": self.id,
+            "folder": f"runs/{self.id}",
+            "finished": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            **description,
+            **tally.as_json(),
+            "earlier_runs": earlier[: self.settings.keep - 1],
+        }
+        return StoredRun(self.files, self.folder, manifest)
+
+    def commit(self, run: StoredRun, copies: Sequence[str] = ()) -> None:
+        """Make `run` the current run, with `copies` of its files at their fixed paths. Safe to repeat."""
+        self._check_still_current()
+        self._check_not_shrunk(run)
+        manifest = json.dumps({**run.manifest, "copies": list(copies)}, indent=2, ensure_ascii=False).encode()
+        contents = {name: run.read(name) for name in copies}
+        self.write_file(MANIFEST, manifest)
+        self.files.write(f"{self.out}/{MANIFEST}", manifest)
+        for name, content in contents.items():
+            self.files.write(f"{self.out}/{name}", content)
+        for name in set(self.replaces.manifest["copies"] if self.replaces else ()) & set(FIXED_COPIES) - set(copies):
+            self.files.delete(f"{self.out}/{name}")
+        for stale in self._stored_ids() - {self.id, *run.manifest["earlier_runs"]}:
+            self.files.delete(f"{self.out}/runs/{stale}")
+
+    def discard(self) -> None:
+        """Remove what a failed run wrote, unless it got as far as the commit."""
+        if self._current_id() != self.id:
+            self.files.delete(self.folder)
+
+    def _current_id(self) -> str | None:
+        current = find_run(self.out, self.files)
+        return current.manifest["id"] if current else None
+
+    def _stored_ids(self) -> set[str]:
+        paths = (file.path for file in self.files.find(f"{self.out}/runs"))
+        return {found[-1] for path in paths if (found := _RUN_FOLDER.findall("/" + path))}
+
+    def _check_still_current(self) -> None:
+        # The other run has cleared this draft as a dead one, so its files may be incomplete.
+        if self._current_id() not in (self.id, self.replaces.manifest["id"] if self.replaces else None):
+            raise InputError(f"{self.out}: another run was published here while this one worked. Run this one again.")
+
+    def _check_not_shrunk(self, run: StoredRun) -> None:
+        before = self.replaces.manifest["counts"].get("assigned_pages", 0) if self.replaces else 0
+        now = run.manifest["counts"].get("assigned_pages", 0)
+        if 2 * now < before and not self.settings.force:
+            raise InputError(
+                f"{self.out}: this run gives ads to {now:,} pages, and the run it would replace to {before:,}. "
+                "Nothing was published. Check the inputs, name another --out, or add --force."
+            )

@@ -1,0 +1,67 @@
+"""Hashes of text that are the same on every machine and in every version, for sharding, sampling and ids."""
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numba import njit, uint64
+
+from matching.storage.intrinsics import folded_product, load_word
+
+_ODD = (uint64(0xA0761D6478BD642F), uint64(0xE7037ED1A0B428DB), uint64(0x8EBC6AF09C88C6E3))
+_ALL_BITS = uint64(2**64 - 1)
+PADDING = 64
+"""Kernels read whole words and vectors, so their buffers need this many spare bytes at the end."""
+
+
+@njit(inline="always")
+def combine(first: np.uint64, second: np.uint64) -> np.uint64:
+    return folded_product(first ^ _ODD[0], second ^ _ODD[1]) ^ second
+
+
+@njit(inline="always")
+def hash_bytes(buffer: np.ndarray, start: int, end: int) -> np.uint64:
+    """Sixteen bytes to a multiplication, in the manner of wyhash. Fast, and not secret."""
+    state = uint64(end - start) * _ODD[2]
+    while end - start > 16:
+        state = combine(load_word(buffer, start), load_word(buffer, start + 8) ^ state)
+        start += 16
+    rest = end - start
+    low = load_word(buffer, start) & _low_bytes(rest)
+    high = load_word(buffer, start + 8) & _low_bytes(rest - 8)
+    return combine(combine(low, high ^ state), _ODD[2])
+
+
+@njit(inline="always")
+def _low_bytes(count: int) -> np.uint64:
+    return _ALL_BITS if count >= 8 else (uint64(1) << uint64(8 * max(count, 0))) - uint64(1)
+
+
+@njit(nogil=True, cache=True)
+def _hash_spans(buffer: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(bounds) - 1, np.uint64)
+    for row in range(len(hashes)):
+        hashes[row] = hash_bytes(buffer, bounds[row], bounds[row + 1])
+    return hashes
+
+
+@njit(nogil=True, cache=True)
+def combine_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(first), np.uint64)
+    for row in range(len(hashes)):
+        hashes[row] = combine(combine(first[row], second[row]), _ODD[2])
+    return hashes
+
+
+def hash_text(texts: pl.Series) -> np.ndarray:
+    """A uint64 for each text. A null counts as the empty text."""
+    if texts.is_empty():
+        return np.empty(0, np.uint64)
+    padded = pl.concat([texts.cast(pl.String).fill_null(""), pl.Series([" " * PADDING])], rechunk=True)
+    array = padded.to_arrow().cast(pa.large_string())
+    _, bounds, content = array.buffers()
+    return _hash_spans(np.frombuffer(content, np.uint8), np.frombuffer(bounds, np.int64)[array.offset :][: len(array)])
+
+
+def reseeded(hashes: np.ndarray, seed: int) -> np.ndarray:
+    """Another order of the same things for each seed. The rows with the lowest values are a random sample."""
+    return combine_hashes(np.array(hashes, np.uint64), np.full(len(hashes), seed % 2**64, np.uint64))

@@ -1,0 +1,61 @@
+"""Machine operations on byte buffers that Numba does not offer. LLVM compiles them for whatever processor it is on."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+VECTOR = 32
+_WORD = ir.IntType(64)
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any, kind: ir.Type) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer()), align=1)
+
+
+@intrinsic
+def load_word(typing: Any, buffer: Any, at: Any) -> Any:
+    """The eight bytes at `at`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _load(context, builder, signature, arguments, _WORD)
+
+    return types.uint64(buffer, types.int64), generate
+
+
+@intrinsic
+def positions_of(typing: Any, buffer: Any, at: Any, byte: Any) -> Any:
+    """A bit for each of the `VECTOR` bytes from `at` that equals `byte`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), VECTOR)
+        first = builder.insert_element(vector(None), arguments[2], ir.IntType(32)(0))
+        repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), VECTOR)(None))
+        equal = builder.icmp_unsigned("==", _load(context, builder, signature, arguments, vector), repeated)
+        return builder.zext(builder.bitcast(equal, ir.IntType(VECTOR)), _WORD)
+
+    return types.int64(buffer, types.int64, types.uint8), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def folded_product(typing: Any, first: Any, second: Any) -> Any:
+    """The two halves of a 128-bit product, joined by exclusive or."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+        return builder.xor(builder.trunc(product, _WORD), builder.trunc(builder.lshr(product, wide(64)), _WORD))
+
+    return types.uint64(types.uint64, types.uint64), generate

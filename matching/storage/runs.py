@@ -1,0 +1,81 @@
+"""Reading a run folder.
+
+DIR/run.json                        names the current run in "folder"; replacing it is the commit
+DIR/runs/<id>/<table>/*.parquet     never changed once written
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from matching.errors import InputError
+from matching.storage.files import LOCAL, FileSystem
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """The files of one run. `manifest` is the content of its `run.json`."""
+
+    files: FileSystem
+    folder: str
+    manifest: dict[str, Any]
+
+    def has(self, table: str) -> bool:
+        return table in self.manifest["tables"]
+
+    def parts(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """A table one file at a time, for those too large to hold."""
+        if not self.has(table):
+            raise InputError(f"{self.folder} has no table {table!r}. It has: {', '.join(self.manifest['tables'])}.")
+        found = [file for file in self.files.find(f"{self.folder}/{table}") if file.path.endswith(".parquet")]
+        if not found:
+            raise InputError(f"{self.folder}/{table}: the table's files are gone. Run admatch again.")
+        for file in found:
+            with self.files.open(file.path) as content:
+                yield pl.read_parquet(content.read(), columns=list(columns) if columns else None)
+
+    def frame(self, table: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """A whole table, as Polars."""
+        return pl.concat(self.parts(table, columns))
+
+    def table(self, table: str) -> "pd.DataFrame":
+        """A whole table, as pandas."""
+        return self.frame(table).to_pandas()
+
+    def read(self, name: str) -> bytes:
+        """A file of the run that is no table."""
+        with self.files.open(f"{self.folder}/{name}") as content:
+            return content.read()
+
+
+def find_run(out: str, files: FileSystem = LOCAL) -> StoredRun | None:
+    """The current run of a run folder, if it has one."""
+    out = out.rstrip("/")
+    path = f"{out}/{MANIFEST}"
+    if not files.find(path):
+        return None
+    try:
+        with files.open(path) as content:
+            manifest = json.load(content)
+        version, folder = int(manifest["format_version"]), manifest["folder"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} was not written by admatch. Move it away, or name another folder.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}; this admatch reads {FORMAT_VERSION}. Upgrade admatch.")
+    # Each run's own folder holds a copy of its manifest, so that a kept run opens too.
+    return StoredRun(files, out if out.endswith(folder) else f"{out}/{folder}", manifest)
+
+
+def open_run(out: str, files: FileSystem = LOCAL) -> StoredRun:
+    if (run := find_run(out, files)) is None:
+        raise InputError(f"{out} holds no {MANIFEST}. Name the folder that was given to --out.")
+    return run
