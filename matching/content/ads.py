@@ -1,0 +1,99 @@
+"""The ad catalogue, from a plain table or an export of Google Ads Editor."""
+
+import polars as pl
+
+from matching.content import ads_editor
+from matching.content.ad_columns import COLUMNS, bid_types, is_running
+from matching.content.fields import category_paths, slot_sizes
+from matching.errors import InputError
+from matching.storage.cells import Cells, cells_of
+from matching.storage.files import FileSystem
+from matching.storage.tables import conform, read_cells, table_files
+
+
+def read_ads(files: FileSystem, path: str) -> pl.DataFrame:
+    """The ads of a file, folder or glob, as `conform_ads` gives them."""
+    parts = table_files(files, path)
+    return _catalogue([_ads(read_cells(files, part, ads_editor.COLUMNS), part) for part in parts], path)
+
+
+def conform_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
+    """One row for each ad, sorted by `ad_id`. Title, description and lists are never null; other blanks are."""
+    return _catalogue([_ads(frame, source)], source)
+
+
+def _ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
+    if ads_editor.is_editor_export(frame.columns):
+        table = ads_editor.editor_ads(frame, source)
+    else:
+        table = conform(frame, COLUMNS, source)
+
+    def cells(name: str) -> Cells:
+        return cells_of(table, name, source)
+
+    cells("ad_id").refuse(table["ad_id"].is_null(), "needs an id. Give each ad one, or delete the row.")
+    cells("ad_id").refuse(
+        table["ad_id"].str.contains(r"^\d[.,]\d+E\+\d\d$"),
+        "is an id that a spreadsheet has rounded. Format the column as text and enter the ids again.",
+    )
+    wordless = table["title"].is_null() & table["description"].is_null() & (table["keywords"].list.len() == 0)
+    cells("ad_id").refuse(wordless, "has no title, description or keywords. Add one, or delete the row.")
+    cells("end").refuse(table["end"] < table["start"], "is before the ad's start. Correct one of the dates.")
+    bid, bid_type = _bids(table, source)
+    return table.select(
+        "ad_id",
+        pl.col("title", "description").fill_null(""),
+        "url",
+        category_paths(pl.col("category")).list.join("; ").replace("", None),
+        "advertiser",
+        "exclusive_group",
+        "keywords",
+        # Ad tools mark a phrase with quotes or brackets, and a negative with a minus.
+        pl.col("negative_keywords").list.eval(
+            pl.element().str.strip_chars_start("-").str.strip_chars('"[]“” ').replace("", None).drop_nulls()
+        ),
+        category_paths(pl.col("blocked_categories")),
+        slot_sizes(cells("size")).alias("size"),
+        bid.alias("bid"),
+        bid_type.alias("bid_type"),
+        (is_running(cells("status")) & ~table["paused"].fill_null(False)).alias("active"),
+        "start",
+        "end",
+        "impression_goal",
+        "max_impressions",
+        "row",
+        pl.lit(source).alias("source"),
+    )
+
+
+def _bids(table: pl.DataFrame, source: str) -> tuple[pl.Series, pl.Series]:
+    """A column named for a kind of bid, such as `CPM`, says the kind too."""
+    for name in ("bid", "max_cpc", "max_cpm"):
+        cells_of(table, name, source).refuse(table[name] < 0, "is negative. A bid is 0 or more.")
+    stated = bid_types(cells_of(table, "bid_type", source))
+    general, per_click, per_mille = table["bid"], table["max_cpc"], table["max_cpm"]
+    cells_of(table, "max_cpm", source).refuse(
+        general.is_null() & stated.is_null() & per_click.is_not_null() & per_mille.is_not_null(),
+        "stands beside a bid per click. Keep one, or say which counts in a `bid_type` column.",
+    )
+    only_mille = general.is_null() & per_click.is_null() & per_mille.is_not_null()
+    kind = stated.fill_null(only_mille.replace_strict({True: "cpm", False: "cpc"}, return_dtype=pl.String))
+    bid = general.fill_null(per_mille.zip_with(kind == "cpm", per_click))
+    cells_of(table, "bid_type", source).refuse(
+        bid.is_null() & (per_click.is_not_null() | per_mille.is_not_null()),
+        "is not the kind of bid that the row gives. Correct it, or name the bid's column `bid`.",
+    )
+    return bid, kind
+
+
+def _catalogue(parts: list[pl.DataFrame], source: str) -> pl.DataFrame:
+    ads = pl.concat(parts).sort("ad_id", "source", "row")
+    if ads.is_empty():
+        raise InputError(f"{source}: there are no ads below the header.")
+    place = pl.format("{} of {}", "row", "source") if len(parts) > 1 else pl.col("row").cast(pl.String)
+    repeated = ads.filter(pl.col("ad_id").is_duplicated()).group_by("ad_id", maintain_order=True).agg(place.head(5))
+    if repeated.height:
+        shown = "; ".join(f"{ad_id!r} is on rows {' and '.join(rows)}" for ad_id, rows in repeated.head(5).rows())
+        more = f"; and {repeated.height - 5:,} more ids repeat" if repeated.height > 5 else ""
+        raise InputError(f"{source}: the ad_id {shown}{more}. Give each ad an id of its own.")
+    return ads.drop("row", "source")

@@ -1,0 +1,214 @@
+"""A site's pages, from tables, HTML files and WordPress exports. The launcher plans the pieces; workers read them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal
+
+import polars as pl
+
+from matching.content.fields import CATEGORY, PAGE_URL, category_paths, size_column, slot_sizes
+from matching.content.html_pages import read_html
+from matching.content.markup import plain_text
+from matching.content.url_words import url_words
+from matching.content.wordpress import is_wordpress_export, read_wordpress
+from matching.errors import InputError
+from matching.storage.cells import cells_of
+from matching.storage.compression import open_decompressed
+from matching.storage.files import FileSystem, find_inputs
+from matching.storage.tables import Column, conform, stream_table
+from matching.urls import page_keys, split_url
+
+_LISTS = ("categories", "sizes", "links")
+PAGE_SCHEMA = pl.Schema(
+    {**dict.fromkeys(("page", "url", "title", "text"), pl.String()), **dict.fromkeys(_LISTS, pl.List(pl.String))}
+)
+COLUMNS = (
+    Column("url", synonyms=PAGE_URL, required=True),
+    Column(
+        "title", synonyms=("page title", "post title", "headline", "title 1", "name"), required=True, unless=("text",)
+    ),
+    Column(
+        "text",
+        synonyms=(
+            "content",
+            "body",
+            "page text",
+            "post content",
+            "body text",
+            "article",
+            "html",
+            "description",
+            "summary",
+            "excerpt",
+            "meta description",
+            "meta description 1",
+        ),
+    ),
+    Column("category", "names", CATEGORY),
+    size_column("sizes"),
+)
+BATCH_PAGES = 2000
+_HTML_FILES_PER_SOURCE = 200
+
+_PACKED = r"(?:\.(?:gz|bz2|zst|xz|zip))?$"
+_HTML_NAME = re.compile(r"\.[sx]?html?(?:\?.*)?" + _PACKED, re.IGNORECASE)
+_TABLE_NAME = re.compile(r"\.(?:[ct]sv|tab|xls[xmb]?|ods|jsonl?|ndjson|parquet|pq)" + _PACKED, re.IGNORECASE)
+_TELLING_NAME = re.compile(r"(?:^[^.]*|\.(?:xml|wxr|php|aspx?|jsp)(?:\?.*)?)" + _PACKED, re.IGNORECASE)
+_HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*)*<(?:!doctype html|html|head|body)", re.IGNORECASE)
+
+Kind = Literal["table", "html", "wordpress"]
+
+
+@dataclass(frozen=True)
+class PageSource:
+    """A piece of work for one worker: a table, a WordPress export, or some HTML files."""
+
+    kind: Kind
+    paths: tuple[str, ...]
+    folder: str = ""
+    """The site's root, for HTML files that do not state their address."""
+
+
+def plan_pages(files: FileSystem, paths: Sequence[str]) -> list[PageSource]:
+    """The pieces that files, folders and globs hold. A table's header is checked here, before any work."""
+    sources: list[PageSource] = []
+    html_files: dict[str, list[str]] = {}
+    mistakes = []
+    for path in dict.fromkeys(paths):
+        found = [file.path for file in find_inputs(files, [path])]
+        named = len(found) == 1 and os.path.basename(found[0]) == os.path.basename(path)
+        kinds = {file: kind for file in found if (kind := _kind(files, file, named))}
+        if not kinds:
+            mistakes.append(f"{path}: there is no HTML file, WordPress export or table here. Check the path.")
+        is_site = "html" in kinds.values()
+        for file, kind in kinds.items():
+            if kind == "html":
+                html_files.setdefault("" if named else _folder(path), []).append(file)
+                continue
+            try:
+                if kind == "table":
+                    next(stream_table(files, file, COLUMNS))
+                sources.append(PageSource(kind, (file,)))
+            except InputError as mistake:
+                if not is_site:  # a site's folder also holds tables that are downloads
+                    mistakes.append(str(mistake))
+    if mistakes:
+        raise InputError("\n".join(mistakes[:10]))
+    for folder, members in html_files.items():
+        # Files named one by one, as a shell expands a glob, lie below the folder that they share.
+        folder = folder or os.path.commonpath([os.path.abspath(os.path.dirname(member)) for member in members])
+        sources += [PageSource("html", tuple(batch), folder) for batch in _batched(members, _HTML_FILES_PER_SOURCE)]
+    return list(dict.fromkeys(sources))
+
+
+def read_pages(files: FileSystem, source: PageSource, sites: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Batches in `PAGE_SCHEMA`. A page may come more than once, until `distinct_pages`."""
+    if source.kind == "table":
+        for table in stream_table(files, source.paths[0], COLUMNS):
+            for batch in table.iter_slices(BATCH_PAGES):
+                yield _table_pages(batch, source.paths[0], sites)
+        return
+    if source.kind == "wordpress":
+        records = read_wordpress(files, source.paths[0])
+    else:
+        below = {path: os.path.relpath(path, source.folder).replace(os.sep, "/") for path in source.paths}
+        records = (page for path in source.paths if (page := read_html(files, path, below[path], sites)))
+    for chunk in _batched(records, BATCH_PAGES):
+        pages = pl.DataFrame(chunk, PAGE_SCHEMA)
+        yield pages.with_columns(pl.col(_LISTS).fill_null([]), page=page_keys(pages["url"], sites))
+
+
+def conform_pages(frame: pl.DataFrame, source: str, sites: Sequence[str] = ()) -> pl.DataFrame:
+    """A table of pages that is already in memory, in `PAGE_SCHEMA`."""
+    return _table_pages(conform(frame, COLUMNS, source), source, sites)
+
+
+def distinct_pages(pages: pl.DataFrame) -> pl.DataFrame:
+    """One row for each key, sorted: the fullest text, with the categories, sizes and links of all its rows.
+
+    A page from a file beats one from `url_pages`.
+    """
+    repeats = pages["page"].is_duplicated()
+    repeated = pages.filter(repeats)
+    _refuse_collisions(repeated)
+    url = pl.col("url")
+    fullest = repeated.sort(
+        url.is_null(), -pl.col("text").str.len_bytes().cast(pl.Int64), url.str.len_bytes(), url, "title", "text"
+    )
+    merged = fullest.group_by("page").agg(
+        pl.exclude(*_LISTS).first(), pl.col(_LISTS).explode().drop_nulls().unique().sort()
+    )
+    return pl.concat([pages.filter(~repeats), merged.select(pages.columns)]).sort("page")
+
+
+def url_pages(keys: pl.Series) -> pl.DataFrame:
+    """Pages that only the logs know, described by the words of their addresses."""
+    keys = keys.cast(pl.String)
+    return pl.DataFrame({"page": keys, "text": url_words(keys)}).select(
+        "page",
+        pl.lit(None, pl.String).alias("url"),
+        pl.lit("").alias("title"),
+        "text",
+        *(pl.lit([], pl.List(pl.String)).alias(name) for name in _LISTS),
+    )
+
+
+def _table_pages(table: pl.DataFrame, source: str, sites: Sequence[str]) -> pl.DataFrame:
+    cells_of(table, "url", source).refuse(
+        table["url"].is_null(), "needs the page's address. Add it, or delete the row."
+    )
+    return table.select(
+        page=page_keys(table["url"], sites),
+        url="url",
+        title=plain_text(table["title"]),
+        text=plain_text(table["text"]),
+        categories=category_paths(pl.col("category")).list.filter(~pl.element().str.contains("(?i)^uncategori[sz]ed$")),
+        sizes=slot_sizes(cells_of(table, "sizes", source)),
+        links=pl.lit([], pl.List(pl.String)),
+    )
+
+
+def _refuse_collisions(pages: pl.DataFrame) -> None:
+    first: dict[str, tuple[str, str]] = {}
+    for page, url in pages.select("page", "url").drop_nulls().unique().sort("page", "url").rows():
+        if site := split_url(url)[0]:
+            other_site, other_url = first.setdefault(page, (site, url))
+            if other_site != site:
+                raise InputError(
+                    f"The pages {other_url} and {url} are on different sites, but would both count as {page}. "
+                    f"Name each site (--site {other_site} --site {site}), or keep one site's pages."
+                )
+
+
+def _kind(files: FileSystem, path: str, named: bool) -> Kind | None:
+    """What a file is; None for the styles, images and feeds that a folder brings along."""
+    name = os.path.basename(path)
+    if _HTML_NAME.search(name):
+        return "html"
+    if _TABLE_NAME.search(name) and not name.startswith("~$"):
+        return "table"
+    if named or _TELLING_NAME.search(name):
+        with open_decompressed(files, path) as content:
+            head = content.read(1 << 14)
+        if is_wordpress_export(head):
+            return "wordpress"
+        if _HTML_START.match(head):
+            return "html"
+        if named or head.startswith((b"PAR1", b"{")):
+            return "table"
+    return None
+
+
+def _folder(path: str) -> str:
+    """A folder itself, or the part of a glob before its first wildcard."""
+    fixed, *wild = re.split(r"[*?]", os.path.expanduser(path), maxsplit=1)
+    return (os.path.dirname(fixed) if wild else fixed) or "."
+
+
+def _batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

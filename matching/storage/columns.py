@@ -1,0 +1,97 @@
+"""The columns that a reader expects, and which names in a user's header stand for them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Literal
+
+from matching.errors import InputError
+
+ROW = "__row__"  # the row number, under a name that no user's column has
+HEADER_ROWS = 50  # how far down the header may stand
+
+# A note that does not change what the column means. `Bid (cents)` does, and is not taken for `bid`.
+_NOTE = re.compile(r"\s*[(\[]\s*(?:[$€£¥₹%]|usd|eur|gbp|cad|aud|optional|required)\s*[)\]]\s*$", re.IGNORECASE)
+_MISSPELT = 0.88  # the likeness of `statuss` to `status`, but not of `started` to `start`
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Literal["text", "number", "count", "date", "list", "names", "flag"] = "text"
+    """A count is a whole number from 0 up. Names are a list whose items may hold commas."""
+    synonyms: tuple[str, ...] = ()
+    """Where a header has several, the name wins, and then the first of these."""
+    required: bool = False
+    unless: tuple[str, ...] = ()
+    """Columns that will do instead of a required one."""
+
+
+@lru_cache(1 << 12)
+def plain_name(name: str) -> str:
+    """`Ad ID`, `ad_id` and `AdId` are all `adid`."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", _NOTE.sub("", name)).casefold())
+
+
+def spellings(columns: Iterable[Column]) -> set[str]:
+    return {plain_name(name) for column in columns for name in (column.name, *column.synonyms)}
+
+
+def find_header(rows: Sequence[Sequence[str | None]], columns: Sequence[Column]) -> tuple[int, int]:
+    """Which of a table's first rows is its header, and how many known names that row has."""
+    known = spellings(columns)
+    named = [len(known & {plain_name(cell) for cell in row if cell and len(cell) < 100}) for row in rows]
+    filled = [sum(bool(cell and cell.strip()) for cell in row) for row in rows]
+    # Of equals, the first that is wider than a title.
+    index = max(range(len(rows)), key=lambda i: (named[i], filled[i] * 2 > max(filled)), default=0)
+    return index, max(named, default=0)
+
+
+def distinct_names(header: Iterable[str | None]) -> list[str]:
+    """Names that a frame can take. A repeat gains spaces, so that `match_header` still sees it as one."""
+    seen: Counter[str] = Counter()
+    names = []
+    for cell in header:
+        name = (cell or "").strip()
+        names.append(name + " " * seen[name])
+        seen[name] += 1
+    return names
+
+
+def match_header(header: Sequence[str], columns: Sequence[Column], source: str) -> dict[str, str]:
+    """The user's name for each column that is present. All mistakes in the header are reported at once."""
+    given: dict[str, list[str]] = {}
+    for name in header:
+        if name != ROW and plain_name(name):
+            given.setdefault(plain_name(name), []).append(name)
+    found: dict[str, str] = {}
+    mistakes = []
+    wanted = [(column, column.name) for column in columns] + [(c, name) for c in columns for name in c.synonyms]
+    for column, spelling in wanted:
+        if column.name not in found and (names := given.pop(plain_name(spelling), None)):
+            found[column.name] = names[0]
+            if len(names) > 1:
+                mistakes.append(f"{len(names)} columns are named {names[0].strip()!r}: keep one.")
+    known = spellings(columns)
+    strangers = [name for name in given if name not in known and not re.search(r"\d", name)]
+    for column in columns:
+        if column.name in found:
+            continue
+        # A misspelt `status` or `end` that was passed over would publish ads that must not run.
+        alike = [n for s in sorted(spellings([column])) for n in get_close_matches(s, strangers, 1, _MISSPELT)]
+        if alike and not re.search(r"\d", column.name):
+            mistakes.append(
+                f"The column {given[alike[0]][0]!r} looks like `{column.name}`: "
+                "give it that name, or a quite different one if it is something else."
+            )
+        elif column.required and not found.keys() & column.unless:
+            choices = " or ".join(f"`{name}`" for name in (column.name, *column.unless))
+            mistakes.append(f"There is no column {choices}: add one, or rename the one that holds it.")
+    if mistakes:
+        shown = ", ".join(repr(name.strip()[:40]) for name in header[:20] if name != ROW and name.strip())
+        raise InputError(f"{source}: {' '.join(mistakes)} The header has {shown or 'no names'}.")
+    return found
