@@ -1,0 +1,52 @@
+"""Naive Bayes over two kinds of evidence: a text's words, and its embedding.
+
+    log P(c | text) = log P(c) + Σ tfidf(w) · log P(w | c) / P(w) + κ · cos(embedding, centre of c) + constant
+
+The words are multinomial, with TF-IDF of unit length for counts, which keeps a long text from being sure of itself
+(Rennie et al., "Tackling the Poor Assumptions of Naive Bayes Text Classifiers", 2003). The embedding is von
+Mises-Fisher, the Gaussian of unit vectors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from matching.content.vectors import largest, unit
+
+WORD_WEIGHT = 2.0
+CONCENTRATION = 15.0
+SMOOTHING = 250.0  # how much average text each category is taken to have seen
+PRIOR_WEIGHT = 0.5
+LIKELIEST = 12  # the other categories count as 0
+
+
+@dataclass(frozen=True, eq=False)
+class NaiveBayes:
+    log_prior: np.ndarray
+    seen_word: sparse.csr_array
+    """Terms × categories: what a term adds to `any_word` in a category that has seen it."""
+    any_word: np.ndarray
+    centres: np.ndarray
+
+    def probabilities(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
+        """Texts × categories. A text that says nothing gets none."""
+        from_words = (words @ self.seen_word).toarray() + np.outer(words.sum(axis=1), self.any_word)
+        scores = self.log_prior + WORD_WEIGHT * from_words + CONCENTRATION * (meaning @ self.centres.T)
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return largest(odds / odds.sum(axis=1, keepdims=True) * meaning.any(axis=1, keepdims=True), LIKELIEST)
+
+
+def train(words: sparse.csr_array, meaning: np.ndarray, weights: sparse.csr_array, usual: np.ndarray) -> NaiveBayes:
+    """`weights` is texts × categories: how much each text counts as an example. `usual` is P(w), in any category.
+
+    P(w | c) = (count(w, c) + μ · P(w)) / (count(c) + μ), so a category with few examples says little either way.
+    """
+    counts = (words.T @ weights).tocoo()
+    seen_word = sparse.csr_array((np.log1p(counts.data / (SMOOTHING * usual[counts.row])), counts.coords), counts.shape)
+    return NaiveBayes(
+        log_prior=PRIOR_WEIGHT * np.log1p(weights.sum(axis=0)),
+        seen_word=seen_word.astype(np.float32),
+        any_word=-np.log1p(counts.sum(axis=0) / SMOOTHING),
+        centres=unit(weights.T @ meaning),
+    )

@@ -1,0 +1,105 @@
+"""Text as a vector of meaning: WordLlama, or an ONNX sentence model. Each is loaded once in a process."""
+
+import importlib.util
+import json
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from safetensors.numpy import load_file
+from scipy import sparse
+from tokenizers import Tokenizer
+
+from matching.content.settings import WORDLLAMA
+from matching.content.vectors import unit
+from matching.content.words import MAX_CHARACTERS, Bags
+from matching.errors import InputError
+
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MAX_TOKENS = 256
+_LOADING = threading.Lock()
+
+
+def embed(embedding: str, texts: pl.Series, bags: Bags) -> np.ndarray:
+    """A unit vector for each text, or zeros for one with no words."""
+    with _LOADING:
+        model = _loaded(embedding)
+    return unit(model(texts, bags) * (np.diff(bags.counts.indptr) > 0)[:, None])
+
+
+@cache
+def _loaded(embedding: str) -> Callable[[pl.Series, Bags], np.ndarray]:
+    return _WordLlama() if embedding.lower() == WORDLLAMA else _SentenceModel(embedding)
+
+
+class _WordLlama:
+    """The sum of a text's token vectors. Order does not matter to it, so each distinct word is tokenised once."""
+
+    def __init__(self) -> None:
+        # Importing the package would set the root logger to INFO for the whole program; only its files are needed.
+        package = importlib.util.find_spec(WORDLLAMA)
+        assert package
+        folder = Path(str(package.origin)).parent
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizers" / "l2_supercat_tokenizer_config.json"))
+        self.vectors = load_file(folder / "weights" / "l2_supercat_256.safetensors")["embedding.weight"].astype("f4")
+
+    def __call__(self, texts: pl.Series, bags: Bags) -> np.ndarray:
+        tokens = [word.ids for word in self.tokenizer.encode_batch_fast(bags.words, add_special_tokens=False)]
+        ids = np.array([token for word in tokens for token in word], np.int32)
+        starts = np.cumsum([0, *map(len, tokens)])
+        spelling = sparse.csr_array((np.ones(len(ids), np.float32), ids, starts), (len(tokens), len(self.vectors)))
+        weights = bags.counts.copy()
+        weights.data = 1 + np.log(weights.data)
+        return weights @ (spelling @ self.vectors)
+
+
+class _SentenceModel:
+    """A Sentence Transformers model, as its ONNX export."""
+
+    def __init__(self, name: str) -> None:
+        try:
+            import onnxruntime
+        except ImportError:
+            raise InputError(f"--embedding {name} needs ONNX Runtime. Install `admatch[onnx]`.") from None
+        graph = _model_file(name, "onnx/model.onnx") or _model_file(name, "model.onnx")
+        tokenizer = graph and _model_file(name, "tokenizer.json")
+        if not graph or not tokenizer:
+            raise InputError(
+                f"--embedding {name}: found no model.onnx with a tokenizer.json, in a folder or on the Hugging Face "
+                f"hub. Check the name and the network, or use `{WORDLLAMA}`."
+            )
+        try:
+            self.session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+            self.tokenizer = Tokenizer.from_file(tokenizer)
+        except Exception as error:  # neither library has a narrower class
+            raise InputError(f"--embedding {name}: the model cannot be loaded ({error}). Fetch it again.") from None
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(_MAX_TOKENS)
+        pooling = _model_file(name, "1_Pooling/config.json")
+        self.first_token = bool(pooling and json.loads(Path(pooling).read_bytes()).get("pooling_mode_cls_token"))
+        self.size = len(self._vector(""))
+
+    def __call__(self, texts: pl.Series, bags: Bags) -> np.ndarray:
+        # One at a time: padding to a batch's longest text would change the last digits, and saves no time on a CPU.
+        return np.array([self._vector(text[:MAX_CHARACTERS]) for text in texts], np.float32).reshape(-1, self.size)
+
+    def _vector(self, text: str) -> np.ndarray:
+        tokens = self.tokenizer.encode(text)
+        known = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+        inputs = {wanted.name: np.array([known[wanted.name]], np.int64) for wanted in self.session.get_inputs()}
+        states = np.atleast_2d(self.session.run(None, inputs)[0][0])
+        return states[0] if self.first_token else states.mean(axis=0)
+
+
+def _model_file(model: str, name: str) -> str | None:
+    if (folder := Path(model).expanduser()).is_dir():
+        return str(folder / name) if (folder / name).is_file() else None
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return hf_hub_download(model, name)
+    except (OSError, errors.HFValidationError, errors.EntryNotFoundError):
+        return None

@@ -1,0 +1,71 @@
+"""Lets a text borrow from those like it.
+
+One text's embedding is a noisy reading of its topic, and its neighbours' noise is mostly not the same. Pages borrow
+from a fixed sample of pages and ads from one of ads, so the time is linear and a row does not depend on its batch.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from matching.content.vectors import largest, sparse_largest, unit
+
+NEIGHBOURS = 20
+WORD_LIKENESS = 1.5  # the weight of shared words, beside the embedding's 1, in finding neighbours
+TELLING_WORDS = 48  # of each sampled text; this bounds the search however long the texts are
+TOPIC_PULL = 2.0
+STYLE_EVIDENCE = 20  # with this many texts, half of their common style is removed
+_SAME_TEXT = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Texts, each read alone."""
+
+    words: sparse.csr_array
+    meaning: np.ndarray
+    probabilities: sparse.csr_array
+    topic: np.ndarray
+    """The centres of the text's categories, weighted by their probabilities."""
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbourhood:
+    style: np.ndarray
+    """What the sample's embeddings share apart from their topics, such as the voice of a forum or of a slogan."""
+    meaning: np.ndarray
+    by_word: sparse.csr_array
+    topical: np.ndarray
+    probabilities: sparse.csr_array
+
+    def averaged(self, reading: Reading) -> tuple[np.ndarray, sparse.csr_array]:
+        """Each text's meaning and probabilities, averaged with its neighbours' by the square of their likeness."""
+        meaning, topical = _without_style(reading, self.style)
+        cosines = meaning @ self.meaning.T
+        likeness = cosines + WORD_LIKENESS * (reading.words @ self.by_word).toarray()
+        likeness[cosines > _SAME_TEXT] = 0
+        weights = largest(likeness.clip(max=1), NEIGHBOURS).power(2)
+        shares = sparse.diags_array(1 / (1 + weights.sum(axis=1)))
+        probabilities = shares @ (reading.probabilities + weights @ self.probabilities)
+        return unit(topical + weights @ self.topical), probabilities
+
+
+def fit_neighbourhood(sample: Reading) -> Neighbourhood:
+    # The plain mean would also remove the topic of a site that has only one.
+    directions = unit(sample.topic)
+    off_topic = sample.meaning - directions * (sample.meaning * directions).sum(axis=1, keepdims=True)
+    style = off_topic.sum(axis=0) / (len(off_topic) + STYLE_EVIDENCE)
+    meaning, topical = _without_style(sample, style)
+    by_word = sparse_largest(sample.words, TELLING_WORDS).T.tocsr()
+    return Neighbourhood(style, meaning, by_word, topical, sample.probabilities)
+
+
+def _without_style(reading: Reading, style: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The embedding, and the same drawn towards its categories."""
+    meaning = centred(reading.meaning, style)
+    return meaning, unit(meaning + TOPIC_PULL * reading.topic)
+
+
+def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return unit((vectors - centre) * vectors.any(axis=1, keepdims=True))

@@ -1,0 +1,82 @@
+"""Unit vectors whose dot products are exact, and the three that describe a page or an ad.
+
+BLAS adds in an order that depends on the shape of the batch, so its last digits do too. Here every entry of a unit
+vector is a multiple of 2^-11. Then each product is a multiple of 2^-22 and each partial sum is below 4, so float32
+holds them all exactly, and a cosine is the same in any batch on any machine. The rounding moves it by under 0.001.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+_STEPS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptions:
+    """One row for each page or ad. A row has unit length, or is zero where the text says nothing."""
+
+    words: sparse.csr_array
+    """TF-IDF, with a column for each term of the model's vocabulary."""
+    classes: sparse.csr_array
+    """Category probabilities, of which each ancestor gets half its child's; a column for each category."""
+    meaning: np.ndarray
+    """The embedding, drawn towards its neighbours."""
+    enough_text: np.ndarray
+    probabilities: sparse.csr_array
+    """The likeliest categories, as the classifier gave them."""
+
+    def __len__(self) -> int:
+        return len(self.enough_text)
+
+    def __getitem__(self, rows: Any) -> "Descriptions":
+        """The rows that a slice, a mask, a number or a list of numbers names."""
+        rows = rows if isinstance(rows, slice) else np.atleast_1d(np.arange(len(self))[rows])
+        return Descriptions(**{name: part[rows] for name, part in vars(self).items()})
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return _rounded(rows / np.where(lengths > 0, lengths, 1))
+
+
+def sparse_unit(rows: sparse.csr_array) -> sparse.csr_array:
+    rows = rows.sorted_indices()
+    lengths = np.sqrt(rows.multiply(rows).sum(axis=1))
+    rows.data = _rounded(rows.data / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr)))
+    rows.eliminate_zeros()
+    return rows
+
+
+def largest(rows: np.ndarray, count: int) -> sparse.csr_array:
+    """The `count` largest positive entries of each row."""
+    count = min(count, rows.shape[1])
+    columns = np.sort(np.argpartition(rows, -count, axis=1)[:, -count:], axis=1) if count else rows.astype(int)
+    values = np.take_along_axis(rows, columns, axis=1).clip(0)
+    kept = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * count), shape=rows.shape)
+    kept.eliminate_zeros()
+    return kept
+
+
+def sparse_largest(rows: sparse.csr_array, count: int) -> sparse.csr_array:
+    """The same of sparse rows, of equals the first."""
+    rows = rows.sorted_indices()
+    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+    order = np.lexsort((-rows.data, owners))
+    rows.data[order[np.arange(rows.nnz) - rows.indptr[owners] >= count]] = 0
+    rows.eliminate_zeros()
+    return rows
+
+
+def stacked(parts: Sequence[Descriptions]) -> Descriptions:
+    columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
+    return Descriptions(
+        **{name: (sparse.vstack if sparse.issparse(c[0]) else np.concatenate)(c) for name, c in columns.items()}
+    )
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    return (np.rint(values * _STEPS) / _STEPS).astype(np.float32, copy=False)

@@ -1,0 +1,54 @@
+"""Relevance from the three cosines: of words, of categories and of meaning."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from matching.content.vectors import Descriptions
+from matching.ranking.relevance_settings import RelevanceSettings
+
+# float32 throughout, so that NumPy here and Numba in the scan give the same bits.
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_CLASS_WEIGHT, _MEANING_WEIGHT = np.float32(0.3), np.float32(0.7)
+_HALF_MATCH_SQUARED = np.float32(0.35**2)
+_PAIRS_AT_ONCE = 1 << 14
+
+
+def blend(bow: Any, classes: Any, meaning: Any, paper: bool, alpha: np.float32, beta: np.float32) -> Any:
+    """The relevance of numbers, or of arrays of them.
+
+    The paper's formula is from its section 5. By default an ad is relevant if it is on the page's topic or on its very
+    subject. Words enter squared, so that a strong match counts and a word shared by chance does not.
+    """
+    if paper:
+        return alpha * bow + beta * classes
+    topic = _CLASS_WEIGHT * classes + _MEANING_WEIGHT * np.maximum(meaning, _ZERO)
+    subject = bow * bow / (bow * bow + _HALF_MATCH_SQUARED)
+    return np.minimum(topic + subject - topic * subject, _ONE)
+
+
+def formula(settings: RelevanceSettings) -> tuple[bool, np.float32, np.float32]:
+    """The last three arguments of `blend`."""
+    return settings.scoring == "paper", np.float32(settings.alpha), np.float32(settings.beta)
+
+
+def pair_relevance(
+    pages: Descriptions, ads: Descriptions, page_rows: Any, ad_rows: Any, settings: RelevanceSettings
+) -> pl.DataFrame:
+    """(page_row, ad_row, relevance, sim_bow, sim_class, sim_meaning) for each named pair, whatever the floor."""
+    page_rows, ad_rows = np.asarray(page_rows, np.int64), np.asarray(ad_rows, np.int64)
+    cosines = np.empty((3, len(page_rows)), np.float32)
+    for start in range(0, len(page_rows), _PAIRS_AT_ONCE):
+        part = slice(start, start + _PAIRS_AT_ONCE)
+        page, ad = page_rows[part], ad_rows[part]
+        cosines[0, part] = pages.words[page].multiply(ads.words[ad]).sum(axis=1)
+        cosines[1, part] = pages.classes[page].multiply(ads.classes[ad]).sum(axis=1)
+        cosines[2, part] = np.einsum("ij,ij->i", pages.meaning[page], ads.meaning[ad])
+    bow, classes, meaning = cosines
+    scores = {
+        "relevance": blend(bow, classes, meaning, *formula(settings)),
+        # Rounded vectors can be a hair longer than 1.
+        **dict(zip(("sim_bow", "sim_class", "sim_meaning"), cosines.clip(-1, 1), strict=True)),
+    }
+    return pl.DataFrame({"page_row": page_rows, "ad_row": ad_rows, **scores}).cast({pl.Float32: pl.Float64})

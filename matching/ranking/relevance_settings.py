@@ -1,0 +1,40 @@
+"""How the three cosines become one relevance, and how much is enough."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from matching.errors import InputError
+
+DEFAULT_FLOOR = 0.25
+PAPER_FLOOR = 0.1  # of the highest score, α + β
+
+
+@dataclass(frozen=True)
+class RelevanceSettings:
+    scoring: Literal["default", "paper"] = "default"
+    """`default` uses words, categories and meaning; `paper` is α·sim_bow + β·sim_class."""
+    alpha: float = 0.5
+    """The weight of shared words under `--scoring paper`."""
+    beta: float = 0.5
+    """The weight of shared categories under `--scoring paper`."""
+    min_relevance: float | None = None
+    """No ad below this relevance is assigned; 0 turns the floor off. Each scoring has its own default."""
+
+    def __post_init__(self) -> None:
+        if self.scoring not in ("default", "paper"):
+            raise InputError(f"--scoring {self.scoring!r} is not known. Use `default` or `paper`.")
+        if not (min(self.alpha, self.beta) >= 0 and 0 < self.alpha + self.beta < math.inf):
+            raise InputError(f"--alpha {self.alpha} and --beta {self.beta} must be 0 or more, and not both 0.")
+        if not 0 <= self.floor <= self._highest:
+            raise InputError(f"--min-relevance {self.min_relevance} must be from 0 to {self._highest:g}.")
+
+    @property
+    def floor(self) -> float:
+        if self.min_relevance is not None:
+            return self.min_relevance
+        return PAPER_FLOOR * self._highest if self.scoring == "paper" else DEFAULT_FLOOR
+
+    @property
+    def _highest(self) -> float:
+        return self.alpha + self.beta if self.scoring == "paper" else 1.0
