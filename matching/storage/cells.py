@@ -12,8 +12,10 @@ _NO_LIMIT = ["unlimited", "no limit", "no end date", "no end", "ongoing", "never
 _YES = ["true", "t", "yes", "y", "1", "1.0", "on", "x", "✓", "wahr", "ja", "vrai", "oui", "verdadero", "sí"]
 _NO = ["false", "f", "no", "n", "0", "0.0", "off", "falsch", "nein", "faux", "non", "falso"]
 
-_CURRENCY = r"(?:us|ca?|au?|nz|hk|mx|r|s)?[\p{Sc}--¢]"
+_CURRENCY = (
+    r"(?:us|ca?|au?|nz|hk|mx|r|s)?[\p{Sc}--¢]"
     r"|usd|eur|gbp|jpy|cny|inr|cad|aud|nzd|chf|brl|mxn|pln|sek|nok|dkk|czk|kr\.?|zł"
+)
 _TIME_OF_DAY = r"(?:t|,?\s+(?:at\s+)?)\d{1,2}:\d\d.*$"
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
