@@ -15,12 +15,24 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
         reasons = _listed(dropped, *sorted(filter(dropped.get, dropped), key=dropped.get, reverse=True))
         yield "Dropped", f"{sum(dropped.values()):,} requests" + (f": {reasons}" if reasons else "")
         yield "Sessions", _listed(counts, "sessions", "users", "pageviews").replace("pageviews", "page views")
+    if counts.get("segments"):
+        yield "Segments", _segments(run)
     for note in run.manifest["notes"]:
         yield "Note", note
     out = run.folder.removesuffix(run.manifest["folder"])
     for name in run.manifest["copies"]:
         yield "Open", out + name
     yield "Tables", f"{run.folder}/ ({', '.join(run.manifest['tables'])})"
+
+
+def _segments(run: StoredRun) -> str:
+    largest = run.frame("segments").sort("users", descending=True, maintain_order=True)
+    names = [f"{label} ({users:,} users)" for label, users in largest.select("label", "users").head(5).iter_rows()]
+    text = f"{largest.height}: " + "; ".join(names + ["..."] * (largest.height > len(names)))
+    changes = run.manifest["findings"]["segments"]
+    if changes["previous_run"]:
+        text += f". Since the last run: {len(changes['appeared'])} appeared, {len(changes['ended'])} ended"
+    return text
 
 
 def _listed(counts: dict[str, int], *names: str) -> str:

@@ -1,0 +1,150 @@
+"""From page views to segments of users and of pages."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import polars as pl
+from apache_beam.pvalue import AsList, AsSingleton
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.shuffle import Exchange, Gather, Parcel, Shard, shard_count
+from beam_jobs.transforms.steps import Step
+from matching.segments.continuity import Lineage, read_lineage
+from matching.segments.matrix import count_user_pages, readers, sample_readers
+from matching.segments.model import SegmentModel, count_pairs, fit_segments
+from matching.segments.portraits import (
+    PageDigest,
+    describe_segments,
+    digest_pages,
+    digest_users,
+    published_pairs,
+    segment_sizes,
+)
+from matching.segments.settings import SegmentSettings
+from matching.storage.hashing import hash_text
+from matching.storage.runs import open_run
+from matching.storage.tally import Tally
+
+CELLS_PER_PAGE_SHARD = 4_000_000
+_TOPICS = {"page": pl.String, "category": pl.String}
+
+
+class Segments(NamedTuple):
+    tallies: list[beam.PCollection]
+    segment_pages: beam.PCollection
+    """The finished table's frames, split by page."""
+    tables: beam.PCollection
+    """One element: the frames of segments, segment_categories and segment_priors, by name."""
+
+
+class FindSegments(beam.PTransform):
+    """{"user_views": `Shard`s by user, "topics": `Shard`s of (page, category, sensitive)} → the segment tables.
+
+    The inputs are only read, so other transforms may read them too, but none may consume them.
+    """
+
+    def __init__(self, job: Job, settings: SegmentSettings) -> None:
+        super().__init__()
+        self._job, self._settings = job, settings
+        named = open_run(settings.previous, job.files) if settings.previous else None
+        self._lineage = read_lineage(named or job.draft.replaces, required=named is not None)
+
+    def expand(self, inputs: dict[str, beam.PCollection]) -> Segments:
+        job, settings, views, topics = self._job, self._settings, inputs["user_views"], inputs["topics"]
+        withheld = AsList((topics | Step("Finding sensitive pages", job, _sensitive, settings)).main)
+        counted = views | Step("Counting users' pages", job, _count, job, withheld, outputs=["matrix"])
+        matrix, sizes = counted.matrix | "Matrix" >> Gather(), AsList(counted.main)
+        sampled = matrix | Step("Sampling users", job, _sample, job, sizes, outputs=["sample"])
+        fitted = sampled.sample | Gather() | Step("Finding segments", job, _fit, job, settings, self._lineage, sizes)
+        model = AsSingleton(fitted.main)
+
+        placed = matrix | Step("Placing users", job, _place_users, job, model, sizes, outputs=["pairs"])
+        user_digests = AsList(placed.main)
+        sorted_topics = topics | Step("Sorting topics", job, _sort_topics, job, sizes, outputs=["topics"])
+        by_page = (placed.pairs, sorted_topics.topics) | beam.CoGroupByKey()
+        pages = by_page | Step("Placing pages", job, _place_pages, job, model, user_digests, outputs=["segment_pages"])
+        described = fitted.main | Step("Describing segments", job, _describe, job, user_digests, AsList(pages.main))
+        steps = counted, fitted, placed, pages, described
+        return Segments([step.tallies for step in steps], pages.segment_pages, described.main)
+
+
+class _Size(NamedTuple):
+    """Of one shard of the matrix."""
+
+    users: int
+    readers: int
+    cells: int
+
+
+def _sensitive(topics: Shard, settings: SegmentSettings) -> Iterator[pl.Series]:
+    if not settings.use_sensitive_pages:
+        yield topics.read().filter("sensitive")["page"]
+
+
+def _count(views: Shard, job: Job, withheld: list[pl.Series]) -> Iterator[Any]:
+    user_pages = count_user_pages(views.read(), pl.concat([pl.Series([], dtype=pl.String), *withheld]))
+    table = user_pages.select("user_id", "page", "views").sort("user_id", "page")
+    yield job.draft.write_table("user_pages", views.number, table)
+    yield Tally(Counter(sensitive_views=int(table.filter(pl.col("page").is_null())["views"].sum())))
+    yield Exchange(job, "matrix", 1).send_to(views.number, user_pages)
+    yield _Size(user_pages["user"].n_unique(), len(readers(user_pages)), user_pages.height)
+
+
+def _sample(matrix: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:
+    sample = sample_readers(matrix.read(), sum(size.readers for size in sizes), job.seed)
+    yield Exchange(job, "sample", 1).send_to(0, sample)
+
+
+def _fit(sample: Shard, job: Job, settings: SegmentSettings, lineage: Lineage, sizes: list[_Size]) -> Iterator[Any]:
+    users = sum(size.users for size in sizes)
+    model, note = fit_segments(sample.consume(), users, settings.segments, lineage, job.seed)
+    findings = {"segments": lineage.changes(model.ids)}
+    yield Tally(Counter(segments=len(model.ids)), notes={note} if note else set(), findings=findings)
+    yield model
+
+
+def _place_users(matrix: Shard, job: Job, model: SegmentModel, sizes: list[_Size]) -> Iterator[Any]:
+    user_pages = matrix.consume()
+    placed = model.place_users(user_pages)
+    yield job.draft.write_table("user_segments", matrix.number, placed.drop("user").sort("user_id"))
+    yield from _send_by_page(count_pairs(user_pages, placed), "pairs", job, sizes)
+    yield digest_users(user_pages, placed)
+
+
+def _sort_topics(topics: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:
+    yield from _send_by_page(topics.read().select(*_TOPICS).cast(pl.Schema(_TOPICS)), "topics", job, sizes)
+
+
+def _place_pages(
+    parcels: tuple[int, tuple[Iterable[Parcel], Iterable[Parcel]]],
+    job: Job,
+    model: SegmentModel,
+    user_digests: list[pl.DataFrame],
+) -> Iterator[Any]:
+    number = parcels[0]
+    counts, topics = (Shard(number, list(side)) for side in parcels[1])
+    if not counts.parcels:
+        return
+    pairs = counts.consume().group_by("segment", "page").sum()
+    pages, published = model.place_pages(pairs), published_pairs(pairs)
+    yield job.draft.write_table("page_segments", number, pages.select("page", "segment", "users"))
+    yield job.draft.write_table("segment_pages", number, published)
+    yield beam.pvalue.TaggedOutput("segment_pages", published)
+    categories = topics.consume() if topics.parcels else pl.DataFrame(schema=_TOPICS)
+    yield digest_pages(pairs, pages, categories, segment_sizes(user_digests))
+
+
+def _describe(
+    _: SegmentModel, job: Job, user_digests: list[pl.DataFrame], page_digests: list[PageDigest]
+) -> Iterator[Any]:
+    tables = describe_segments(user_digests, page_digests)
+    for name, table in tables.items():
+        yield job.draft.write_table(name, 0, table)
+    yield tables
+
+
+def _send_by_page(frame: pl.DataFrame, name: str, job: Job, sizes: list[_Size]) -> Iterator[Any]:
+    shards = shard_count(sum(size.cells for size in sizes), CELLS_PER_PAGE_SHARD)
+    return Exchange(job, name, shards).send(frame, hash_text(frame["page"]))
