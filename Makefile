@@ -1,0 +1,62 @@
+# `make demo` and `make test` need only Python 3.11 or later. Each target sets up what it needs, from requirements.txt.
+
+PYTHON ?= python3
+BIN := .venv/bin
+# Beam imports Google's and AWS's libraries wherever it finds them, which takes seconds. So they live apart.
+CLOUD := .tools/cloud
+PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(CLOUD) --constraint requirements.txt
+
+.PHONY: demo test lint test-deployed test-spark lock clean
+
+demo: .venv/installed
+	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --ctr sample_logs/ctr.csv --out out
+
+test: .venv/installed-dev
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The installed wheel, S3, Cloud Storage and Dataflow. Needs SeaweedFS's `weed` on the PATH.
+test-deployed: $(CLOUD)/installed
+	$(CLOUD)/bin/pytest --quiet tests/deployed --ignore tests/deployed/test_spark.py
+
+# A local Spark, and a standalone master with two workers. Needs Java 17.
+test-spark: $(CLOUD)/installed-spark
+	$(CLOUD)/bin/pytest --quiet --capture tee-sys tests/deployed/test_spark.py
+
+# Keeps the pins that still fit setup.py. To move them all, delete requirements.txt after `make test`.
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile setup.py --quiet --all-extras --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make lock" --output-file requirements.txt
+
+clean:
+	rm -rf .venv .tools build dist *.egg-info
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "admatch needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/pip
+	$(PIP_INSTALL) uv
+
+.venv/installed: setup.py requirements.txt | $(BIN)/pip
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+.venv/installed-dev: setup.py requirements.txt | $(BIN)/pip
+	$(PIP_INSTALL) --editable '.[dev,onnx]'
+	@touch $@ .venv/installed
+
+$(CLOUD)/installed: setup.py requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(CLOUD)
+	$(UV_INSTALL) --editable '.[dev,aws,gcp]'
+	@touch $@
+
+# PySpark is here only as a packaged Spark 3, whose master and workers the tests start.
+$(CLOUD)/installed-spark: $(CLOUD)/installed
+	$(UV_INSTALL) --no-deps pyspark==3.5.10
+	@touch $@
