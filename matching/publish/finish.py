@@ -2,9 +2,15 @@
 
 from typing import Any
 
+from matching.publish import assignments_csv
 from matching.storage.drafts import Draft
 from matching.storage.tally import Tally
 
 
 def finish_run(draft: Draft, tally: Tally, description: dict[str, Any]) -> None:
-    draft.commit(draft.finished(tally, description))
+    run = draft.finished(tally, description)
+    copies = []
+    if run.has("assignments"):
+        draft.write_file(assignments_csv.NAME, assignments_csv.assignments_csv(run))
+        copies.append(assignments_csv.NAME)
+    draft.commit(run, copies)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from matching.publish.matching_summary import matching_lines
 from matching.storage.runs import StoredRun
 
 
@@ -17,6 +18,7 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
         yield "Sessions", _listed(counts, "sessions", "users", "pageviews").replace("pageviews", "page views")
     if counts.get("segments"):
         yield "Segments", _segments(run)
+    yield from matching_lines(run.manifest)
     for note in run.manifest["notes"]:
         yield "Note", note
     out = run.folder.removesuffix(run.manifest["folder"])

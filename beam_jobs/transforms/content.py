@@ -1,0 +1,87 @@
+"""Fitting the content model on a sample of the pages, and classifying all of them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import polars as pl
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.pages import as_shard
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard
+from beam_jobs.transforms.steps import Step
+from matching.content.model import FIT_PAGES, ContentModel, fit_content
+from matching.ranking.classified import category_table, classify_pages, in_sample_order, page_topics
+from matching.ranking.inputs import AdInputs, PageInputs
+from matching.ranking.settings import RankingSettings
+from matching.ranking.tallies import page_tally
+from matching.storage.tally import Tally
+
+
+class Classified(NamedTuple):
+    model: beam.PCollection
+    """The one `ContentModel`."""
+    pages: beam.PCollection
+    """(shard number, `ClassifiedPages`)."""
+    topics: beam.PCollection
+    """`Shard`s, split by page, of (page, category, sensitive)."""
+    tallies: list[beam.PCollection]
+
+
+class ClassifyPages(beam.PTransform):
+    """The `Shard`s of `MergePages` → `Classified`. Writes `pages` and `page_categories`."""
+
+    def __init__(self, job: Job, inputs: PageInputs, ads: AdInputs | None = None) -> None:
+        super().__init__()
+        self._job, self._inputs, self._ads = job, inputs, ads
+
+    def expand(self, pages: beam.PCollection) -> Classified:
+        job, inputs = self._job, self._inputs
+        ads, settings = (self._ads.ads, self._ads.settings) if self._ads else (None, RankingSettings())
+        order = inputs.labels, settings.min_users, job.seed
+        # Only numbers meet to find the sample's last draw, so that no step is sent more texts than the sample holds.
+        draws = (pages | Step("Drawing pages", job, _draws, order)).main
+        last = beam.pvalue.AsSingleton(draws | beam.CombineGlobally(_lowest))
+        exchange = Exchange(job, "sample", 1)
+        sample = (pages | Step("Sampling pages", job, _sample, order, last, exchange, outputs=["sample"])).sample
+        fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, ads)
+        model = beam.pvalue.AsSingleton(fitted.main)
+        done = pages | Step("Classifying pages", job, _classify, job, model, outputs=["topics"])
+        return Classified(fitted.main, done.main, done.topics, [fitted.tallies, done.tallies])
+
+
+def _draws(shard: Shard, order: tuple) -> Iterator[list[int]]:
+    yield in_sample_order(shard.read(), *order)["draw"].head(FIT_PAGES).to_list()
+
+
+def _lowest(lists: list[list[int]]) -> list[int]:
+    return sorted(draw for draws in lists for draw in draws)[:FIT_PAGES]
+
+
+def _sample(shard: Shard, order: tuple, lowest: list[int], exchange: Exchange) -> Iterator[Any]:
+    pages = in_sample_order(shard.read(), *order)
+    yield exchange.send_to(0, pages.filter(pl.col("draw") <= max(lowest, default=0)))
+
+
+def _fit(sample: Shard, job: Job, inputs: PageInputs, ads: pl.DataFrame | None) -> Iterator[Any]:
+    model = fit_content(
+        sample.consume().sort("page").drop("draw"),
+        ads,
+        taxonomy=inputs.taxonomy,
+        labels=inputs.labels,
+        settings=inputs.settings,
+        seed=job.seed,
+        keep_builtin=ads is not None,
+    )
+    yield model
+    yield Tally(notes=set(model.notes))
+
+
+def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:
+    pages = classify_pages(model, shard.read())
+    categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
+    yield job.draft.write_table("pages", shard.number, pages.frame.drop("likely"))
+    yield job.draft.write_table("page_categories", shard.number, categories)
+    yield page_tally(pages.frame)
+    yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, page_topics(model, pages)))
+    yield shard.number, pages

@@ -1,0 +1,37 @@
+"""`assignments.csv`: the run's answer, for people with a spreadsheet."""
+
+import io
+
+import polars as pl
+import polars.selectors as cs
+
+from matching.storage.runs import StoredRun
+
+NAME = "assignments.csv"
+_LEADING = ("page", "page_title", "rank", "ad_id", "ad_title")
+# OWASP's list of what starts a formula, in full width too. Some spreadsheets skip spaces before it.
+_FORMULA = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
+
+
+def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """With an apostrophe before each text that a spreadsheet would run."""
+    return frame.with_columns(cs.string().str.replace(_FORMULA, "'$0"))
+
+
+def readable_assignments(run: StoredRun) -> pl.DataFrame:
+    """The assignments by page and rank, with the titles of pages and ads."""
+    pages = run.frame("pages", ["page", "title"]).rename({"title": "page_title"})
+    ads = run.frame("ads", ["ad_id", "title", "description"]).select(
+        "ad_id", ad_title=pl.coalesce(pl.col("title").replace("", None), "description")
+    )
+    titled = run.frame("assignments").join(pages, on="page").join(ads, on="ad_id")
+    return titled.select(*_LEADING, pl.exclude(*_LEADING, "url"), "url").sort("page", "rank")
+
+
+def assignments_csv(run: StoredRun) -> bytes:
+    table = readable_assignments(run).with_columns(cs.float().round_sig_figs(6), pl.col("page_title").replace("", None))
+    content = io.BytesIO()
+    # Without the byte order mark, Excel reads UTF-8 as the local code page. Where it splits on semicolons, only quotes
+    # keep `a;=b` in one cell.
+    without_formulas(table).write_csv(content, include_bom=True, float_scientific=False, quote_style="non_numeric")
+    return content.getvalue()

@@ -1,0 +1,99 @@
+"""A run's pages: joined with what the logs say of them, sampled for the fit, and classified."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from matching.content.model import ContentModel
+from matching.content.pages import PAGE_SCHEMA, distinct_pages, url_pages
+from matching.content.vectors import Descriptions
+
+LIKELY = 0.25  # a page counts as being in every category that is at least this likely
+_TRAFFIC = {"views": pl.Int64, "users": pl.Int64}
+
+
+def as_listed(pages: pl.DataFrame) -> pl.DataFrame:
+    """Pages from files, or rows of `page_stats`, in the one schema that `with_traffic` takes."""
+    schema = pl.DataFrame(schema={**PAGE_SCHEMA, **_TRAFFIC}).drop("links")
+    return pl.concat([schema, pages.select(name for name in schema.columns if name in pages)], how="diagonal_relaxed")
+
+
+def with_traffic(listed: pl.DataFrame, has_logs: bool) -> pl.DataFrame:
+    """One row for each page, sorted: page, url, title, text, categories, sizes, has_text, views, users.
+
+    A page that only the logs know has no `url`, and the words of its address as its text.
+    """
+    traffic = listed.drop_nulls("views").select("page", *_TRAFFIC)
+    in_files = listed.filter(pl.col("views").is_null()).drop(*_TRAFFIC)
+    unseen = url_pages(traffic.join(in_files, on="page", how="anti")["page"])
+    pages = distinct_pages(pl.concat([in_files.with_columns(links=pl.lit([], pl.List(pl.String))), unseen]))
+    has_text = pl.col("url").is_not_null() & ((pl.col("title") != "") | (pl.col("text") != ""))
+    pages = pages.drop("links").with_columns(has_text=has_text)
+    pages = pages.join(traffic, on="page", how="left", maintain_order="left")
+    return pages.with_columns(pl.col(*_TRAFFIC).fill_null(0)) if has_logs else pages
+
+
+def is_public(min_users: int) -> pl.Expr:
+    """An address that few have seen, and that no pages file lists, may be somebody's receipt or inbox."""
+    return pl.col("url").is_not_null() | (pl.col("users") >= min_users)
+
+
+def in_sample_order(pages: pl.DataFrame, labels: pl.DataFrame | None, min_users: int, seed: int) -> pl.DataFrame:
+    """The pages that the model may be fitted on, with a `draw`: the lowest draws of all shards are the sample.
+
+    Labelled pages come first, then those with a text of their own.
+    """
+    from matching.storage.hashing import hash_text, reseeded
+
+    pages = pages.filter(is_public(min_users))
+    labelled = pages["page"].is_in([] if labels is None else labels["page"].drop_nulls().implode())
+    tier = np.where(labelled, 0, np.where(pages["has_text"], 1, 2)).astype(np.uint64)
+    draw = tier << np.uint64(62) | reseeded(hash_text(pages["page"]), seed) >> np.uint64(2)
+    return pages.with_columns(draw=draw).sort("draw")
+
+
+@dataclass(frozen=True, eq=False)
+class ClassifiedPages:
+    frame: pl.DataFrame
+    """The columns of `with_traffic`, the top `category`, and `likely`: the top, given and `LIKELY` categories."""
+    descriptions: Descriptions
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __getitem__(self, rows: Any) -> "ClassifiedPages":
+        return ClassifiedPages(self.frame[rows], self.descriptions[rows])
+
+
+def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
+    descriptions = model.describe_pages(pages)
+    found = model.categories(descriptions, k=int(1 / LIKELY)).filter(
+        (pl.col("rank") == 1) | (pl.col("probability") >= LIKELY)
+    )
+    likely = found.group_by("row").agg(likely=pl.col("category").sort_by("rank"))
+    names = pages["categories"].explode().drop_nulls().unique()
+    paths = {name: model.taxonomy.resolve(name) or name for name in names}
+    given = pl.col("categories").list.eval(pl.element().replace(paths))
+    frame = (
+        pages.with_columns(row=pl.int_range(pl.len()))
+        .join(likely, on="row", how="left", maintain_order="left")
+        .with_columns(category=pl.col("likely").list.first(), likely=pl.col("likely").fill_null([]).list.concat(given))
+    )
+    return ClassifiedPages(frame.drop("row"), descriptions)
+
+
+def category_table(model: ContentModel, keys: pl.DataFrame, descriptions: Descriptions) -> pl.DataFrame:
+    """The columns of `keys`, then rank, category and probability."""
+    found = model.categories(descriptions)
+    return keys[found["row"]].hstack(found.drop("row"))
+
+
+def page_topics(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
+    """(page, category, sensitive). A page is sensitive if any category that it is likely to be in is."""
+    taxonomy = model.taxonomy
+    paths = [path for path, sensitive in zip(taxonomy.paths, taxonomy.sensitive, strict=True) if sensitive]
+    return pages.frame.select(
+        "page", "category", sensitive=pl.col("likely").list.eval(pl.element().is_in(paths)).list.any()
+    )

@@ -1,0 +1,116 @@
+"""The small inputs of a run, read and checked before any work. All mistakes in them are reported together."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import polars as pl
+
+from matching.content.ads import read_ads
+from matching.content.labels import read_labels
+from matching.content.pages import PageSource, plan_pages
+from matching.content.settings import ContentSettings
+from matching.content.taxonomy import Taxonomy, read_taxonomy
+from matching.errors import InputError
+from matching.logs.settings import SiteSettings
+from matching.ranking.bids import check_comparable, filled_bids
+from matching.ranking.blocklist import Blocklist, read_blocklist
+from matching.ranking.pctr import read_ctr
+from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.rules import ad_bar, today
+from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
+from matching.storage.files import FileSystem, find_inputs
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class PageInputs:
+    """What it takes to read and classify pages."""
+
+    sources: list[PageSource]
+    size: int
+    """Of the pages' files, in bytes."""
+    taxonomy: Taxonomy | None
+    labels: pl.DataFrame | None
+    sites: tuple[str, ...]
+    settings: ContentSettings
+
+
+@dataclass(frozen=True, eq=False)
+class AdInputs:
+    """What it takes to rank ads on classified pages."""
+
+    ads: pl.DataFrame
+    ctr: pl.DataFrame | None
+    blocklist: Blocklist
+    relevance: RelevanceSettings
+    settings: RankingSettings
+    timezone: str | None
+
+
+class Mistakes:
+    """Collects the errors of checks that do not depend on each other, and raises them as one on leaving `with`."""
+
+    def __init__(self) -> None:
+        self._messages: list[str] = []
+
+    def __enter__(self) -> "Mistakes":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._messages and error is None:
+            raise InputError("\n".join(self._messages))
+
+    def attempt(self, check: Callable[..., T], *arguments: Any) -> T:
+        """What `check` returns. After a mistake that is None, which is of no use but within the `with` block."""
+        try:
+            return check(*arguments)
+        except InputError as mistake:
+            self._messages.append(str(mistake))
+            return None  # type: ignore[return-value]
+
+
+def load_pages(files: FileSystem, paths: PageFiles, site: SiteSettings, settings: ContentSettings) -> PageInputs:
+    with Mistakes() as mistakes:
+        sources = mistakes.attempt(plan_pages, files, paths.pages)
+        taxonomy = None if paths.taxonomy is None else mistakes.attempt(read_taxonomy, files, paths.taxonomy)
+        labels = None if paths.labels is None else mistakes.attempt(read_labels, files, paths.labels, site.site)
+    read = {path for source in sources for path in source.paths}
+    size = sum(file.size for file in find_inputs(files, paths.pages) if file.path in read)
+    return PageInputs(sources, size, taxonomy, labels, site.site, settings)
+
+
+def load_ads(
+    files: FileSystem, paths: AdFiles, site: SiteSettings, relevance: RelevanceSettings, settings: RankingSettings
+) -> AdInputs:
+    with Mistakes() as mistakes:
+        ads = mistakes.attempt(read_ads, files, paths.ads)
+        ctr = None if paths.ctr is None else mistakes.attempt(read_ctr, files, paths.ctr, site.site)
+        blocklist = Blocklist.of([])
+        if paths.blocklist is not None:
+            blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.site)
+        if ads is not None:
+            if settings.fallback_ad is not None:
+                mistakes.attempt(_check_fallback, settings.fallback_ad, ads["ad_id"].to_list(), paths.ads)
+            if paths.ctr is None:
+                day = settings.date or today(site.timezone)
+                mistakes.attempt(check_comparable, filled_bids(ads).filter(ad_bar(day).is_null()))
+            if ctr is not None:
+                mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
+    return AdInputs(ads, ctr, blocklist, relevance, settings, site.timezone)
+
+
+def _check_fallback(ad_id: str, known: Sequence[str], path: str) -> None:
+    if ad_id not in known:
+        alike = get_close_matches(ad_id, known, 1, cutoff=0)
+        raise InputError(f"--fallback-ad {ad_id}: {path} has no ad with this id. Name one, such as {alike[0]!r}.")
+
+
+def _check_ctr_joins(ctr: pl.DataFrame, ads: pl.DataFrame, paths: AdFiles) -> None:
+    if not ctr["ad_id"].is_in(ads["ad_id"].implode()).any():
+        raise InputError(
+            f"{paths.ctr}: none of its ads is in {paths.ads}. Its ids look like {ctr['ad_id'][0]!r}, and the ads' like "
+            f"{ads['ad_id'][0]!r}. Use the same ids in both files."
+        )

@@ -1,0 +1,27 @@
+"""Finding whole words and phrases in pages, in any case."""
+
+import polars as pl
+
+from matching.content.url_words import url_words
+
+# A script without spaces is matched character by character. `+` and `#` count, so that `C++` is not `C`.
+_ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}+#"
+_TOKEN = rf"[{_ALONE}]|[[\pL\pM\pN]--[{_ALONE}]]+"
+
+
+def spaced(texts: pl.Series) -> pl.Series:
+    """`Half-price GOLF!` is ` half price golf `, so that a phrase in this form is a substring of a text in it."""
+    folded = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(["ß", "ς", "\xad"], ["ss", "σ", ""])
+    return " " + folded.str.extract_all(_TOKEN).list.join(" ") + " "
+
+
+def page_wording(pages: pl.DataFrame) -> pl.Series:
+    """All that a reader sees of each page, `spaced`: its title, its whole text and its address."""
+    address = pl.when(pl.col("url").is_not_null()).then(url_words(pages["page"]))
+    return spaced(pages.select(pl.concat_str("title", "text", address, separator=" ", ignore_nulls=True)).to_series())
+
+
+def phrases_in(wording: pl.Series, phrases: pl.Series) -> pl.DataFrame:
+    """(row, phrase) for each occurrence. Both sides are `spaced`."""
+    found = wording.str.extract_many(phrases.unique().to_list(), overlapping=True)
+    return found.to_frame("phrase").with_row_index("row").explode("phrase").drop_nulls()

@@ -1,0 +1,154 @@
+"""From classified pages to assignments: relevance and the rules pick the candidates, and the score orders them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from matching.content.model import ContentModel
+from matching.content.vectors import Descriptions
+from matching.ranking.bids import SCORE, check_comparable, filled_bids
+from matching.ranking.classified import ClassifiedPages
+from matching.ranking.inputs import AdInputs
+from matching.ranking.pctr import Rates
+from matching.ranking.relevance import pair_relevance
+from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.rules import Eligibility, Rules, ad_bar
+from matching.ranking.settings import RankingSettings
+from matching.ranking.top_k import best_ads
+
+ASSIGNMENT_COLUMNS = (
+    *("page", "url", "rank", "ad_id", "score", "relevance", "sim_bow", "sim_class", "sim_meaning"),
+    *("pctr", "ctr_source", "bid", "bid_type", "category", "shared_words", "fallback"),
+)
+BEST_FIRST = (pl.col("page_row"), -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
+
+Allowed = Callable[[slice], np.ndarray]
+
+
+class Assigned(NamedTuple):
+    assignments: pl.DataFrame
+    unassigned: pl.DataFrame
+    """(page, url, reason, detail)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """All that it takes to rank ads on any page. A *pair* is a `page_row` with an `ad_row`, which is in `ads`."""
+
+    model: ContentModel
+    ads: pl.DataFrame
+    """The catalogue, with blank bids filled in."""
+    described_ads: Descriptions
+    rules: Rules
+    rates: Rates | None
+    relevance: RelevanceSettings
+    settings: RankingSettings
+    day: date
+
+    @classmethod
+    def of(cls, model: ContentModel, inputs: AdInputs, day: date) -> Self:
+        ads = filled_bids(inputs.ads)
+        if inputs.ctr is None:
+            check_comparable(ads.filter(ad_bar(day).is_null()))
+        rules = Rules.of(ads, model.taxonomy, inputs.blocklist, inputs.settings)
+        rates = None if inputs.ctr is None else Rates.of(inputs.ctr, ads["ad_id"], model.taxonomy)
+        return cls(model, ads, model.describe_ads(ads), rules, rates, inputs.relevance, inputs.settings, day)
+
+    def assign(self, pages: ClassifiedPages) -> Assigned:
+        """Every page ends in one of the two tables, which are in the order of `pages`."""
+        bars = self.rules.page_bars(pages.frame)
+        open_pages = pages[bars["reason"].is_null().arg_true().to_numpy()]
+        eligibility = self.rules.eligibility(open_pages.frame, self.day)
+        chosen = self.choose(open_pages, eligibility)
+        empty = np.setdiff1d(np.arange(len(open_pages)), chosen["page_row"])
+        fallbacks = self.fallbacks(open_pages, eligibility, empty)
+        pairs = pl.concat([chosen.with_columns(fallback=False), fallbacks.with_columns(fallback=True)])
+        barred = pages.frame.select("page", "url").hstack(bars).drop_nulls("reason")
+        unmatched = self._unmatched(open_pages, eligibility, np.setdiff1d(empty, fallbacks["page_row"]))
+        unassigned = pages.frame.select("page").join(pl.concat([barred, unmatched]), on="page", maintain_order="left")
+        return Assigned(self._assignments(open_pages, pairs), unassigned)
+
+    def choose(self, pages: ClassifiedPages, eligibility: Eligibility) -> pl.DataFrame:
+        """The scored pairs that take each page's places.
+
+        If rivals crowd each other out until the candidates are used up, the most relevant ads that still fit are the
+        next candidates. Each such round fills at least one place.
+        """
+        places, count = self.settings.top_k, max(self.settings.candidates, self.settings.top_k)
+        placed: dict[int, list[int]] = {}
+        rounds = []
+        rows = np.arange(len(pages))
+        allowed: Allowed = eligibility.allowed
+        while True:
+            offers = self.candidates(pages, rows, allowed, count)
+            short, taken = [], []
+            for row, offered in offers.group_by("page_row", maintain_order=True).agg("ad_row").iter_rows():
+                ads = placed.setdefault(row, [])
+                self.rules.fill(ads, offered, places)
+                taken += [ad in ads for ad in offered]
+                if len(ads) < places and len(offered) == count:
+                    short.append(row)
+            rounds.append(offers.filter(pl.Series(taken, dtype=pl.Boolean)))
+            if not short:
+                return pl.concat(rounds)
+            rows = np.array(short)
+            allowed = self._still_allowed(pages.frame[rows], [placed[row] for row in short])
+
+    def candidates(self, pages: ClassifiedPages, rows: np.ndarray, allowed: Allowed, count: int) -> pl.DataFrame:
+        """The `count` most relevant allowed ads of these pages, scored, best first. `allowed` counts within `rows`."""
+        described = pages.descriptions[rows]
+        found = best_ads(
+            described,
+            self.described_ads,
+            count,
+            self.relevance,
+            lambda block: allowed(block) & described.enough_text[block, None],
+        )
+        return self.scored(pages, found.with_columns(page_row=rows[found["page_row"].to_numpy()])).sort(BEST_FIRST)
+
+    def scored(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.DataFrame:
+        """The rows of `pair_relevance`, with page, url, category, ad_id, bid, bid_type, pctr, ctr_source and score."""
+        pairs = pairs.hstack(pages.frame.select("page", "url", "category")[pairs["page_row"]])
+        pairs = pairs.hstack(self.ads.select("ad_id", "bid", "bid_type")[pairs["ad_row"]])
+        if self.rates is None:
+            pairs = pairs.with_columns(pctr=pl.lit(None, pl.Float64), ctr_source=pl.lit("none"))
+        else:
+            pairs = self.rates.attach(pairs)
+        return pairs.with_columns(score=SCORE, bid_type=pl.when(pl.col("bid").is_not_null()).then("bid_type"))
+
+    def fallbacks(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
+        """The fallback ad, scored, on those of these pages where the rules allow it."""
+        ad = None if self.settings.fallback_ad is None else self.ads["ad_id"].index_of(self.settings.fallback_ad)
+        rows = rows[:0] if ad is None else rows[eligibility.allowed_for(ad)[rows]]
+        ad_rows = np.full(len(rows), ad or 0)
+        return self.scored(pages, pair_relevance(pages.descriptions, self.described_ads, rows, ad_rows, self.relevance))
+
+    def _still_allowed(self, pages: pl.DataFrame, placed: list[list[int]]) -> Allowed:
+        eligibility = self.rules.eligibility(pages, self.day)
+        return lambda rows: eligibility.allowed(rows) & np.array([self.rules.room_beside(ads) for ads in placed[rows]])
+
+    def _assignments(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.DataFrame:
+        pairs = pairs.sort(BEST_FIRST)
+        sides = pages.descriptions[pairs["page_row"].to_numpy()], self.described_ads[pairs["ad_row"].to_numpy()]
+        return pairs.with_columns(
+            rank=pl.int_range(1, pl.len() + 1).over("page_row"),
+            shared_words=pl.Series(list(map(", ".join, self.model.shared_words(*sides))), dtype=pl.String),
+        ).select(ASSIGNMENT_COLUMNS)
+
+    def _unmatched(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
+        """Why no ad went on these pages, told by the ad that came closest."""
+        why: dict[int, tuple[str, str | None]] = dict.fromkeys(rows.tolist(), ("too_little_text", None))
+        worded = rows[pages.descriptions.enough_text[rows]]
+        closest = best_ads(pages.descriptions[worded], self.described_ads, 1, replace(self.relevance, min_relevance=0))
+        for row, ad, relevance in closest.select("page_row", "ad_row", "relevance").iter_rows():
+            page, ad_id = int(worded[row]), self.ads["ad_id"][ad]
+            if relevance < self.relevance.floor:
+                why[page] = "no_relevant_ad", f"the closest is {ad_id}, with relevance {relevance:.2f}"
+            else:
+                why[page] = "no_eligible_ad", f"the closest is {ad_id}, barred by: {eligibility.bar(page, ad)}"
+        reasons = pl.DataFrame(list(why.values()), {"reason": pl.String, "detail": pl.String}, orient="row")
+        return pages.frame.select("page", "url")[rows].hstack(reasons)

@@ -1,0 +1,228 @@
+"""Which ad may go on which page. Every rule is written here once, and has the name by which users are told of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, timezone
+from difflib import get_close_matches
+from typing import Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
+from matching.errors import InputError
+from matching.ranking.blocklist import Blocklist
+from matching.ranking.classified import is_public
+from matching.ranking.phrases import page_wording, phrases_in, spaced
+from matching.ranking.safety import harms_in
+from matching.ranking.settings import RankingSettings
+from matching.ranking.top_k import BLOCK_PAIRS
+
+
+def today(zone: str | None, offset_minutes: int | None = None) -> date:
+    """In the named time zone, else at the log's offset, else in UTC."""
+    return (
+        datetime.now(UTC)
+        .astimezone(ZoneInfo(zone) if zone else timezone(timedelta(minutes=offset_minutes or 0)))
+        .date()
+    )
+
+
+def ad_bar(day: date) -> pl.Expr:
+    """Why an ad runs nowhere on this day; null if it runs."""
+    return (
+        pl.when(~pl.col("active"))
+        .then(pl.lit("paused"))
+        .when(pl.col("end") < day)
+        .then(pl.lit("ended"))
+        .when(pl.col("start") > day)
+        .then(pl.lit("not_started"))
+        .when(pl.col("max_impressions") == 0)
+        .then(pl.lit("capped"))
+        .alias("barred")
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A list of texts for each ad. Many ads share a list, so pages are compared with the distinct lists."""
+
+    list_of_ad: np.ndarray
+    members: pl.DataFrame
+    """(list, term)."""
+    count: int
+
+    @classmethod
+    def of(cls, lists: Sequence[Sequence[str]]) -> Self:
+        numbers: dict[frozenset[str], int] = {frozenset(): 0}
+        list_of_ad = np.array([numbers.setdefault(frozenset(terms), len(numbers)) for terms in lists], np.intp)
+        members = [(number, term) for terms, number in numbers.items() for term in terms]
+        return cls(list_of_ad, pl.DataFrame(members, {"list": pl.Int32, "term": pl.String}, orient="row"), len(numbers))
+
+    def shared_with(self, found: pl.DataFrame, pages: int) -> Callable[[slice], np.ndarray]:
+        """Given the pages' own (row, term): for some rows, pages × ads that have a term in common."""
+        terms = self.members.select("term").unique().with_row_index("column")
+        held, listed = found.join(terms, on="term"), self.members.join(terms, on="term")
+        by_page = _marks(held["row"], held["column"], (pages, len(terms)))
+        by_list = _marks(listed["column"], listed["list"], (len(terms), self.count))
+        return lambda rows: (by_page[rows] @ by_list).toarray().take(self.list_of_ad, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """At most `most` ads of one team on a page."""
+
+    rule: str
+    teams: np.ndarray
+    """A number for each ad; 0 where it is in no team."""
+    most: int
+
+    @classmethod
+    def of(cls, rule: str, names: pl.Series, most: int) -> Self:
+        plain = names.str.to_lowercase().str.replace_all(r"\s+", " ")
+        return cls(rule, plain.rank("dense").fill_null(0).to_numpy(), most)
+
+    def is_reached(self, ad: int, placed: Sequence[int]) -> bool:
+        team = self.teams[ad]
+        return bool(team) and sum(self.teams[other] == team for other in placed) >= self.most
+
+
+@dataclass(frozen=True, eq=False)
+class Eligibility:
+    """The rules between some pages and all ads. Each check takes a range of pages and marks the pairs that it bars."""
+
+    pages: int
+    ad_bars: pl.Series
+    checks: dict[str, Callable[[slice], np.ndarray]]
+
+    def allowed(self, rows: slice) -> np.ndarray:
+        """Pages × ads."""
+        allowed = np.tile(self.ad_bars.is_null().to_numpy(), (len(range(self.pages)[rows]), 1))
+        for check in self.checks.values():
+            allowed &= ~check(rows)
+        return allowed
+
+    def allowed_for(self, ad: int) -> np.ndarray:
+        """The pages that one ad may go on."""
+        step = max(1, BLOCK_PAIRS // len(self.ad_bars))
+        blocks = (self.allowed(slice(start, start + step))[:, ad].copy() for start in range(0, self.pages + 1, step))
+        return np.concatenate(list(blocks))
+
+    def bar(self, page: int, ad: int) -> str | None:
+        """The first rule that keeps this ad off this page."""
+        broken = (rule for rule, check in self.checks.items() if check(slice(page, page + 1))[0, ad])
+        return self.ad_bars[ad] or next(broken, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """Ads are named by their row in `ads`; pages are the frame of `ClassifiedPages`."""
+
+    ads: pl.DataFrame
+    settings: RankingSettings
+    blocklist: Blocklist
+    negative_keywords: Terms
+    blocked_categories: Terms
+    sizes: Terms
+    limits: tuple[Limit, ...]
+
+    @classmethod
+    def of(cls, ads: pl.DataFrame, taxonomy: Taxonomy, blocklist: Blocklist, settings: RankingSettings) -> Self:
+        keywords = ads["negative_keywords"].explode().drop_nulls().unique()
+        phrases = dict(zip(keywords, spaced(keywords), strict=True))
+        below = _blocked_paths(ads, taxonomy)
+        limits = [Limit.of("exclusive_group", ads["exclusive_group"], 1)]
+        if settings.max_per_advertiser:
+            limits.append(Limit.of("max_per_advertiser", ads["advertiser"], settings.max_per_advertiser))
+        return cls(
+            ads,
+            settings,
+            blocklist,
+            Terms.of(
+                [[phrases[w] for w in words if phrases[w].strip()] for words in ads["negative_keywords"].to_list()]
+            ),
+            Terms.of(
+                [[path for name in names for path in below[name]] for names in ads["blocked_categories"].to_list()]
+            ),
+            Terms.of(ads["size"].to_list()),
+            tuple(limit for limit in limits if limit.teams.any()),
+        )
+
+    def page_bars(self, pages: pl.DataFrame) -> pl.DataFrame:
+        """For each page, the `reason` why it gets no ad at all, or null, and a `detail` for the user."""
+        harms = harms_in(pages).filter(~pl.col("harm").is_in(self.settings.allow))
+        evidence = harms.group_by("row").agg(
+            harms=pl.format("{}: {}", "harm", pl.col("words").list.join(", ")).sort().str.join("; ")
+        )
+        reason = (
+            pl.when(self.blocklist.blocks(pages["page"]))
+            .then(pl.lit("blocklist"))
+            .when(pl.col("harms").is_not_null())
+            .then(pl.lit("brand_safety"))
+            .when(~is_public(self.settings.min_users))
+            .then(pl.lit("too_few_users"))
+        )
+        judged = pages.with_row_index("row").join(evidence, on="row", how="left", maintain_order="left")
+        return judged.select(reason=reason, detail=pl.when(reason == "brand_safety").then("harms"))
+
+    def eligibility(self, pages: pl.DataFrame, day: date) -> Eligibility:
+        checks = {}
+        if (keywords := self.negative_keywords).count > 1:
+            found = phrases_in(page_wording(pages), keywords.members["term"]).rename({"phrase": "term"})
+            checks["negative_keyword"] = keywords.shared_with(found, len(pages))
+        if self.blocked_categories.count > 1:
+            checks["blocked_category"] = self.blocked_categories.shared_with(_terms(pages["likely"]), len(pages))
+        if self.sizes.count > 1:
+            fits = self.sizes.shared_with(_terms(pages["sizes"]), len(pages))
+            has_slots, has_size = (pages["sizes"].list.len() > 0).to_numpy(), self.sizes.list_of_ad > 0
+            checks["size"] = lambda rows: has_slots[rows, None] & has_size & ~fits(rows)
+        return Eligibility(len(pages), self.ads.select(ad_bar(day)).to_series(), checks)
+
+    def crowding(self, ad: int, placed: Sequence[int]) -> str | None:
+        """The rule that keeps an ad from joining those already placed on a page."""
+        return next((limit.rule for limit in self.limits if limit.is_reached(ad, placed)), None)
+
+    def fill(self, placed: list[int], offered: Sequence[int], places: int) -> None:
+        """Add the offered ads to `placed`, in order and as far as they fit, until it holds `places`."""
+        for ad in offered:
+            if len(placed) == places:
+                return
+            if self.crowding(ad, placed) is None:
+                placed.append(ad)
+
+    def room_beside(self, placed: Sequence[int]) -> np.ndarray:
+        """Which ads could still join these."""
+        room = np.ones(len(self.ads), bool)
+        room[list(placed)] = False
+        for limit in self.limits:
+            for ad in placed:
+                if limit.is_reached(ad, placed):
+                    room &= limit.teams != limit.teams[ad]
+        return room
+
+
+def _blocked_paths(ads: pl.DataFrame, taxonomy: Taxonomy) -> dict[str, list[str]]:
+    """What each name in `blocked_categories` covers. A site's own "Health" covers the built-in health topics too."""
+    named = ads.select("ad_id", name="blocked_categories").explode("name").drop_nulls()
+    below, mistakes = {}, []
+    for name, ad_id in named.group_by("name").agg(pl.col("ad_id").min()).sort("name").rows():
+        meant = [name, *(builtin_taxonomy().paths[place] for place in builtin_namesakes(name))]
+        below[name] = [path for top in meant for path in taxonomy.descendants(top)]
+        if not below[name]:
+            alike = get_close_matches(name, [category.name for category in taxonomy.categories], 1)
+            fix = f"Is it {alike[0]!r}?" if alike else "Name a category, or make it a negative keyword."
+            fix += " Put ; between categories." if "," in name else ""
+            mistakes.append(f"The ad {ad_id!r} blocks the category {name!r}, which is not in the taxonomy. {fix}")
+    if mistakes:
+        raise InputError("\n".join(mistakes[:10]))
+    return below
+
+
+def _terms(lists: pl.Series) -> pl.DataFrame:
+    return lists.to_frame("term").with_row_index("row").explode("term").drop_nulls()
+
+
+def _marks(rows: pl.Series, columns: pl.Series, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(rows), bool), (rows.to_numpy(), columns.to_numpy())), shape=shape)

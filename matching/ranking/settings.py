@@ -1,0 +1,60 @@
+"""What to match, and the rules and limits of the matching."""
+
+import datetime
+from dataclasses import dataclass
+from typing import Literal
+
+from matching.errors import InputError
+
+Harm = Literal["death", "disaster", "crime", "hate", "adult"]
+MAX_PLACES = 1000
+
+
+@dataclass(frozen=True)
+class PageFiles:
+    pages: tuple[str, ...] = ()
+    """Tables of url, title and text, folders of HTML, or WordPress exports."""
+    taxonomy: str | None = None
+    """Your own categories, or one of IAB's files; by default the built-in ones."""
+    labels: str | None = None
+    """Examples of categories: a category beside a text, a url or an ad_id."""
+
+
+@dataclass(frozen=True)
+class AdFiles:
+    ads: str
+    """The ads: a table, or an export of Google Ads Editor."""
+    ctr: str | None = None
+    """A CTR model's output: ad_id and pctr, with a page or a category where the rate is for one."""
+    blocklist: str | None = None
+    """Pages that get no ads: an address, or a pattern such as /obituaries/*, on each line."""
+
+
+@dataclass(frozen=True)
+class RankingSettings:
+    top_k: int = 3
+    """How many ads a page gets."""
+    candidates: int = 20
+    """How many of a page's most relevant ads compete on pCTR and bid; at least --top-k do."""
+    fallback_ad: str | None = None
+    """The id of the ad for pages with too little text or no relevant ad. The rules hold for it too."""
+    date: datetime.date | None = None
+    """The day on which the ads must be running, as YYYY-MM-DD; by default today."""
+    max_per_advertiser: int | None = None
+    """The most ads of one advertiser on a page; by default there is no limit."""
+    allow: tuple[Harm, ...] = ()
+    """Subjects that brand safety should let ads appear beside."""
+    min_users: int = 5
+    """A page that only the logs know gets ads once this many users have seen it, so a private address gets none."""
+
+    def __post_init__(self) -> None:
+        places = {"top-k": self.top_k, "candidates": self.candidates, "max-per-advertiser": self.max_per_advertiser}
+        mistakes = [
+            f"--{name} {value}: give a number from 1 to {MAX_PLACES}."
+            for name, value in places.items()
+            if value is not None and not 1 <= value <= MAX_PLACES
+        ]
+        if self.min_users < 1:
+            mistakes.append(f"--min-users {self.min_users}: give 1 or more.")
+        if mistakes:
+            raise InputError("\n".join(mistakes))
