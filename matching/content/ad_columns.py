@@ -39,7 +39,10 @@ COLUMNS = (
     Column("max_cpc", "number", ("cpc", "cpc bid", "bid cpc", "default max cpc", "cost per click")),
     Column("max_cpm", "number", ("cpm", "cpm bid", "bid cpm")),
     Column("bid_type", synonyms=("cost type", "rate type", "pricing", "pricing model")),
-    Column("status", synonyms=("ad status", "state", "ad state", "active", "is active", "enabled")),
+    Column("status", synonyms=("ad status", "state", "ad state")),
+    Column("active", synonyms=("is active", "enabled")),
+    Column("campaign_status", synonyms=("campaign state",)),
+    Column("ad_group_status", synonyms=("ad group state", "ad set status", "line item status")),
     Column("paused", "flag", ("is paused", "disabled")),
     Column("start", "date", ("start date", "starts", "start time", "starts at", "flight start", "valid from", "from")),
     Column(
@@ -66,14 +69,15 @@ COLUMNS = (
     ),
 )
 
+STATUSES = ("status", "active", "campaign_status", "ad_group_status")  # an ad runs only if none of these stops it
 _RUNNING = [
     *("active", "enabled", "enable", "live", "running", "delivering", "delivery extended", "serving", "eligible"),
-    *("eligible limited", "approved", "ready", "scheduled", "published", "on", "yes", "y", "true", "1"),
+    *("eligible limited", "approved", "ready", "scheduled", "published", "on", "yes", "y", "true", "1", "1 0"),
 ]
 _STOPPED = [
     *("paused", "pause", "inactive", "not active", "disabled", "stopped", "suspended", "on hold", "off", "no", "n"),
     *("removed", "deleted", "archived", "ended", "expired", "completed", "finished", "canceled", "cancelled"),
-    *("draft", "pending", "pending approval", "pending review", "under review", "in review", "false", "0"),
+    *("draft", "pending", "pending approval", "pending review", "under review", "in review", "false", "0", "0 0"),
     *("disapproved", "rejected", "not eligible", "needs creatives", "paused inventory released"),
     *("campaign paused", "campaign removed", "campaign ended", "ad group paused", "ad group removed", "adset paused"),
 ]

@@ -3,7 +3,7 @@
 import polars as pl
 
 from matching.content import ads_editor
-from matching.content.ad_columns import COLUMNS, bid_types, is_running
+from matching.content.ad_columns import COLUMNS, STATUSES, bid_types, is_running
 from matching.content.fields import category_paths, slot_sizes
 from matching.errors import InputError
 from matching.storage.cells import Cells, cells_of
@@ -56,7 +56,9 @@ def _ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
         slot_sizes(cells("size")).alias("size"),
         bid.alias("bid"),
         bid_type.alias("bid_type"),
-        (is_running(cells("status")) & ~table["paused"].fill_null(False)).alias("active"),
+        pl.all_horizontal(~pl.col("paused").fill_null(False), *(is_running(cells(name)) for name in STATUSES)).alias(
+            "active"
+        ),
         "start",
         "end",
         "impression_goal",

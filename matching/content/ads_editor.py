@@ -20,12 +20,16 @@ from matching.storage.tables import Column, conform
 _HEADLINES = [*(f"headline {n}" for n in range(1, 16)), "short headline", "long headline"]
 _DESCRIPTIONS = [f"description {n}" for n in range(1, 6)]
 _LINES = ["description line 1", "description line 2"]  # of older text ads, but also of sitelinks
+_ITEMS = ["ad type", "location", "audience segment", "link text", "callout text", "website"]
 _GROUP = ["campaign", "ad_group"]
 _RENAMED = {"ad_id": ("creative id",), "keywords": ()}  # the Editor's `ID` is a location's, and `Keyword` a row's own
 
 COLUMNS = (
     *(replace(c, required=False, synonyms=_RENAMED.get(c.name, c.synonyms)) for c in ad_columns.COLUMNS),
-    *map(Column, [*_HEADLINES, *_DESCRIPTIONS, *_LINES, "id", "keyword", "campaign_status", "ad_group_status"]),
+    *map(
+        Column,
+        [*_HEADLINES, *_DESCRIPTIONS, *_LINES, *_ITEMS, "id", "keyword", "shared set name", "account keyword type"],
+    ),
     Column("campaign", synonyms=("campaign name",)),
     Column("ad_group", synonyms=("ad group name",)),
     Column("criterion_type", synonyms=("keyword type", "match type", "type")),
@@ -54,6 +58,7 @@ def editor_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     ads, others = rows.filter(is_ad), rows.filter(~is_ad)
     if ads.is_empty():
         raise InputError(f"{source}: no row has a headline or description. Export the account with its ads.")
+    others = _with_shared_negatives(others, ads["campaign"].unique())
     ads = ads.join(_settings(others, _GROUP), on=_GROUP, how="left", suffix="_group")
     ads = ads.join(_settings(others.filter(ad_group=""), ["campaign"]), on="campaign", how="left", suffix="_campaign")
 
@@ -79,6 +84,20 @@ def editor_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     return _with_ids(ads).select(*(column.name for column in ad_columns.COLUMNS), "row")
 
 
+def _with_shared_negatives(rows: pl.DataFrame, campaigns: pl.Series) -> pl.DataFrame:
+    """The negative keywords of the account, and of its shared lists, as rows of each campaign that they apply to."""
+    name = "shared set name"
+    loose = rows.filter(pl.col("keyword").is_not_null(), campaign="").select(
+        "keyword", "running", name, "account keyword type"
+    )
+    listed = rows.filter(pl.col("campaign") != "").select("campaign", name).unique().join(loose, on=name)
+    everywhere = campaigns.to_frame().join(loose.drop_nulls("account keyword type"), how="cross")
+    negatives = pl.concat([listed, everywhere], how="diagonal").with_columns(
+        ad_group=pl.lit(""), criterion_type=pl.lit("negative")
+    )
+    return pl.concat([rows, negatives], how="diagonal")
+
+
 def _settings(rows: pl.DataFrame, level: list[str]) -> pl.DataFrame:
     """What the rows that are no ads say of each ad group, or of each campaign."""
     keyword = pl.col("keyword").str.replace_all(r'^-|["\[\]]|(?:^|\s)\+', " ").str.strip_chars()
@@ -87,14 +106,14 @@ def _settings(rows: pl.DataFrame, level: list[str]) -> pl.DataFrame:
         "keyword"
     ).str.starts_with("-")
     # Keywords, audiences and sitelinks have bids, dates and a status of their own.
-    own = pl.all_horizontal(pl.col("keyword", "criterion_type", "id", *_LINES).is_null())
-    first = own & (own.cum_sum() == 1)
+    own = pl.all_horizontal(pl.col("keyword", "criterion_type", "url", "shared set name", *_ITEMS, *_LINES).is_null())
+    first = own & (own.cum_sum() == 1)  # the Editor writes a group's own row before those of its members
     return rows.group_by(level).agg(
         pl.col("max_cpc", "max_cpm", "start", "end").filter(first).first(),
         campaign_on=pl.col("campaign_on").all() & (pl.col("running") | (pl.col("ad_group") != "")).filter(first).all(),
         group_on=pl.col("group_on").all() & pl.col("running").filter(first).all(),
-        keywords=keyword.filter(~negative & pl.col("running")).sort(),
-        negative_keywords=keyword.filter(negative & pl.col("running")).sort(),
+        keywords=keyword.filter(~negative & pl.col("running")).drop_nulls().sort(),
+        negative_keywords=keyword.filter(negative & pl.col("running")).drop_nulls().sort(),
     )
 
 

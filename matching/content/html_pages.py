@@ -12,19 +12,26 @@ from matching.storage.files import FileSystem
 from matching.storage.text import encoding_of
 from matching.urls import page_key, site_of, split_url
 
+_HOME = re.compile(
+    r"/(?:[\w-]+\.[\w.-]+(?<!html)(?<!htm)|(?:home|index)[^/]*)?"
+)  # a mirror keeps it in a folder named for the host
 _FURNITURE = "//nav | //footer | //aside | //body/header | //*[@role='navigation' or @role='contentinfo']"
 
 
 def read_html(files: FileSystem, path: str, below: str, sites: Sequence[str]) -> dict[str, Any] | None:
     """The page in the file at `path`, which lies at `below` in its folder. None if the file only redirects."""
     import trafilatura
+    from charset_normalizer.utils import any_specified_encoding
     from lxml import etree, html
 
     with open_decompressed(files, path) as stored:
         content = stored.read(MAX_PAGE_BYTES + 1)
     if len(content) > MAX_PAGE_BYTES:
         raise InputError(f"{path}: the page is over the limit of 10 MB. Take it out of the folder.")
-    markup = content.decode(encoding_of(content, path), "replace").encode()
+    encoding = encoding_of(content, path)
+    if not encoding.startswith("utf") and (declared := any_specified_encoding(content)):
+        encoding = "cp1252" if declared in ("latin_1", "ascii", "utf_8") else declared  # as browsers read them
+    markup = content.decode(encoding, "replace").encode()
     tree = etree.fromstring(markup, html.HTMLParser(encoding="utf-8", remove_comments=True))
     if tree is None:
         tree = html.Element("html")
@@ -37,6 +44,8 @@ def read_html(files: FileSystem, path: str, below: str, sites: Sequence[str]) ->
     location = "/" + quote(re.sub(r"\.(gz|bz2|zst|xz)$", "", below), safe="/%?=&,+:@!$'()*;")
     stated = _first(tree, f"//link[{_is('rel', 'canonical')}]/@href", "//meta[@property='og:url']/@content")
     url = _resolved(location, stated) or location
+    if page_key(url) == "/" and not _HOME.fullmatch(page_key(location)):
+        url = urljoin(url, location)  # a template that names the home page on every page
     links = _links(tree, url, sites)
     title = _title(tree)
     summary = _first(tree, f"//meta[{_is('name', 'description')}]/@content")

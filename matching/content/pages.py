@@ -57,6 +57,7 @@ _PACKED = r"(?:\.(?:gz|bz2|zst|xz|zip))?$"
 _HTML_NAME = re.compile(r"\.[sx]?html?(?:\?.*)?" + _PACKED, re.IGNORECASE)
 _TABLE_NAME = re.compile(r"\.(?:[ct]sv|tab|xls[xmb]?|ods|jsonl?|ndjson|parquet|pq)" + _PACKED, re.IGNORECASE)
 _TELLING_NAME = re.compile(r"(?:^[^.]*|\.(?:xml|wxr|php|aspx?|jsp)(?:\?.*)?)" + _PACKED, re.IGNORECASE)
+_HIDDEN = re.compile(r"(?:^|/)(?:\.\w|node_modules/)")
 _HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*)*<(?:!doctype html|html|head|body)", re.IGNORECASE)
 
 Kind = Literal["table", "html", "wordpress"]
@@ -80,7 +81,8 @@ def plan_pages(files: FileSystem, paths: Sequence[str]) -> list[PageSource]:
     for path in dict.fromkeys(paths):
         found = [file.path for file in find_inputs(files, [path])]
         named = len(found) == 1 and os.path.basename(found[0]) == os.path.basename(path)
-        kinds = {file: kind for file in found if (kind := _kind(files, file, named))}
+        visible = [file for file in found if named or not _HIDDEN.search(os.path.relpath(file, _folder(path)))]
+        kinds = {file: kind for file in visible if (kind := _kind(files, file, named))}
         if not kinds:
             mistakes.append(f"{path}: there is no HTML file, WordPress export or table here. Check the path.")
         is_site = "html" in kinds.values()
@@ -89,8 +91,8 @@ def plan_pages(files: FileSystem, paths: Sequence[str]) -> list[PageSource]:
                 html_files.setdefault("" if named else _folder(path), []).append(file)
                 continue
             try:
-                if kind == "table":
-                    next(stream_table(files, file, COLUMNS))
+                if kind == "table" and not next(stream_table(files, file, COLUMNS)).height and len(kinds) == 1:
+                    raise InputError(f"{file}: there are no pages below the header.")
                 sources.append(PageSource(kind, (file,)))
             except InputError as mistake:
                 if not is_site:  # a site's folder also holds tables that are downloads

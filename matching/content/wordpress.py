@@ -26,18 +26,22 @@ def is_wordpress_export(head: bytes) -> bool:
 def read_wordpress(files: FileSystem, path: str) -> Iterator[dict[str, Any]]:
     """The url, title, text and categories of each post that anyone may read."""
     categories: dict[str, tuple[str, str]] = {}  # name and parent, by slug; the export lists them before the posts
+    empty = True
     with open_decompressed(files, path) as content:
         for element in _elements(content, path):
             if element.tag != "item":
                 name = html.unescape(_field(element, "cat_name"))
                 categories[_field(element, "category_nicename")] = name, _field(element, "category_parent")
             elif _is_public(element):
+                empty = False
                 yield {
                     "url": _field(element, "link") or f"/?p={_field(element, 'post_id')}",
                     "title": strip_markup(element.findtext("title") or ""),
                     "text": _text(element.findtext(_CONTENT) or ""),
                     "categories": _paths(element, categories),
                 }
+    if empty:
+        raise InputError(f'{path}: the export has no published post or page. Export "All content", or leave it out.')
 
 
 def _elements(content: BinaryIO, path: str) -> Iterator[Any]:

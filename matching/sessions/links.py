@@ -38,14 +38,21 @@ def read_links(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.Da
     links = table.select("source", "target").drop_nulls()  # a page with no links has no target
     urls = pl.concat([links["source"], links["target"]]).unique()
     hosts = pl.Series([split_url(url)[0] for url in urls], dtype=pl.String)
-    own = {*map(site_of, sites), *hosts.filter(urls.is_in(links["source"].implode())).drop_nulls()}
-    foreign = (
-        (~hosts.is_in(own)).fill_null(False)
-        if own
-        else hosts.is_not_null() & hosts.is_null().any() & (hosts.n_unique() > 2)
-    )
-    foreign |= urls.str.contains(r"(?i)^(?:mailto:|tel:|javascript:|#)")
-    keys = page_keys(urls, sites).set(foreign, None)
-    return (
-        links.select(pl.all().replace_strict(urls, keys, return_dtype=pl.String)).drop_nulls().unique().sort(pl.all())
-    )
+    known = pl.DataFrame({"url": urls, "host": hosts, "page": page_keys(urls, sites)})
+    own = _own_hosts(known, links["source"], sites)
+    is_page = ~pl.col("url").str.contains(r"(?i)^(?:mailto:|tel:|javascript:|#)")
+    known = known.filter(is_page, pl.col("host").is_in(own).fill_null(True))
+    keys = pl.all().replace_strict(known["url"], known["page"], default=None, return_dtype=pl.String)
+    return links.select(keys).drop_nulls().unique().sort(pl.all())
+
+
+def _own_hosts(known: pl.DataFrame, sources: pl.Series, sites: Sequence[str]) -> list[str]:
+    """The named sites if the file has them, else those of the linking pages, else the one most like those pages."""
+    linking = known.filter(pl.col("url").is_in(sources.implode()))
+    named = [site_of(site) for site in sites]
+    if linking["host"].is_in(named).any():
+        return named
+    if hosts := linking["host"].drop_nulls().unique().to_list():
+        return hosts
+    alike = known.filter(pl.col("page").is_in(linking["page"].implode()), pl.col("page") != "/")
+    return named or alike["host"].drop_nulls().mode().sort().head(1).to_list()

@@ -7,7 +7,7 @@ import polars as pl
 
 from matching.errors import InputError
 
-_NOTHING = ["-", "--", "–", "—", "[]", "n/a", "na", "nan", "nat", "null", "none", "\\n"]
+_NOTHING = ["", "-", "--", "–", "—", "[]", "n/a", "na", "nan", "nat", "null", "none", "\\n"]
 _NO_LIMIT = ["unlimited", "no limit", "no end date", "no end", "ongoing", "never", "immediately"]
 _YES = ["true", "t", "yes", "y", "1", "1.0", "on", "x", "✓", "wahr", "ja", "vrai", "oui", "verdadero", "sí"]
 _NO = ["false", "f", "no", "n", "0", "0.0", "off", "falsch", "nein", "faux", "non", "falso"]
@@ -30,12 +30,14 @@ class Cells:
     values: pl.Series
     rows: pl.Series
     source: str
+    peers: tuple[pl.Series, ...] = ()
+    """The table's other columns of this kind: an end on 31/03 shows how to read a start on 01/03."""
 
     def refuse(self, bad: pl.Series, problem: str) -> None:
         """Raise for the first bad cell, if there is one."""
-        if not bad.any():
+        places = bad.head(len(self.values)).arg_true()
+        if places.is_empty():
             return
-        places = bad.arg_true()
         value = self.values[places[0]]
         shown = "the empty cell" if value is None else repr(str(value)[:80])
         more = f" ({len(places):,} rows are like this.)" if len(places) > 1 else ""
@@ -58,19 +60,10 @@ def as_text(cells: Cells) -> pl.Series:
         values = values.cast(pl.List(pl.String)).list.join("; ")
     elif isinstance(values.dtype, pl.Struct) and "rendered" in values.struct.fields:  # WordPress's REST API
         values = values.struct["rendered"]
-    try:
-        return (
-            values.cast(pl.String).str.strip_chars().replace("", None)
-            if not values.dtype.is_nested()
-            else _nested(cells)
-        )
-    except pl.exceptions.PolarsError:
-        return _nested(cells)
-
-
-def _nested(cells: Cells) -> pl.Series:
-    cells.refuse(cells.values.is_not_null(), "is not plain text. Put one value in each cell.")
-    return pl.repeat(None, len(cells.values), dtype=pl.String, eager=True)
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration):
+        cells.refuse(values.is_not_null(), "is not plain text. Put one value in each cell.")
+        return pl.repeat(None, len(values), dtype=pl.String, eager=True)
+    return values.cast(pl.String).str.strip_chars().replace("", None)
 
 
 def as_number(cells: Cells, whole: bool = False) -> pl.Series:
@@ -78,7 +71,7 @@ def as_number(cells: Cells, whole: bool = False) -> pl.Series:
         numbers = cells.values.cast(pl.Float64).fill_nan(None)
         numbers = numbers / 100 if "%" in cells.values.name else numbers
     else:
-        numbers = _spelt_numbers(cells, whole)
+        numbers = _spelt_numbers(cells, whole).head(len(cells.values))
     cells.refuse(numbers.is_infinite(), "is not a finite number. Write one, or leave the cell empty.")
     return numbers
 
@@ -91,7 +84,7 @@ def as_count(cells: Cells) -> pl.Series:
 
 
 def _spelt_numbers(cells: Cells, whole: bool) -> pl.Series:
-    text = as_text(cells)
+    text = _with_peers(cells) if whole else as_text(cells)
     in_percent = "%" in cells.values.name
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count() and not text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$").any():
@@ -130,7 +123,7 @@ def _decimals(text: pl.Series, point: str, mark: str) -> pl.Series:
 def as_date(cells: Cells) -> pl.Series:
     if isinstance(cells.values.dtype, pl.Date | pl.Datetime):
         return cells.values.dt.date()
-    text = _filled(as_text(cells))
+    text = _filled(_with_peers(cells))
     day = text.str.replace(_TIME_OF_DAY, "").str.replace(_WEEKDAY, "").str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
     parts = day.str.replace(_MONTH, " $1 ").str.replace_all(r"[\s,./年月日-]+", " ").str.strip_chars()
 
@@ -158,7 +151,11 @@ def as_date(cells: Cells) -> pl.Series:
         _decide(cells, day_first, month_first, "could have the day or the month first. Write it like 2026-03-15.")
     )
     cells.refuse(text.is_not_null() & dates.is_null(), "is not a date. Write it like 2026-03-15.")
-    return dates
+    return dates.head(len(cells.values))
+
+
+def _with_peers(cells: Cells) -> pl.Series:
+    return pl.concat([as_text(cells), *(peer.str.strip_chars() for peer in cells.peers if peer.dtype == pl.String)])
 
 
 def _decide(cells: Cells, one: pl.Series, other: pl.Series, ambiguity: str) -> pl.Series:

@@ -16,7 +16,7 @@ HEADER_ROWS = 50  # how far down the header may stand
 
 # A note that does not change what the column means. `Bid (cents)` does, and is not taken for `bid`.
 _NOTE = re.compile(r"\s*[(\[]\s*(?:[$€£¥₹%]|usd|eur|gbp|cad|aud|optional|required)\s*[)\]]\s*$", re.IGNORECASE)
-_MISSPELT = 0.88  # the likeness of `statuss` to `status`, but not of `started` to `start`
+_MISSPELT = 0.9  # the likeness of `statuss` to `status`, but not of `stars` to `start`
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,12 @@ def match_header(header: Sequence[str], columns: Sequence[Column], source: str) 
             if len(names) > 1:
                 mistakes.append(f"{len(names)} columns are named {names[0].strip()!r}: keep one.")
     known = spellings(columns)
-    strangers = [name for name in given if name not in known and not re.search(r"\d", name)]
+    strangers = [name for name in given if name not in known]
     for column in columns:
         if column.name in found:
             continue
-        # A misspelt `status` or `end` that was passed over would publish ads that must not run.
-        alike = [n for s in sorted(spellings([column])) for n in get_close_matches(s, strangers, 1, _MISSPELT)]
-        if alike and not re.search(r"\d", column.name):
+        # A misspelt `status` or `end date` that was passed over would publish ads that must not run.
+        if alike := _misspellings(column, strangers):
             mistakes.append(
                 f"The column {given[alike[0]][0]!r} looks like `{column.name}`: "
                 "give it that name, or a quite different one if it is something else."
@@ -95,3 +94,14 @@ def match_header(header: Sequence[str], columns: Sequence[Column], source: str) 
         shown = ", ".join(repr(name.strip()[:40]) for name in header[:20] if name != ROW and name.strip())
         raise InputError(f"{source}: {' '.join(mistakes)} The header has {shown or 'no names'}.")
     return found
+
+
+def _misspellings(column: Column, names: Sequence[str]) -> list[str]:
+    """Not of short synonyms, nor of numbered names: one letter turns those into something else."""
+    long = [spelling for spelling in spellings([column]) if len(spelling) > 6 or spelling == plain_name(column.name)]
+    return sorted(
+        name
+        for spelling in long
+        for name in get_close_matches(spelling, names, cutoff=_MISSPELT)
+        if abs(len(name) - len(spelling)) <= 1 and (name + spelling).isalpha()
+    )

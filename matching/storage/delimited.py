@@ -17,6 +17,7 @@ from matching.storage.text import MAX_LINE, read_block, read_line
 MAX_COLUMNS = 20_000
 _SEPARATORS = ",\t;|^~\x1f\x01"
 _DECLARED = re.compile(r'"?sep=(.)', re.IGNORECASE)
+_CELLS = pl.col("cells")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
@@ -27,29 +28,29 @@ def read_delimited(block: str, text: TextIO, path: str, columns: Sequence[Column
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{path}: the header has more than the limit of {MAX_COLUMNS:,} columns. Is this a table?")
     names = distinct_names(header)
-    widths = {
-        len(header),
-        len(separator.join(names).rstrip(separator + " ").split(separator)) if not names[-1].strip() else len(header),
-    }
+    named = max((place for place, name in enumerate(names, 1) if name.strip()), default=1)
+    widths = range(named, len(header) + 1)
     row = 1
     while block:
         records = _split(block, text, separator, path, row)
         frame = pl.DataFrame({"cells": records}).with_row_index(ROW, row).filter(pl.col(ROW) > above + 1)
-        frame = frame.filter(pl.col("cells").list.join("").str.contains(r"[^\s\x1a]"))
-        if (
-            row == 1
-            and frame.height
-            and frame.select(
-                pl.col("cells").list.last().str.strip_chars().eq("").all()
-                & pl.col("cells").list.len().eq(len(header) + 1).all()
-            ).item()
-        ):
-            widths = {len(header) + 1}  # every row ends with a separator
+        frame = frame.filter(_CELLS.list.join("").str.contains(r"[^\s\x1a]"))
+        if row == 1 and frame.height and (frame["cells"].list.len() == len(header) + 1).all():
+            widths = range(len(header) + 1, len(header) + 2)  # every row may end with a separator
         _refuse_ragged(frame, widths, len(header), separator, path)
-        cells = (pl.col("cells").list.get(i, null_on_oob=True).alias(name) for i, name in enumerate(names))
-        yield frame.select(*cells, ROW)
+        frame = frame.select(*(_CELLS.list.get(i, null_on_oob=True).alias(name) for i, name in enumerate(names)), ROW)
+        yield _without_headers(frame, header)
         row += len(records)
         block = read_block(text, path)
+
+
+def _without_headers(frame: pl.DataFrame, header: list[str]) -> pl.DataFrame:
+    """Files that were joined end to end repeat their header."""
+    same = (
+        frame.to_series(i).str.strip_chars_start("\ufeff ").eq_missing(cell).alias("same")
+        for i, cell in enumerate(header[:3])
+    )
+    return frame.filter(~pl.all_horizontal(same)) if len(header) > 1 else frame
 
 
 def _layout(block: str, columns: Sequence[Column]) -> tuple[str, int, list[str]]:
@@ -93,10 +94,10 @@ def _split(block: str, text: TextIO, separator: str, path: str, first_row: int) 
     return pl.Series(pa.array(records, pa.large_list(pa.large_string())))
 
 
-def _refuse_ragged(frame: pl.DataFrame, widths: set[int], expected: int, separator: str, path: str) -> None:
-    width = pl.col("cells").list.len()
-    spills = (width > expected) & (pl.col("cells").list.last().str.strip_chars() != "")
-    ragged = frame.filter(~width.is_in(widths) | spills)
+def _refuse_ragged(frame: pl.DataFrame, widths: range, expected: int, separator: str, path: str) -> None:
+    width = _CELLS.list.len()
+    spills = (width > expected) & (_CELLS.list.last().str.strip_chars() != "")
+    ragged = frame.filter(~width.is_between(widths[0], widths[-1]) | spills)
     if ragged.height:
         row, cells = ragged.select(ROW, "cells").row(0)
         fix = (

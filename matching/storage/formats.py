@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, TextIO
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -16,7 +17,7 @@ from matching.storage.delimited import read_delimited
 from matching.storage.files import FileSystem
 from matching.storage.text import open_text, read_block
 
-MAX_WORKBOOK = 1 << 30
+MAX_UNPACKED = 1 << 30  # for formats that must be read whole
 _PARQUET_BATCH = 32 << 20
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _MARKUP = re.compile(r"\s*<(?:!doctype|html|\?xml)", re.IGNORECASE)
@@ -63,10 +64,19 @@ def _read_parquet(content: BinaryIO, path: str) -> Iterator[pl.DataFrame]:
         size = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
         row = 1
         for batch in table.iter_batches(min(max(_PARQUET_BATCH * facts.num_rows // max(size, 1), 1), 1 << 18)):
-            yield pl.DataFrame(batch).with_row_index(ROW, row)
+            frame = pl.DataFrame(batch).with_row_index(ROW, row)
+            yield frame.with_columns(
+                pl.lit(value, pl.String).alias(name) for name, value in _partitions(path) if name not in frame
+            )
             row += len(batch)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: the Parquet file is truncated or damaged ({error}). Copy it again.") from None
+
+
+def _partitions(path: str) -> list[tuple[str, str | None]]:
+    """Spark and Hive keep some columns in the names of folders: `status=paused/part-0.parquet`."""
+    pairs = dict(re.findall(r"(?:^|/)(\w+)=([^/]*)(?=/)", path))
+    return [(name, None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for name, value in pairs.items()]
 
 
 def _read_zip(content: BinaryIO, path: str, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
@@ -80,7 +90,7 @@ def _read_zip(content: BinaryIO, path: str, columns: Sequence[Column]) -> Iterat
                 return
     except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
         raise InputError(f"{path}: the file is truncated, damaged or locked ({error}). Save it again.") from None
-    if sum(member.file_size for member in members) > MAX_WORKBOOK:
+    if sum(member.file_size for member in members) > MAX_UNPACKED:
         raise InputError(f"{path}: unpacked, this is over the limit of 1 GB for a workbook. Save it as CSV.")
     content.seek(0)
     yield _read_workbook(content, path, columns)
@@ -103,17 +113,27 @@ def _read_workbook(content: BinaryIO, path: str, columns: Sequence[Column]) -> p
         named, name, index, header = max(sheets, key=lambda sheet: sheet[0])
         if len(rivals := [repr(sheet[1]) for sheet in sheets if sheet[0] == named > 0]) > 1:
             raise InputError(f"{path}: the sheets {' and '.join(rivals)} both fit. Keep one, or hide the others.")
-        frame = book.load_sheet(name, header_row=None, skip_rows=index + 1, schema_sample_rows=None).to_polars()
+        sheet = book.load_sheet(name, header_row=None, skip_rows=index + 1, schema_sample_rows=None)
+        cells, errors = sheet.to_arrow_with_errors()
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be read as a workbook ({cause}). Save one table as .xlsx or CSV.") from None
+    frame = pl.DataFrame(cells)
+    failed: dict[int, list[int]] = {}
+    for cell in errors.errors if errors else ():
+        if "Error(" in cell.detail:
+            failed.setdefault(cell.offset_position[1], []).append(cell.offset_position[0])
+    for place, failed_rows in failed.items():  # a formula that failed is not an empty cell
+        frame.replace_column(place, frame.to_series(place).cast(pl.String).scatter(sorted(failed_rows), "#N/A"))
     frame.columns = distinct_names(header)
     return frame.with_row_index(ROW, index + 2)
 
 
 def _read_json(block: str, text: TextIO, path: str) -> Iterator[pl.DataFrame]:
     if block.lstrip().startswith("["):
-        whole = block + text.read()
+        whole = block + text.read(MAX_UNPACKED)
+        if text.read(1):
+            raise InputError(f"{path}: this is over the limit of 1 GB for a JSON array. Save it as JSON Lines.")
         try:
             yield pl.read_json(io.StringIO(whole), infer_schema_length=None).with_row_index(ROW, 1)
         except pl.exceptions.PolarsError as error:
@@ -143,6 +163,11 @@ def _bad_json(pieces: Sequence[tuple[int, str]], path: str, cause: Exception) ->
         try:
             if not isinstance(json.loads(piece), dict | list):
                 return InputError(f"{path}, line {row}: {piece[:80]!r} is not a JSON object. {fix}")
+        except RecursionError:
+            return InputError(f"{path}, line {row}: the JSON is nested about 1,000 deep or more. {fix}")
         except json.JSONDecodeError as error:
             return InputError(f"{path}, line {row + error.lineno - 1}: this is not JSON ({error.msg}). {fix}")
-    return InputError(f"{path}: cannot be read as a table ({str(cause)[:200]}). Give each key one type of value.")
+    return InputError(
+        f"{path}: cannot be read as a table ({str(cause)[:200]}). "
+        "Give each key one type of value, and write null for NaN."
+    )

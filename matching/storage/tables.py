@@ -43,18 +43,19 @@ def conform(frame: pl.DataFrame, columns: Sequence[Column], source: str, keep_ot
     frame = frame.filter(pl.any_horizontal(False, *(_has_value(frame[name]) for name in frame.columns if name != ROW)))
     rows = frame[ROW].cast(pl.Int64).alias("row")
     absent = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-    typed = {
-        column.name: READERS[column.kind](
-            Cells(frame[found[column.name]] if column.name in found else absent, rows, source)
+    typed = {}
+    for column in columns:
+        peers = tuple(
+            frame[found[c.name]] for c in columns if c != column and c.kind == column.kind and c.name in found
         )
-        for column in columns
-    }
+        values = frame[found[column.name]] if column.name in found else absent
+        typed[column.name] = READERS[column.kind](Cells(values, rows, source, peers))
     for name in frame.columns if keep_others else ():
         if name.strip() and name != ROW and name not in found.values():
             kept = name.strip()
             while kept in typed or kept == "row":
                 kept += "_"
-            typed[kept] = frame[name].replace("", None) if frame[name].dtype == pl.String else frame[name]
+            typed[kept] = frame[name].alias("text").replace("", None) if frame[name].dtype == pl.String else frame[name]
     return pl.DataFrame({**typed, "row": rows})
 
 
@@ -64,10 +65,8 @@ def read_cells(files: FileSystem, path: str, columns: Sequence[Column], keep_oth
     batches, size = [], 0
     for batch in read_batches(files, path, columns):
         if not keep_others:
-            match_header(batch.columns, columns, path)
-            batch = batch.drop(
-                batch[name].name for name in batch.columns if name != ROW and plain_name(name) not in known
-            )
+            match_header(batch.columns, columns, path)  # while the message can still show all names
+            batch = batch.drop(name for name in batch.columns if name != ROW and plain_name(name) not in known)
         batches.append(batch)
         size += int(batch.estimated_size())
         if size > MAX_TABLE_BYTES:
@@ -84,5 +83,5 @@ def table_files(files: FileSystem, path: str) -> list[str]:
 
 
 def _has_value(values: pl.Series) -> pl.Series:
-    filled = values.str.contains(r"\S").fill_null(False) if values.dtype == pl.String else values.is_not_null()
-    return filled.alias("filled")
+    values = values.alias("filled")  # Polars takes a name such as `^a$` for a pattern
+    return values.str.contains(r"\S").fill_null(False) if values.dtype == pl.String else values.is_not_null()

@@ -1,45 +1,54 @@
 """From bytes to text, in the encodings that spreadsheets and editors save."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TextIO
 
 from matching.errors import InputError
 
-SAMPLE_BYTES = 1 << 20
-MAX_LINE = 16 << 20
+MAX_LINE = 16_000_000
 _BLOCK = 4 << 20
-# Left to choose among all that it knows, the library takes short Western text for Baltic or DOS text.
-_ENCODINGS = [
-    *("utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "mac_roman"),
-    *("cp932", "gb18030", "cp949", "cp950"),
-]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_LEGACY = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "cp950"]
+_READABLE = 0.5  # by the library's measure of odd characters, which counts £ and © too
 
 
 def encoding_of(content: bytes, path: str) -> str:
+    wide = b"\0" in content[:100]
+    # Text that is mostly UTF-8 is UTF-8: any other reading would garble all of it for the sake of a stray byte.
+    read = content.decode(errors="replace")
+    if not wide and read.count("\ufffd") * 2 <= len(read) - len(read.encode("ascii", "ignore")):
+        return "utf_8_sig"
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
-    if match is None:
+    # The library judges by a few samples, so it is shown the lines on which encodings differ.
+    telling = content if wide else b"\n".join(line for line in content.splitlines() if not line.isascii())
+    matches = from_bytes(telling, cp_isolation=_WIDE if wide else _LEGACY, threshold=math.inf)
+    # A few accents fit many encodings, and this one is by far the commonest.
+    if any("cp1252" in match.could_be_from_charset and match.chaos < _READABLE for match in matches):
+        return "cp1252"
+    if (best := matches.best()) is None:
         raise InputError(f"{path}: this is not text in a known encoding. Check the path, or save the file as UTF-8.")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return best.encoding
 
 
 @contextmanager
 def open_text(content: BinaryIO, path: str) -> Iterator[TextIO]:
     """A seekable stream of bytes as text, with every kind of line end read as a newline."""
-    sample = content.read(SAMPLE_BYTES)
+    sample = content.read(_BLOCK)
     content.seek(0)
-    if len(sample) == SAMPLE_BYTES and (end := sample.rfind(b"\n")) > 0:
+    if len(sample) == _BLOCK and (end := sample.rfind(b"\n")) > 0:
         sample = sample[: end + end % 2]  # whole characters, in UTF-16 too
     encoding = encoding_of(sample, path)
     try:
         yield io.TextIOWrapper(content, encoding)
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 30, 0) : error.end + 10].decode(encoding, "replace")
-        raise InputError(f"{path}: the encoding changes near {near!r}. Save the whole file as UTF-8.") from None
+        raise InputError(
+            f"{path}: a byte near {near!r} is not in the encoding of the rest. Save the whole file as UTF-8."
+        ) from None
 
 
 def read_line(text: TextIO, path: str) -> str:
