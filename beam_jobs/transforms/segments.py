@@ -55,7 +55,7 @@ class FindSegments(beam.PTransform):
         job, settings, views, topics = self._job, self._settings, inputs["user_views"], inputs["topics"]
         withheld = AsList((topics | Step("Finding sensitive pages", job, _sensitive, settings)).main)
         counted = views | Step("Counting users' pages", job, _count, job, withheld, outputs=["matrix"])
-        matrix, sizes = counted.matrix | "Matrix" >> Gather(), AsList(counted.main)
+        matrix, sizes = counted.matrix, AsList(counted.main)
         sampled = matrix | Step("Sampling users", job, _sample, job, sizes, outputs=["sample"])
         fitted = sampled.sample | Gather() | Step("Finding segments", job, _fit, job, settings, self._lineage, sizes)
         model = AsSingleton(fitted.main)
@@ -88,7 +88,7 @@ def _count(views: Shard, job: Job, withheld: list[pl.Series]) -> Iterator[Any]:
     table = user_pages.select("user_id", "page", "views").sort("user_id", "page")
     yield job.draft.write_table("user_pages", views.number, table)
     yield Tally(Counter(sensitive_views=int(table.filter(pl.col("page").is_null())["views"].sum())))
-    yield Exchange(job, "matrix", 1).send_to(views.number, user_pages)
+    yield beam.pvalue.TaggedOutput("matrix", Shard.of(job, views.number, user_pages))
     yield _Size(user_pages["user"].n_unique(), len(readers(user_pages)), user_pages.height)
 
 

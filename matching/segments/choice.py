@@ -1,5 +1,6 @@
 """How many segments there are: the fewest that tell best which pages a user reads, judged on users held out."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from matching.segments.settings import MIN_SEGMENT_USERS
 MAX_CHOSEN = 20
 _TRIAL_USERS = 30_000
 _TRAINING_SHARE = 0.75
-_PATIENCE = 3
+_PATIENCE = 6
 _CLOSE_ENOUGH = 0.02
 """More segments must add this share to the gain."""
 _PRIOR_USERS = 5
@@ -22,6 +23,22 @@ class Choice(NamedTuple):
     clustering: Clustering
     held_back: bool
     """There might have been more segments, but for the floor on their size."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    centroids: np.ndarray
+    gains: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return self.centroids.shape[1]
+
+    def rivals(self, best: "_Trial") -> bool:
+        """Within a standard error of the best, or three for one segment: that there are groups at all needs proof."""
+        behind = best.gains - self.gains
+        noise = (3 if self.count == 1 else 1) * behind.std() / np.sqrt(len(behind))
+        return bool(behind.mean() <= max(noise, _CLOSE_ENOUGH * best.gains.mean()))
 
 
 def cluster_users(rows: csr_array, wanted: int | None, random: np.random.Generator) -> Choice:
@@ -56,18 +73,15 @@ def _best_number(rows: csr_array, most: int, random: np.random.Generator) -> Cho
     cut = int(_TRAINING_SHARE * trial.shape[0])
     training, held_out = trial[:cut], trial[cut:]
     embedded = embed(training, most, random)
-    best, best_gains, best_count = _as_one(training), np.zeros(held_out.shape[0]), 1
-    for count in range(2, most + 1):
-        found = cluster(training, embedded, count, random)
-        gains = _gains(training, found, held_out)
-        step = gains - best_gains
-        errors = 3 if best_count == 1 else 1  # that there are segments at all needs firm evidence
-        if step.mean() > max(errors * step.std() / np.sqrt(len(step)), _CLOSE_ENOUGH * best_gains.mean()):
-            best, best_gains, best_count = found, gains, count
-        elif count - best_count >= _PATIENCE:
-            break
-    final = without_small(rows, refine(rows, best.centroids), MIN_SEGMENT_USERS, most)
-    return Choice(final, held_back=len(final.sizes) < best_count or best_count == most < MAX_CHOSEN)
+    trials = [_Trial(_as_one(training).centroids, np.zeros(held_out.shape[0]))]
+    best = trials[0]
+    while len(trials) < min(most, best.count + _PATIENCE):
+        found = cluster(training, embedded, len(trials) + 1, random)
+        trials.append(_Trial(found.centroids, _gains(training, found, held_out)))
+        best = max(best, trials[-1], key=lambda trial: trial.gains.mean())
+    chosen = next(trial for trial in trials if trial.rivals(best))
+    final = without_small(rows, refine(rows, chosen.centroids), MIN_SEGMENT_USERS, most)
+    return Choice(final, held_back=len(final.sizes) < chosen.count or chosen.count == most < MAX_CHOSEN)
 
 
 def _gains(training: csr_array, found: Clustering, held_out: csr_array) -> np.ndarray:

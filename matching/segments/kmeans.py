@@ -1,4 +1,4 @@
-"""K-Means by cosine on sparse rows of length 1 (Dhillon and Modha's spherical K-Means).
+"""K-Means by cosine on sparse rows (spherical K-Means). A row's length is its weight in its centroid.
 
 scikit-learn's KMeans adds up its threads' sums in the order that they finish, and BLAS splits sums by the number of
 threads. The products here are SciPy's sparse ones and `einsum`, which run in one fixed order.
@@ -15,8 +15,9 @@ _SETTLED = 0.002
 _STARTS = 2
 _SEED_TRIALS = 8
 _START_ROWS = 3_000
-_POWER_ROUNDS = 12
+_POWER_ROUNDS = 16
 _SPARE_DIRECTIONS = 4
+_TINY = 1e-12
 
 
 class Clustering(NamedTuple):
@@ -32,7 +33,7 @@ class Clustering(NamedTuple):
 
 def unit_rows(matrix: csr_array) -> csr_array:
     lengths = np.sqrt(matrix.power(2) @ np.ones(matrix.shape[1]))
-    values = matrix.data / np.repeat(lengths, np.diff(matrix.indptr))
+    values = matrix.data / np.repeat(lengths.clip(_TINY), np.diff(matrix.indptr))
     return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
@@ -66,13 +67,20 @@ def without_small(rows: csr_array, found: Clustering, min_size: float, max_count
 
 
 def embed(rows: csr_array, dimensions: int, random: np.random.Generator) -> np.ndarray:
-    """The rows along their leading singular directions, strongest first, by subspace iteration."""
+    """The rows along their leading singular directions, strongest first, by subspace iteration.
+
+    Each column's product with itself is left out. In very sparse rows it would outweigh what columns share.
+    """
+    own = (rows.power(2).T @ np.ones(rows.shape[0]))[:, None]
+
+    def shared(basis: np.ndarray) -> np.ndarray:
+        return rows.T @ (rows @ basis) - own * basis
+
     basis = random.random((rows.shape[1], dimensions + _SPARE_DIRECTIONS)) - 0.5
     for _ in range(_POWER_ROUNDS):
-        basis = _orthonormal(rows.T @ (rows @ basis))
-    spanned = rows @ basis
-    _, turn = np.linalg.eigh(np.einsum("ni,nj->ij", spanned, spanned))
-    return np.einsum("ni,ij->nj", spanned, np.ascontiguousarray(turn[:, ::-1][:, :dimensions]))
+        basis = _orthonormal(shared(basis))
+    _, turn = np.linalg.eigh(np.einsum("ni,nj->ij", basis, shared(basis)))
+    return np.einsum("ni,ij->nj", rows @ basis, np.ascontiguousarray(turn[:, ::-1][:, :dimensions]))
 
 
 def cluster(rows: csr_array, embedded: np.ndarray, count: int, random: np.random.Generator) -> Clustering:
@@ -104,7 +112,7 @@ def _seeds(points: csr_array, count: int, random: np.random.Generator) -> np.nda
 
 def _unit_columns(columns: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns))
-    return columns / np.where(lengths > 0, lengths, 1)
+    return columns / lengths.clip(_TINY)
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ DAYPARTS = ("night", "morning", "afternoon", "evening")
 SAMPLE_USERS = 100_000
 MAX_PAGES_OF_A_USER = 200
 MAX_VOCABULARY = 100_000
-_RARE_PAGE_USERS = 5
+_RARE_PAGE_USERS = 10
 """Added to each page's users before weighting, so that a page shared by two people is not taken for a segment."""
 
 
@@ -62,22 +62,24 @@ class Vocabulary:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, sample: pl.DataFrame) -> Self:
+    def of(cls, sample: pl.DataFrame, size: int = MAX_VOCABULARY) -> Self:
         """The most read pages, each weighted by 1 / √users as in correspondence analysis.
 
         A page then pulls a user towards a segment by that segment's share of its readers, not by their number. The
         home page, which all segments read, pulls nowhere.
         """
         counts = sample.group_by("page").len().filter(pl.col("len") > 1)
-        counts = counts.sort("len", "page", descending=[True, False]).head(MAX_VOCABULARY)
+        counts = counts.sort("len", "page", descending=[True, False]).head(size)
         return cls(counts["page"], 1 / np.sqrt(counts["len"].to_numpy() + _RARE_PAGE_USERS))
 
     def matrix(self, user_pages: pl.DataFrame, users: pl.Series) -> csr_array:
-        """A row for each of `users`, of length 1 however much they read, or empty if they read no known page."""
+        """A row for each of `users`: √views scaled to length 1, however much they read, times the pages' weights."""
         cells = user_pages.join(self.pages.to_frame("page").with_row_index("column"), on="page")
         cells = cells.join(users.to_frame("user").with_row_index("row"), on="user")
         row, column = (cells[name].cast(pl.Int32).to_numpy() for name in ("row", "column"))
-        values = np.sqrt(cells["views"].to_numpy()) * self.weights[column]
+        values = np.sqrt(cells["views"].to_numpy())
         matrix = csr_array((values, (row, column)), shape=(len(users), len(self.pages)))
         matrix.sort_indices()  # fixes the order of every sum over a row
-        return unit_rows(matrix)
+        matrix = unit_rows(matrix)
+        matrix.data *= self.weights[matrix.indices]
+        return matrix
