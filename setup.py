@@ -9,7 +9,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["matching*", "beam_jobs*"]),
     package_data={"": ["py.typed", "data/*", "templates/*"]},
-    entry_points={"console_scripts": ["admatch = beam_jobs.cli:main"]},
+    entry_points={"console_scripts": ["admatch = beam_jobs.cli:main", "admatch-worker = beam_jobs.worker:main"]},
     install_requires=[
         "apache-beam>=2.79",
         "backports.zstd>=1.0; python_version < '3.14'",
@@ -23,6 +23,7 @@ setup(
         "jinja2>=3.1",
         "numba>=0.68",
         "numpy>=2.2",
+        "packaging>=24",
         "pandas>=2.2",
         "polars>=2.2",
         "pyarrow>=23",
@@ -37,6 +38,8 @@ setup(
         "wordllama>=0.4",
     ],
     extras_require={
+        "aws": ["apache-beam[aws]>=2.79"],
+        "gcp": ["apache-beam[gcp]>=2.79"],
         "onnx": ["huggingface-hub>=1.0", "onnxruntime>=1.20"],
         "dev": [
             "build>=1.2",
@@ -46,6 +49,7 @@ setup(
             "pytest>=8.4",
             "pytest-xdist>=3.8",
             "ruff>=0.14",
+            "uv>=0.14",
             "xlsxwriter>=3.2",
         ],
     },

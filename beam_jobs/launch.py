@@ -2,21 +2,26 @@
 
 import dataclasses
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.runners.runner import PipelineResult, PipelineState
 from filelock import FileLock, Timeout
 
+from beam_jobs.dataflow import check_dataflow_options, only_describes, prepare_dataflow
 from beam_jobs.depot import DEPOT
+from beam_jobs.failures import explained
 from beam_jobs.files import BeamFiles, is_remote
 from beam_jobs.job import Job
 from beam_jobs.progress import PROGRESS
-from beam_jobs.runners import pipeline_options, runs_in_process
-from beam_jobs.settings import JobSettings
+from beam_jobs.runners import check_workers_reach, pipeline_options, runs_in_process, runs_on_cluster
+from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
 from beam_jobs.transforms.publish import Publish
 from matching.errors import InputError
 from matching.storage.drafts import Draft
@@ -32,13 +37,55 @@ class Launcher:
 
     def __init__(self, output: OutputSettings, settings: JobSettings, beam_arguments: Sequence[str]) -> None:
         self._output, self._settings = output, settings
+        if settings.verbose:
+            logging.getLogger().setLevel(logging.INFO)
         self._options = pipeline_options(settings, beam_arguments)
+        if settings.beam_runner == DATAFLOW:
+            check_dataflow_options(self._options)
+        check_workers_reach(self._options, [] if is_remote(output.out) else [output.out])
+        self._on_cluster = runs_on_cluster(self._options)
+        FileSystems.set_options(self._options)
         self.files = BeamFiles()
+
+    @property
+    def waits(self) -> bool:
+        """False when the job is only to be submitted, or described in a file, as a Flex Template asks."""
+        return self._settings.beam_runner != DATAFLOW or not (self._settings.no_wait or only_describes(self._options))
 
     def run(
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
     ) -> StoredRun:
         """Publish one run. `settings` (the steps' dataclasses) and `inputs` are recorded in `run.json`."""
+        with _sole_writer(self._output.out):
+            pipeline, job = self._build(command, wiring, settings, inputs, show)
+            if self._on_cluster and not is_remote(job.draft.folder):
+                os.makedirs(job.draft.folder)
+            result = None
+            try:
+                with self._explaining(), PROGRESS.watching(show):
+                    result = pipeline.run()
+                    if not job.in_process:
+                        show(f"Running on {self._settings.beam_runner}")
+                    result.wait_until_finish()
+            except BaseException:
+                self._abandon(job.draft, result)
+                raise
+            finally:
+                DEPOT.clear()
+        return open_run(self._output.out, self.files)
+
+    def submit(
+        self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
+    ) -> str | None:
+        """`run` without the waiting. Gives the id of Dataflow's job, if one was made."""
+        pipeline, _ = self._build(command, wiring, settings, inputs, show)
+        with self._explaining():
+            result = pipeline.run()
+        return None if only_describes(self._options) else result.job_id()
+
+    def _build(
+        self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
+    ) -> tuple[beam.Pipeline, Job]:
         values = {name: value for step in settings for name, value in dataclasses.asdict(step).items()}
         description = {
             "command": command,
@@ -46,21 +93,45 @@ class Launcher:
             "settings": json.loads(json.dumps({"seed": self._settings.seed, **values}, default=str)),
             "inputs": inputs,
         }
-        with _sole_writer(self._output.out):
-            job = Job(Draft.begin(self.files, self._output), self._settings.seed, runs_in_process(self._options))
+        draft = Draft.begin(self.files, self._output)
+        files = BeamFiles(shared_folder=draft.folder if self._on_cluster else None)
+        job = Job(dataclasses.replace(draft, files=files), self._settings.seed, runs_in_process(self._options))
+        try:
             pipeline = beam.Pipeline(options=self._options)
-            _ = tuple(wiring(pipeline, job)) | Publish(job, description)
-            try:
-                with PROGRESS.watching(show):
-                    pipeline.run().wait_until_finish()
-            except BaseException as error:
-                job.draft.discard()
-                if isinstance(error, InputError):
-                    raise InputError(str(error).partition(" [while running ")[0]) from None
+        except ValueError as error:
+            raise InputError(" ".join(str(error).split())) from None
+        _ = tuple(wiring(pipeline, job)) | Publish(job, description)
+        # The key alone is read here and nowhere else.
+        local_inputs = (self.files.local_inputs | files.local_inputs) - {values.get("key_file")}
+        check_workers_reach(self._options, sorted(local_inputs))
+        if self._settings.beam_runner == SPARK:
+            from beam_jobs.spark import prepare_spark
+
+            prepare_spark(pipeline, show)
+        elif self._settings.beam_runner == DATAFLOW:
+            prepare_dataflow(pipeline)
+        return pipeline, job
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if runs_in_process(self._options) and not isinstance(error, InputError):
                 raise
-            finally:
-                DEPOT.clear()
-        return open_run(self._output.out, self.files)
+            logging.exception("The job failed")
+            raise explained(error, self._settings.beam_runner) from None
+
+    def _abandon(self, draft: Draft, result: PipelineResult | None) -> None:
+        """Stop the job. Its draft goes only once the job is known to have ended, or it might commit with files gone.
+
+        A draft that stays is cleared by the next run, so a fault here must not hide the one that led here.
+        """
+        with suppress(Exception):
+            if result is None or PipelineState.is_terminal(result.state):
+                draft.discard()
+            else:
+                result.cancel()
 
 
 @contextmanager

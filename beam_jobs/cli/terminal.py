@@ -15,8 +15,13 @@ def run_and_summarise(
     from matching.publish.summary import summary_lines
 
     with Console(stderr=True).status("Starting") as status:
-        run = launcher.run(command, wiring, settings, inputs, show=status.update)
+        if launcher.waits:
+            lines = list(summary_lines(launcher.run(command, wiring, settings, inputs, show=status.update)))
+        elif job_id := launcher.submit(command, wiring, settings, inputs, show=status.update):
+            lines = [("Submitted", f"Dataflow job {job_id}. It publishes the run when it is done.")]
+        else:
+            lines = [("Described", "The job's graph is built. No job was submitted.")]
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    for label, text in summary_lines(run):
+    for label, text in lines:
         console.print(f"{label:<10}", style="yellow" if label == "Note" else "bold", end=" ")
         console.print(text)

@@ -1,0 +1,67 @@
+"""The running admatch as a wheel. It needs no checkout, and gives the workers the very code that built their graph."""
+
+import base64
+import hashlib
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+import beam_jobs
+import matching
+
+
+def pack_installed(folder: Path) -> Path:
+    release = f"admatch-{metadata.version('admatch')}"
+    contents = dict(_package_files())
+    headers = {
+        "METADATA": [
+            "Metadata-Version: 2.1",
+            "Name: admatch",
+            f"Version: {metadata.version('admatch')}",
+            *(f"Requires-Dist: {pin}" for pin in _pins()),
+        ],
+        "WHEEL": ["Wheel-Version: 1.0", "Generator: admatch", "Root-Is-Purelib: true", "Tag: py3-none-any"],
+    }
+    contents |= {f"{release}.dist-info/{name}": _text(lines) for name, lines in headers.items()}
+    record = f"{release}.dist-info/RECORD"
+    contents[record] = _text([*(_record_line(*item) for item in contents.items()), f"{record},,"])
+    path = folder / f"{release}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+        for name, content in contents.items():
+            wheel.writestr(name, content)
+    return path
+
+
+def _package_files() -> Iterator[tuple[str, bytes]]:
+    for package in (matching, beam_jobs):
+        root = Path(package.__path__[0])
+        for file in sorted(root.rglob("*")):
+            if file.is_file() and "__pycache__" not in file.parts:
+                yield file.relative_to(root.parent).as_posix(), file.read_bytes()
+
+
+def _pins() -> list[str]:
+    """The dependencies at the versions installed here, and those of each extra that is installed whole."""
+    requirements = [Requirement(line) for line in metadata.requires("admatch") or ()]
+    pins = set()
+    for extra in {"", *metadata.metadata("admatch").get_all("Provides-Extra", [])} - {"dev"}:
+        names = [need.name for need in requirements if not need.marker or need.marker.evaluate({"extra": extra})]
+        try:
+            pins |= {f"{name}=={Version(metadata.version(name)).public}" for name in names}
+        except metadata.PackageNotFoundError:
+            if not extra:
+                raise
+    return sorted(pins)
+
+
+def _record_line(name: str, content: bytes) -> str:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+    return f"{name},sha256={digest},{len(content)}"
+
+
+def _text(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
