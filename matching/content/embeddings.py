@@ -8,14 +8,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from safetensors.numpy import load_file
 from scipy import sparse
 from tokenizers import Tokenizer
 
 from matching.content.settings import WORDLLAMA
 from matching.content.vectors import unit
-from matching.content.words import MAX_CHARACTERS, Bags
+from matching.content.words import Texts
 from matching.errors import InputError
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -23,15 +22,15 @@ _MAX_TOKENS = 256
 _LOADING = threading.Lock()
 
 
-def embed(embedding: str, texts: pl.Series, bags: Bags) -> np.ndarray:
+def embed(embedding: str, texts: Texts) -> np.ndarray:
     """A unit vector for each text, or zeros for one with no words."""
     with _LOADING:
         model = _loaded(embedding)
-    return unit(model(texts, bags) * (np.diff(bags.counts.indptr) > 0)[:, None])
+    return unit(model(texts) * (np.diff(texts.bags.indptr) > 0)[:, None])
 
 
 @cache
-def _loaded(embedding: str) -> Callable[[pl.Series, Bags], np.ndarray]:
+def _loaded(embedding: str) -> Callable[[Texts], np.ndarray]:
     return _WordLlama() if embedding.lower() == WORDLLAMA else _SentenceModel(embedding)
 
 
@@ -46,12 +45,13 @@ class _WordLlama:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizers" / "l2_supercat_tokenizer_config.json"))
         self.vectors = load_file(folder / "weights" / "l2_supercat_256.safetensors")["embedding.weight"].astype("f4")
 
-    def __call__(self, texts: pl.Series, bags: Bags) -> np.ndarray:
-        tokens = [word.ids for word in self.tokenizer.encode_batch_fast(bags.words, add_special_tokens=False)]
+    def __call__(self, texts: Texts) -> np.ndarray:
+        encoded = self.tokenizer.encode_batch_fast(texts.words.to_list(), add_special_tokens=False)
+        tokens = [word.ids for word in encoded]
         ids = np.array([token for word in tokens for token in word], np.int32)
         starts = np.cumsum([0, *map(len, tokens)])
         spelling = sparse.csr_array((np.ones(len(ids), np.float32), ids, starts), (len(tokens), len(self.vectors)))
-        weights = bags.counts.copy()
+        weights = texts.bags.copy()
         weights.data = 1 + np.log(weights.data)
         return weights @ (spelling @ self.vectors)
 
@@ -82,9 +82,9 @@ class _SentenceModel:
         self.first_token = bool(pooling and json.loads(Path(pooling).read_bytes()).get("pooling_mode_cls_token"))
         self.size = len(self._vector(""))
 
-    def __call__(self, texts: pl.Series, bags: Bags) -> np.ndarray:
+    def __call__(self, texts: Texts) -> np.ndarray:
         # One at a time: padding to a batch's longest text would change the last digits, and saves no time on a CPU.
-        return np.array([self._vector(text[:MAX_CHARACTERS]) for text in texts], np.float32).reshape(-1, self.size)
+        return np.array([self._vector(text) for text in texts.whole], np.float32).reshape(-1, self.size)
 
     def _vector(self, text: str) -> np.ndarray:
         tokens = self.tokenizer.encode(text)

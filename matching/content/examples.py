@@ -4,15 +4,20 @@ An *item* is a page or an ad, as the columns key, text and categories. *Examples
 taxonomy) and weight.
 """
 
-import zlib
 from collections.abc import Iterable
+from hashlib import blake2b
 
+import numpy as np
 import polars as pl
 
+from matching.content.embeddings import embed
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
+from matching.content.vectors import centred, unit
+from matching.content.words import cut
 from matching.errors import InputError
 
-SEED_WEIGHT = 3.0  # a category's keywords count as this many labelled texts
+ALIKE = 0.4
+SEED_WEIGHT = 2.0  # a category's keywords count as this many labelled texts
 EXAMPLES = {"text": pl.String, "place": pl.Int64, "weight": pl.Float64}
 NO_LABELS = pl.DataFrame(schema=dict.fromkeys(("category", "text", "page", "ad_id"), pl.String))
 
@@ -31,14 +36,11 @@ def ad_items(ads: pl.DataFrame | None) -> pl.DataFrame:
     )
 
 
-def text_hashes(texts: pl.Series, seed: int) -> pl.Series:
-    return pl.Series([zlib.crc32(f"{seed} {text}".encode()) >> 8 for text in texts], dtype=pl.Int64)
-
-
 def sample(rows: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
     """At most `count` distinct rows, chosen and ordered by a hash of their text."""
     rows = rows.unique()
-    return rows.sort(text_hashes(rows["text"], seed), *rows.columns).head(count)
+    hashes = [blake2b(f"{seed} {text}".encode(), digest_size=8).digest() for text in rows["text"]]
+    return rows.sort(pl.Series(hashes, dtype=pl.Binary), *rows.columns).head(count)
 
 
 def taxonomy_for(given: Taxonomy | None, labelled: pl.Series, in_files: pl.Series, keep_builtin: bool) -> Taxonomy:
@@ -64,21 +66,44 @@ def _all_ids(labelled: pl.Series) -> bool:
     return labelled.is_in(builtin_taxonomy().ids).all()
 
 
-def seed_examples(taxonomy: Taxonomy) -> pl.DataFrame:
+def seeds(taxonomy: Taxonomy, embedding: str) -> pl.DataFrame:
     """Each category's name and keywords, and those of the built-in categories that it stands for."""
     builtin = builtin_taxonomy()
-    borrowers: dict[int, list[int]] = {}
+    namesakes: dict[int, list[int]] = {}
     for place, path in enumerate(taxonomy.paths):
         for namesake in builtin_namesakes(path):
-            borrowers.setdefault(namesake, []).append(place)
-    seeds = [(category, place) for place, category in enumerate(taxonomy.categories)]
-    for lender, category in enumerate(builtin.categories):
-        # A user's plain "Sports" stands for Golf too, unless the user has a Golf.
-        nearest = next((borrowers[above] for above in builtin.lineage(lender) if above in borrowers), [])
-        seeds += [(category, place) for place in nearest]
-    texts = [(", ".join((category.name, *category.keywords)), place, 0.0) for category, place in seeds]
+            namesakes.setdefault(namesake, []).append(place)
+    # A user's plain "Sports" stands for Golf too, unless the user has a Golf.
+    borrowers = [
+        next((namesakes[above] for above in builtin.lineage(lender) if above in namesakes), [])
+        for lender in range(len(builtin))
+    ]
+    if not all(borrowers):
+        borrowers = [named or alike for named, alike in zip(borrowers, _alike(taxonomy, embedding), strict=True)]
+    texts = [(category.text, place, 0.0) for place, category in enumerate(taxonomy.categories)]
+    for lender, places in zip(builtin.categories, borrowers, strict=True):
+        texts += [(lender.text, place, 0.0) for place in places]
     examples = pl.DataFrame(texts, EXAMPLES, orient="row").unique(maintain_order=True)
-    return examples.with_columns(weight=SEED_WEIGHT / pl.len().over("place").sqrt())
+    return examples.with_columns(weight=SEED_WEIGHT / pl.len().over("place"))
+
+
+def _alike(taxonomy: Taxonomy, embedding: str) -> list[list[int]]:
+    """For each built-in category, the user's that means nearly the same, if any: "Cars" for Automotive."""
+
+    def meaning(texts: Iterable[str]) -> np.ndarray:
+        return embed(embedding, cut(pl.Series(list(texts)), frozenset({"and", "the"})))
+
+    builtin = builtin_taxonomy()
+    keywords = meaning(category.text for category in builtin.categories)
+    lenders = unit(meaning(category.name for category in builtin.categories) + centred(keywords, keywords.mean(axis=0)))
+    cosines = unit(builtin.with_ancestors @ lenders) @ meaning(taxonomy.paths).T
+    return [[int(row.argmax())] if row.max() > ALIKE else [] for row in cosines]
+
+
+def untaught(taxonomy: Taxonomy, examples: pl.DataFrame) -> pl.DataFrame:
+    """The categories' texts that are not among the examples, with no place."""
+    texts = [(category.text, None, None) for category in taxonomy.categories]
+    return pl.DataFrame(texts, EXAMPLES, orient="row").filter(~pl.col("text").is_in(examples["text"].implode()))
 
 
 def placed(names: pl.Series, taxonomy: Taxonomy) -> pl.Series:
@@ -87,7 +112,7 @@ def placed(names: pl.Series, taxonomy: Taxonomy) -> pl.Series:
     return pl.Series("place", [places.get(name) for name in names], pl.Int64)
 
 
-def own_places(items: pl.DataFrame, labelled: pl.DataFrame, taxonomy: Taxonomy) -> pl.DataFrame:
+def known_places(items: pl.DataFrame, labelled: pl.DataFrame, taxonomy: Taxonomy) -> pl.DataFrame:
     """(row, text, place, weight) for each category that an item is known to have. `labelled` is (key, place)."""
     rows = items.with_row_index("row")
     listed = rows.explode("categories")
@@ -97,6 +122,21 @@ def own_places(items: pl.DataFrame, labelled: pl.DataFrame, taxonomy: Taxonomy) 
     )
     known = pl.concat(part.select("row", "text", "place") for part in parts).drop_nulls().unique()
     return known.sort("row", "place").with_columns(weight=1 / pl.len().over("row"))
+
+
+def unused(
+    labels: pl.DataFrame, pages: pl.DataFrame, ads: pl.DataFrame, in_files: pl.Series, taxonomy: Taxonomy
+) -> list[str]:
+    """Notes on what the user gave that teaches nothing."""
+    bare = labels.filter(pl.col("text").is_null())
+    lost = {
+        "Labels name pages that the run does not have": set(bare["page"].drop_nulls()) - set(pages["key"]),
+        "Labels name ads that the run does not have": set(bare["ad_id"].drop_nulls()) - set(ads["key"]),
+        "Pages or ads have categories that are not in use here, and are classified by their text": {
+            name for name in in_files.unique() if taxonomy.place(name) is None
+        },
+    }
+    return [f"{problem}: {len(names)}, such as {min(names)!r}." for problem, names in lost.items() if names]
 
 
 def _joined(*columns: str | pl.Expr) -> pl.Expr:

@@ -1,6 +1,5 @@
 """The languages that have a Snowball stemmer, a list of stop words, or both."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import Stemmer
@@ -26,8 +25,3 @@ def language_named(name: str) -> str:
 @cache
 def stop_words_of(language: str) -> frozenset[str]:
     return frozenset(stop_words.get_stop_words(language) if language in LISTED else ())
-
-
-def stems_of(words: Sequence[str], language: str) -> list[str]:
-    # A stemmer must not be shared between threads, and costs microseconds to make.
-    return Stemmer.Stemmer(language, 0).stemWords(words) if language in STEMMED else list(words)

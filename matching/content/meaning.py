@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from matching.content.vectors import largest, sparse_largest, unit
+from matching.content.bayes import NaiveBayes
+from matching.content.vectors import centred, largest, sparse_largest, unit
 
-NEIGHBOURS = 20
-WORD_LIKENESS = 1.5  # the weight of shared words, beside the embedding's 1, in finding neighbours
+NEIGHBOURS = 15
+WORD_LIKENESS = 2.5  # the weight of shared words, beside the embedding's 1, in finding neighbours
 TELLING_WORDS = 48  # of each sampled text; this bounds the search however long the texts are
 TOPIC_PULL = 2.0
 STYLE_EVIDENCE = 20  # with this many texts, half of their common style is removed
@@ -28,6 +29,11 @@ class Reading:
     probabilities: sparse.csr_array
     topic: np.ndarray
     """The centres of the text's categories, weighted by their probabilities."""
+
+
+def reading_of(classifier: NaiveBayes, words: sparse.csr_array, meaning: np.ndarray) -> Reading:
+    probabilities = classifier.probabilities(words, meaning)
+    return Reading(words, meaning, probabilities, (probabilities @ classifier.centres).astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,3 @@ def _without_style(reading: Reading, style: np.ndarray) -> tuple[np.ndarray, np.
     """The embedding, and the same drawn towards its categories."""
     meaning = centred(reading.meaning, style)
     return meaning, unit(meaning + TOPIC_PULL * reading.topic)
-
-
-def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    return unit((vectors - centre) * vectors.any(axis=1, keepdims=True))

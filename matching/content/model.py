@@ -7,38 +7,46 @@ import polars as pl
 from scipy import sparse
 
 from matching.content import examples
-from matching.content.bayes import NaiveBayes, train
-from matching.content.embeddings import MULTILINGUAL, embed
-from matching.content.meaning import Neighbourhood, Reading, centred, fit_neighbourhood
-from matching.content.settings import WORDLLAMA, ContentSettings
+from matching.content.bayes import LIKELIEST, NaiveBayes, train
+from matching.content.meaning import Neighbourhood, fit_neighbourhood, reading_of
+from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
+from matching.content.text_reader import TextReader, fit_reader
 from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked
-from matching.content.words import Vocabulary, bags_of, fit_vocabulary, ignored_words, likely_language, words_in
 
-FIT_PAGES = 5_000
-FIT_ADS = 5_000
+FIT_PAGES = 4_000
+FIT_ADS = 4_000  # all ads add to the vocabulary, but only these are neighbours
 FIT_LABELS = 20_000
-KNOWN_SHARE = 0.6
+KNOWN_SHARE = 0.6  # of the probability goes to the categories that the user gave; the rest says what else the text is
+FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
 _ROWS_AT_ONCE = 2_000
 
 
 @dataclass(frozen=True, eq=False)
+class _Side:
+    """What the model keeps of the pages, or of the ads."""
+
+    neighbourhood: Neighbourhood
+    labelled: pl.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
 class ContentModel:
+    """A row's description does not depend on what else is in its batch."""
+
     taxonomy: Taxonomy
     notes: list[str]
-    settings: ContentSettings
-    ignored: frozenset[str]
-    vocabulary: Vocabulary
-    origin: np.ndarray
-    classifier: NaiveBayes
-    pages: tuple[Neighbourhood, pl.DataFrame]
-    ads: tuple[Neighbourhood, pl.DataFrame]
+    """What the user should be told."""
+    _reader: TextReader
+    _classifier: NaiveBayes
+    _pages: _Side
+    _ads: _Side
 
     def describe_pages(self, frame: pl.DataFrame) -> Descriptions:
-        return self._describe(examples.page_items(frame), *self.pages)
+        return self._describe(examples.page_items(frame), self._pages)
 
     def describe_ads(self, frame: pl.DataFrame) -> Descriptions:
-        return self._describe(examples.ad_items(frame), *self.ads)
+        return self._describe(examples.ad_items(frame), self._ads)
 
     def categories(self, descriptions: Descriptions, k: int = 3) -> pl.DataFrame:
         """(row, rank, category, probability): each row's likeliest categories, as paths. An empty text has none."""
@@ -48,42 +56,25 @@ class ContentModel:
 
     def shared_words(self, page: Descriptions, ad: Descriptions, k: int = 5) -> list[list[str]]:
         """Row by row, the words that add most to sim_bow."""
-        shared = _ranked(page.words.multiply(ad.words).tocsr(), k)
+        vocabulary = self._reader.vocabulary
+        shared = _ranked(page.words.multiply(ad.words).tocsr()[:, : len(vocabulary.stems)], k)
         words: list[list[str]] = [[] for _ in range(len(page))]
-        for row, word in zip(shared["row"], self.vocabulary.spellings.gather(shared["column"]), strict=True):
+        for row, word in zip(shared["row"], vocabulary.spellings.gather(shared["column"]), strict=True):
             words[row].append(word)
         return words
 
-    def _describe(self, items: pl.DataFrame, near: Neighbourhood, labelled: pl.DataFrame) -> Descriptions:
-        parts = []
-        for start in range(0, max(len(items), 1), _ROWS_AT_ONCE):
-            part = items.slice(start, _ROWS_AT_ONCE)
-            bags = bags_of(part["text"], self.ignored)
-            words = self.vocabulary.vectors(bags)
-            own = centred(embed(self.settings.embedding, part["text"], bags), self.origin)
-            meaning, probabilities = near.averaged(_reading(self.classifier, words, own))
-            known = examples.own_places(part, labelled, self.taxonomy)
-            given = sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=probabilities.shape)
-            probabilities = (
-                sparse.diags_array(1 - KNOWN_SHARE * given.sum(axis=1)) @ probabilities + KNOWN_SHARE * given
-            )
-            probabilities = sparse_largest(probabilities, 12)
-            classes = sparse_unit(probabilities @ self.taxonomy.with_ancestors)
-            parts.append(Descriptions(words, classes, meaning, np.diff(bags.counts.indptr) > 0, probabilities))
-        return stacked(parts)
+    def _describe(self, items: pl.DataFrame, side: _Side) -> Descriptions:
+        starts = range(0, max(len(items), 1), _ROWS_AT_ONCE)
+        return stacked([self._describe_some(items.slice(start, _ROWS_AT_ONCE), side) for start in starts])
 
-
-def _reading(classifier: NaiveBayes, words: sparse.csr_array, meaning: np.ndarray) -> Reading:
-    probabilities = classifier.probabilities(words, meaning)
-    return Reading(words, meaning, probabilities, probabilities @ classifier.centres)
-
-
-def _ranked(rows: sparse.csr_array, count: int) -> pl.DataFrame:
-    kept = sparse_largest(rows, count).tocoo()
-    cells = pl.DataFrame(
-        {"row": kept.row.astype(int), "column": kept.col.astype(int), "value": kept.data.astype(float)}
-    )
-    return cells.sort("row", -pl.col("value"), "column").with_columns(rank=pl.int_range(1, pl.len() + 1).over("row"))
+    def _describe_some(self, items: pl.DataFrame, side: _Side) -> Descriptions:
+        words, own_meaning, enough_text = self._reader.read(items["text"])
+        meaning, found = side.neighbourhood.averaged(reading_of(self._classifier, words, own_meaning))
+        known = examples.known_places(items, side.labelled, self.taxonomy)
+        given = KNOWN_SHARE * sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=found.shape)
+        probabilities = sparse_largest(given + sparse.diags_array(1 - given.sum(axis=1)) @ found, LIKELIEST)
+        classes = sparse_unit(probabilities @ self.taxonomy.with_ancestors)
+        return Descriptions(words, classes, meaning, enough_text, probabilities)
 
 
 def fit_content(
@@ -96,40 +87,59 @@ def fit_content(
     seed: int,
     keep_builtin: bool,
 ) -> ContentModel:
-    labels = examples.NO_LABELS if labels is None else labels
-    sides = examples.page_items(pages), examples.ad_items(ads)
-    in_files = pl.concat(side["categories"].explode() for side in sides).drop_nulls()
+    """Learns from a sample of the pages, which should hold those that labels name, in any order.
+
+    With labels and no taxonomy, `keep_builtin` keeps the built-in categories for the topics that the labels miss.
+    """
+    labels = examples.NO_LABELS if labels is None else labels.cast(examples.NO_LABELS.schema)
+    page_items, ad_items = examples.page_items(pages), examples.ad_items(ads)
+    in_files = pl.concat([page_items["categories"], ad_items["categories"]]).explode().drop_nulls()
     taxonomy = examples.taxonomy_for(taxonomy, labels["category"], in_files, keep_builtin)
     labels = labels.with_columns(examples.placed(labels["category"], taxonomy))
-    labelled = [labels.select("place", key=pl.col(key).cast(pl.String)).drop_nulls() for key in ("page", "ad_id")]
-    known = [examples.own_places(*side, taxonomy).drop("row") for side in zip(sides, labelled, strict=True)]
-    known.append(labels.select(pl.col("text").cast(pl.String), "place", weight=1.0).drop_nulls())
-    seeds = examples.seed_examples(taxonomy)
-    taught = pl.concat([seeds, examples.sample(pl.concat(known), FIT_LABELS, seed)])
-    page_texts = examples.sample(sides[0].select("text"), FIT_PAGES, seed)["text"]
-    ad_texts = examples.sample(sides[1].select("text"), len(sides[1]), seed)["text"]
-    texts = pl.concat([taught["text"], page_texts, ad_texts])
-    names = [word for c in (*builtin_taxonomy().categories, *taxonomy.categories) for word in (c.name, *c.keywords)]
-    ignored = ignored_words(settings.language, pl.Series(names))
-    bags = bags_of(texts, ignored)
-    vocabulary = fit_vocabulary(bags, settings.language)
-    words = vocabulary.vectors(bags)
-    meaning = embed(settings.embedding, texts, bags)
-    general = examples.seed_examples(builtin_taxonomy())["text"]
-    origin = embed(settings.embedding, general, bags_of(general, ignored)).mean(axis=0)
-    meaning = centred(meaning, origin)
-    usual = words.sum(axis=0) + 1e-3
-    weights = sparse.csr_array((taught["weight"], (range(len(taught)), taught["place"])), (len(texts), len(taxonomy)))
-    classifier = train(words, meaning, weights, usual / usual.sum())
-    first_ad = len(taught) + len(page_texts)
-    near = [
-        fit_neighbourhood(_reading(classifier, words[rows], meaning[rows]))
-        for rows in (slice(len(taught), first_ad), slice(first_ad, first_ad + FIT_ADS))
+    page_labels, ad_labels = (labels.select("place", key=key).drop_nulls() for key in ("page", "ad_id"))
+    known = [
+        examples.known_places(page_items, page_labels, taxonomy).drop("row"),
+        examples.known_places(ad_items, ad_labels, taxonomy).drop("row"),
+        labels.select("text", "place", weight=1.0).drop_nulls(),
     ]
-    notes = []
-    language = likely_language(words_in(page_texts.head(200))["word"], settings.language)
-    if language != "english" and settings.embedding == WORDLLAMA:
-        notes.append(f"WordLlama knows English best. For {language}, try --embedding {MULTILINGUAL}.")
-    return ContentModel(
-        taxonomy, notes, settings, ignored, vocabulary, origin, classifier, *zip(near, labelled, strict=True)
-    )
+    seeds = examples.seeds(taxonomy, settings.embedding)
+    parts = {
+        "seed": pl.concat([seeds, examples.untaught(builtin_taxonomy(), seeds)]),
+        "label": examples.sample(pl.concat(known), FIT_LABELS, seed),
+        "page": examples.sample(page_items.select("text"), FIT_PAGES, seed),
+        "ad": examples.sample(ad_items.select("text"), len(ad_items), seed),
+    }
+    corpus = pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
+    reader, words, meaning = fit_reader(corpus, taxonomy, settings)
+    classifier, (near_pages, near_ads) = _learn(corpus, words, meaning, len(taxonomy))
+    notes = reader.notes + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
+    return ContentModel(taxonomy, notes, reader, classifier, _Side(near_pages, page_labels), _Side(near_ads, ad_labels))
+
+
+def _learn(
+    corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, categories: int
+) -> tuple[NaiveBayes, list[Neighbourhood]]:
+    """Trains on the examples, then once more with the pages and ads as it classified them (Nigam et al., "Text
+    Classification from Labeled and Unlabeled Documents using EM", 2000)."""
+    taught = corpus.with_row_index("row").drop_nulls("place")
+    weights = sparse.csr_array((taught["weight"], (taught["row"], taught["place"])), shape=(len(corpus), categories))
+    label_counts = weights[(corpus["kind"] == "label").to_numpy()].sum(axis=0)
+    sides = [np.flatnonzero(corpus["kind"] == "page"), np.flatnonzero(corpus["kind"] == "ad")[:FIT_ADS]]
+
+    first = train(words, meaning, weights, label_counts)
+    readings = [reading_of(first, words[rows], meaning[rows]) for rows in sides]
+    found = sparse.vstack([fit_neighbourhood(reading).averaged(reading)[1] for reading in readings]).power(2).tocoo()
+    trust = (found.sum(axis=0) / FULL_SELF_TRAINING).clip(max=1) ** 2
+    rows = np.concatenate(sides)[found.row]
+    is_new = ~corpus["text"].is_in(taught["text"].implode()).to_numpy()
+    guesses = sparse.csr_array((found.data * trust[found.col] * is_new[rows], (rows, found.col)), shape=weights.shape)
+
+    second = train(words, meaning, weights + guesses, label_counts)
+    return second, [fit_neighbourhood(reading_of(second, words[rows], meaning[rows])) for rows in sides]
+
+
+def _ranked(rows: sparse.csr_array, count: int) -> pl.DataFrame:
+    kept = sparse_largest(rows, count).tocoo()
+    cells = pl.DataFrame({"row": kept.row.astype(int), "column": kept.col.astype(int), "value": kept.data})
+    cells = cells.cast({"value": pl.Float64}).sort("row", -pl.col("value"), "column")
+    return cells.with_columns(rank=pl.int_range(1, pl.len() + 1).over("row"))

@@ -40,6 +40,10 @@ class Category(NamedTuple):
     def name(self) -> str:
         return self.path.rpartition(SEPARATOR)[2]
 
+    @property
+    def text(self) -> str:
+        return ", ".join((self.name, *self.keywords))
+
 
 @dataclass(frozen=True)
 class Taxonomy:

@@ -43,6 +43,10 @@ def unit(rows: np.ndarray) -> np.ndarray:
     return _rounded(rows / np.where(lengths > 0, lengths, 1))
 
 
+def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return unit((vectors - centre) * vectors.any(axis=1, keepdims=True))
+
+
 def sparse_unit(rows: sparse.csr_array) -> sparse.csr_array:
     rows = rows.sorted_indices()
     lengths = np.sqrt(rows.multiply(rows).sum(axis=1))

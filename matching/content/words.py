@@ -1,100 +1,151 @@
-"""Text as a bag of words, and as TF-IDF vectors over their stems."""
+"""Text as words, and as TF-IDF vectors over terms: the words' stems, and pairs of adjacent stems."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+import Stemmer
 from scipy import sparse
 
-from matching.content.languages import LISTED, stems_of, stop_words_of
+from matching.content.languages import STEMMED
 from matching.content.vectors import sparse_unit
 
 MAX_CHARACTERS = 20_000  # about 3,000 words: a text has shown its subject by then
+IDF_POWER = 1.5
+STOP_WEIGHT = 0.7  # stop lists also hold words such as "interest" and "fire", so a stop word counts if it is rare
+COMMON_STOP = 0.1  # and not at all if it is in this share of the texts
+PAIR_WEIGHT = 0.5
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
-_WORD = rf"[{_UNSPACED}]+|{_LETTER}+"
-_NO_WORD = r"^(?:\p{N}+|[a-z]|.{41,})$"
-_ADDRESS = r"https?://\S+"
-_CONTRACTION = r"n['’]t\b|['’](?:s|re|ve|ll|d|m)\b"
+_WORD = rf"[{_UNSPACED}]+|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
+_ADDRESS_OR_CONTRACTION = r"https?://\S+|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b"
+_SAYS_LITTLE = r"^(?:\p{N}+|\p{Latin}|.{41,})$"
 
 
 @dataclass(frozen=True, eq=False)
-class Bags:
-    counts: sparse.csr_array
-    """Texts × words."""
-    words: list[str]
-    """In alphabetical order, so that a row's sums run in the same order in any batch."""
+class Texts:
+    """Texts cut into words."""
+
+    whole: pl.Series
+    words: pl.Series
+    """Distinct and sorted, so that a row's sums run in the same order in any batch."""
+    is_stop: np.ndarray
+    rows: np.ndarray
+    """For each word as it occurs, its text."""
+    occurrences: np.ndarray
+    """And its place in `words`."""
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+    @cached_property
+    def bags(self) -> sparse.csr_array:
+        """Texts × words: how often each occurs, stop words apart."""
+        kept = ~self.is_stop[self.occurrences]
+        return _counted(self.rows[kept], self.occurrences[kept], (len(self), len(self.words)))
 
 
-def words_in(texts: pl.Series) -> pl.DataFrame:
-    """(row, word) for each word, in lower case. A script without spaces gives each pair of adjacent characters."""
-    plain = texts.fill_null("").str.slice(0, MAX_CHARACTERS).str.normalize("NFKC").str.to_lowercase()
-    runs = plain.str.replace_all(f"{_ADDRESS}|{_CONTRACTION}", " ").str.extract_all(_WORD)
-    found = runs.to_frame("word").with_row_index("row").explode("word").drop_nulls()
-    word = pl.col("word")
-    unspaced = found["word"].str.contains(f"^[{_UNSPACED}]")
-    starts = pl.int_ranges((word.str.len_chars() - 1).clip(1)).alias("start")
-    pairs = found.filter(unspaced).with_columns(starts).explode("start").select("row", word.str.slice("start", 2))
-    return pl.concat([found.filter(~unspaced), pairs])
+def cut(texts: pl.Series, stop_words: frozenset[str]) -> Texts:
+    """Words are in lower case. In a script without spaces, each two adjacent characters are a word."""
+    texts = texts.fill_null("").str.slice(0, MAX_CHARACTERS)
+    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(_ADDRESS_OR_CONTRACTION, " ")
+    found = plain.str.extract_all(_WORD).to_frame("word").with_row_index("row").explode("word").drop_nulls()
+    if plain.str.contains(f"[{_UNSPACED}]").any():
+        word = pl.col("word")
+        unspaced = word.str.contains(f"^[{_UNSPACED}]")
+        starts = pl.int_ranges(pl.when(unspaced).then(word.str.len_chars() - 1).otherwise(1).clip(1))
+        found = found.with_columns(start=starts).explode("start")
+        found = found.select("row", word=pl.when(unspaced).then(word.str.slice("start", 2)).otherwise(word))
+    words = found["word"].unique().sort()
+    is_stop = words.str.contains(_SAYS_LITTLE) | words.is_in(list(stop_words))
+    return Texts(texts, words, is_stop.to_numpy(), found["row"].to_numpy(), _places(found["word"], words))
 
 
-def bags_of(texts: pl.Series, ignored: frozenset[str]) -> Bags:
-    found = words_in(texts)
-    distinct = found["word"].unique()
-    distinct = distinct.filter(~distinct.str.contains(_NO_WORD) & ~distinct.is_in(list(ignored))).sort()
-    found = found.join(distinct.to_frame().with_row_index("column"), on="word")
-    return Bags(_counted(found["row"], found["column"], (len(texts), len(distinct))), distinct.to_list())
-
-
-def ignored_words(language: str, names: pl.Series) -> frozenset[str]:
-    """The stop words, less any that names a topic: the English list holds "computer", "home" and "novel"."""
-    return stop_words_of(language) - set(names.str.to_lowercase())
-
-
-def likely_language(words: pl.Series, expected: str) -> str:
-    """The language whose stop words make up much of this text, if that is clearly not the expected one."""
-    counts = words.value_counts(name="uses")
-    shares = {
-        language: counts.filter(pl.first().is_in(list(stop_words_of(language))))["uses"].sum() / max(len(words), 1)
-        for language in sorted(LISTED | {expected})
-    }
-    best = max(shares, key=lambda language: shares[language])
-    return best if len(words) >= 50 and shares[best] > max(0.2, 1.3 * shares[expected]) else expected
+def stems_of(words: pl.Series, language: str) -> pl.Series:
+    if language not in STEMMED:
+        return words
+    # A stemmer must not be shared between threads, and costs microseconds to make.
+    return pl.Series(Stemmer.Stemmer(language, 0).stemWords(words.to_list()), dtype=pl.String)
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """A vector's columns are the stems, and then the pairs."""
+
     language: str
-    terms: pl.Series
-    """Stems, in alphabetical order."""
+    stems: pl.Series
     spellings: pl.Series
     """The commonest word with each stem."""
-    idf: np.ndarray
-    """One for each term, and a last one for any term that the fit never saw."""
+    pairs: np.ndarray
+    """Sorted, each as one number: the first stem's place in the high 32 bits, and the second's in the low."""
+    weights: np.ndarray
+    """For each column, its IDF and what its kind is worth."""
+    is_matched: np.ndarray
+    """For each column, whether an ad, a label or a keyword holds it."""
+    rarest: float
+    """The IDF of a term that the fit never saw."""
 
-    def vectors(self, bags: Bags) -> sparse.csr_array:
-        """Sublinear TF-IDF. An unknown term has no column but adds to the length, as it would have in the fit."""
-        stems = pl.Series(stems_of(bags.words, self.language), dtype=pl.String)
-        terms = pl.concat([self.terms, stems.filter(~stems.is_in(self.terms.implode())).unique().sort()])
-        weights = _term_counts(bags, stems, terms)
-        weights.data = (1 + np.log(weights.data)) * self.idf.take(weights.indices, mode="clip")
-        return sparse_unit(weights)[:, : len(self.terms)]
+    def vectors(self, texts: Texts) -> sparse.csr_array:
+        """Sublinear TF-IDF. A term that has no column still adds to the length."""
+        stems = stems_of(texts.words, self.language)
+        stems_here = pl.concat([self.stems, stems.filter(~stems.is_in(self.stems.implode())).unique().sort()])
+        places = _places(stems, stems_here)
+        pair_rows, pairs = _pairs(texts, places)
+        new_pairs = np.setdiff1d(pairs, self.pairs)
+        pair_places = _places(pl.Series(pairs), pl.Series(np.concatenate([self.pairs, new_pairs])))
+        stem_counts = _counted(texts.rows, places[texts.occurrences], (len(texts), len(stems_here)))
+        pair_counts = _counted(pair_rows, pair_places, (len(texts), len(self.pairs) + len(new_pairs)))
+        known_stems, known_pairs = len(self.stems), len(self.pairs)
+        parts = [stem_counts[:, :known_stems], pair_counts[:, :known_pairs]]
+        parts += [stem_counts[:, known_stems:], pair_counts[:, known_pairs:]]
+        unknown = np.repeat([self.rarest, PAIR_WEIGHT * self.rarest], [len(stems_here) - known_stems, len(new_pairs)])
+        counts = sparse.hstack(parts, format="csr")
+        counts.data = (1 + np.log(counts.data)) * np.concatenate([self.weights, unknown])[counts.indices]
+        return sparse_unit(counts)[:, : len(self.weights)]
 
 
-def fit_vocabulary(bags: Bags, language: str) -> Vocabulary:
-    stems = pl.Series("stem", stems_of(bags.words, language), dtype=pl.String)
-    uses = stems.to_frame().with_columns(word=pl.Series(bags.words, dtype=pl.String), uses=bags.counts.sum(axis=0))
-    commonest = uses.sort("stem", -pl.col("uses"), "word").unique("stem", keep="first", maintain_order=True)
-    texts_with = np.bincount(_term_counts(bags, stems, commonest["stem"]).indices, minlength=len(commonest) + 1)
-    idf = 1 + np.log((1 + bags.counts.shape[0]) / (1 + texts_with))
-    return Vocabulary(language, commonest["stem"], commonest["word"], idf)
+def fit_vocabulary(texts: Texts, language: str, real: np.ndarray, matched: np.ndarray) -> Vocabulary:
+    """IDF comes from the `real` texts, which are not lists of keywords. Only `matched` texts add pairs: most pairs
+    occur once, and one that only pages hold can match nothing."""
+    uses = np.bincount(texts.occurrences, minlength=len(texts.words))
+    words = pl.DataFrame({"word": texts.words, "stem": stems_of(texts.words, language), "stop": texts.is_stop})
+    stems = (
+        words.sort("stem", pl.Series(-uses), "word")
+        .group_by("stem", maintain_order=True)
+        .agg(pl.col("word").first(), pl.col("stop").first())
+    )
+    places = _places(words["stem"], stems["stem"])
+    pair_rows, pairs = _pairs(texts, places)
+    kept = np.unique(pairs[matched[pair_rows]])
+    has_column = np.isin(pairs, kept)
+    rows = np.concatenate([texts.rows, pair_rows[has_column]])
+    columns = np.concatenate([places[texts.occurrences], len(stems) + np.searchsorted(kept, pairs[has_column])])
+    size = len(stems) + len(kept)
+    counts = _counted(rows, columns, (len(texts), size))
+    texts_with, matched_with = (np.bincount(counts[kind].indices, minlength=size) for kind in (real, matched))
+    stop_weights = np.where(texts_with[: len(stems)] > COMMON_STOP * real.sum(), 0, STOP_WEIGHT)
+    kinds = np.concatenate([np.where(stems["stop"], stop_weights, 1), np.full(len(kept), PAIR_WEIGHT)])
+
+    def idf(texts_with: np.ndarray | int) -> np.ndarray:
+        return (1 + np.log((1 + real.sum()) / (1 + np.maximum(texts_with, 1))).clip(0)) ** IDF_POWER
+
+    weights = kinds * idf(texts_with)
+    return Vocabulary(language, stems["stem"], stems["word"], kept, weights, matched_with > 0, float(idf(1)))
 
 
-def _term_counts(bags: Bags, stems: pl.Series, terms: pl.Series) -> sparse.csr_array:
-    pairs = stems.to_frame("term").with_row_index("word").join(terms.to_frame("term").with_row_index(), on="term")
-    return bags.counts @ _counted(pairs["word"], pairs["index"], (len(stems), len(terms)))
+def _pairs(texts: Texts, stem_places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The text and the number of each two adjacent words that are not both stop words."""
+    stems, is_stop = stem_places[texts.occurrences].astype(np.int64), texts.is_stop[texts.occurrences]
+    kept = (texts.rows[:-1] == texts.rows[1:]) & ~(is_stop[:-1] & is_stop[1:])
+    return texts.rows[1:][kept], (stems[:-1] << 32 | stems[1:])[kept]
 
 
-def _counted(rows: pl.Series, columns: pl.Series, shape: tuple[int, int]) -> sparse.csr_array:
-    cells = rows.cast(pl.Int32).to_numpy(), columns.cast(pl.Int32).to_numpy()
+def _places(values: pl.Series, among: pl.Series) -> np.ndarray:
+    places = among.to_frame("value").with_row_index()
+    return values.to_frame("value").join(places, on="value", how="left", maintain_order="left")["index"].to_numpy()
+
+
+def _counted(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    cells = rows.astype(np.int32), columns.astype(np.int32)
     return sparse.coo_array((np.ones(len(rows), np.float32), cells), shape=shape).tocsr()

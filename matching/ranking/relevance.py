@@ -11,7 +11,7 @@ from matching.ranking.relevance_settings import RelevanceSettings
 # float32 throughout, so that NumPy here and Numba in the scan give the same bits.
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _CLASS_WEIGHT, _MEANING_WEIGHT = np.float32(0.3), np.float32(0.7)
-_HALF_MATCH_SQUARED = np.float32(0.35**2)
+_STRONG_MATCH = np.float32(1 / 0.105)
 _PAIRS_AT_ONCE = 1 << 14
 
 
@@ -19,13 +19,14 @@ def blend(bow: Any, classes: Any, meaning: Any, paper: bool, alpha: np.float32, 
     """The relevance of numbers, or of arrays of them.
 
     The paper's formula is from its section 5. By default an ad is relevant if it is on the page's topic or on its very
-    subject. Words enter squared, so that a strong match counts and a word shared by chance does not.
+    subject. Words enter cubed, so that a strong match counts and a word shared by chance does not.
     """
     if paper:
         return alpha * bow + beta * classes
     topic = _CLASS_WEIGHT * classes + _MEANING_WEIGHT * np.maximum(meaning, _ZERO)
-    subject = bow * bow / (bow * bow + _HALF_MATCH_SQUARED)
-    return np.minimum(topic + subject - topic * subject, _ONE)
+    subject = _STRONG_MATCH * bow
+    total = topic + subject * subject * subject
+    return total / (_ONE + total)
 
 
 def formula(settings: RelevanceSettings) -> tuple[bool, np.float32, np.float32]:

@@ -6,8 +6,8 @@ from typing import Literal
 
 from matching.errors import InputError
 
-DEFAULT_FLOOR = 0.25
-PAPER_FLOOR = 0.1  # of the highest score, α + β
+DEFAULT_FLOOR = 0.33
+PAPER_FLOOR = 0.2  # of the highest score, α + β
 
 
 @dataclass(frozen=True)
