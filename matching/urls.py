@@ -28,7 +28,7 @@ EMAIL = r"[\w.+-]+(@|%(25)*40)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}"
 _SCHEME_AND_HOST = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#]*)")
 _BARE_HOST = re.compile(r"((?:[\w-]+\.)+(?!s?html?\b|php\b|aspx?\b|jsp\b)[A-Za-z]{2,}(?::\d+)?)(?=[/?#]|$)")
 _SESSION_IN_PATH = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/]*|/\((?:[A-Z]\(\w+\))+\)(?=/)", re.IGNORECASE)
-_INDEX_FILE = re.compile(r"/(?:index\.(?:s?html?|php)|default\.(?:aspx?|html?))$", re.IGNORECASE)
+_INDEX_FILE = re.compile(r"index\.(?:s?html?|php)|default\.(?:aspx?|html?)", re.IGNORECASE)
 _IGNORED = re.compile(f"({IGNORED_PARAMETER})(=.*)?|{SESSION_PARAMETER}", re.IGNORECASE)
 _EMAIL = re.compile(r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+"))  # no leading repeat, so that a search is linear
 # These stay escaped: they would change how the key splits, cannot be seen, or stand for a byte that is not UTF-8.
@@ -36,9 +36,9 @@ _KEEP_ESCAPED = r"\x00-\x20\x7f-\xa0%#\udc80-\udcff"
 _UNSAFE_IN_PATH = re.compile(f"[{_KEEP_ESCAPED}/?]")
 _UNSAFE_IN_QUERY = re.compile(f"[{_KEEP_ESCAPED}&=+]")
 # Most paths are their own key, and `page_keys` need not call Python for them.
-_PLAIN_PATH = r"^(?:/[0-9A-Za-z_~-][0-9A-Za-z_~.-]*)+$"
+_PLAIN_PATH = r"^(?:/[0-9A-Za-z_~-][0-9A-Za-z_~.-]*)+/?$"
 _MAYBE_INDEX = ["/index.", "/default."]
-_CACHED = 1 << 18
+_UP_TO_PATH = r"^(?:[A-Za-z][A-Za-z0-9+.-]*://)?[^/?#]*"
 
 
 def site_of(host: str) -> str:
@@ -66,17 +66,35 @@ def page_key(url: str, sites: Sequence[str] = ()) -> str:
 
 def page_keys(urls: pl.Series, sites: Sequence[str] = ()) -> pl.Series:
     """`page_key` of each address; a null stays null."""
-    urls = urls.cast(pl.String)
-    odd = ~urls.str.contains(_PLAIN_PATH) | urls.str.contains_any(_MAYBE_INDEX, ascii_case_insensitive=True)
+    site, target = split_urls(urls.cast(pl.String))
+    parts = target.str.splitn("#", 2).struct[0].str.splitn("?", 2)
+    keys = keys_of(parts.struct[0], parts.struct[1]).alias(urls.name)
+    return (site.fill_null(site_of(sites[0])) + keys).alias(urls.name) if len(sites) > 1 else keys
+
+
+def split_urls(urls: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """`split_url` of each address. Python sees only the distinct origins."""
+    urls = urls.str.strip_chars()
+    origins = urls.str.extract(_UP_TO_PATH, 0)
+    named = [origin for origin in origins.drop_nulls().unique() if split_url(origin)[0] is not None]
+    sites = origins.replace_strict(
+        named, [split_url(origin)[0] for origin in named], default=None, return_dtype=pl.String
+    )
+    return sites, urls.str.strip_prefix(origins).zip_with(sites.is_not_null(), urls)
+
+
+def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
+    """The keys, without a site, of paths and their queries (null for none)."""
+    odd = ~paths.str.contains(_PLAIN_PATH) | paths.str.contains_any(_MAYBE_INDEX, ascii_case_insensitive=True)
     rows = odd.arg_true()
-    keys = site_of(sites[0]) + urls if len(sites) > 1 else urls.clone()
-    named = tuple(sites)
-    return keys.scatter(rows, pl.Series([_cached_key(url, named) for url in urls.gather(rows)], dtype=pl.String))
+    keys = paths.str.strip_suffix("/").scatter(rows, pl.Series(map(_plain_path, paths.gather(rows)), dtype=pl.String))
+    distinct = queries.drop_nulls().unique()
+    if kept := {query: f"?{content}" for query in distinct if (content := _content_query(query))}:
+        keys += queries.replace_strict(kept, default="", return_dtype=pl.String).fill_null("")
+    return keys
 
 
-_cached_key = lru_cache(_CACHED)(page_key)
-
-
+@lru_cache(1 << 17)
 def _plain_path(path: str) -> str:
     segments: list[str] = []
     for segment in _SESSION_IN_PATH.sub("", path).split("/"):
@@ -85,7 +103,7 @@ def _plain_path(path: str) -> str:
             del segments[-1:]
         elif segment not in ("", "."):
             segments.append(segment)
-    while segments and _INDEX_FILE.match("/" + segments[-1]):
+    while segments and _INDEX_FILE.fullmatch(segments[-1]):
         segments.pop()
     return "/" + "/".join(segments)
 

@@ -1,9 +1,56 @@
 """Commands that read logs alone."""
 
+from functools import partial
+from typing import Annotated
 
-def parse() -> None:
-    """Turn log lines into a table of requests."""
+from beam_jobs.cli.options import BeamArguments, Output, Running, flat
+from beam_jobs.cli.terminal import run_and_summarise
+from beam_jobs.settings import JobSettings
+from matching.logs.settings import LogSettings, SiteSettings, ViewSettings
+from matching.sessions.settings import SessionSettings
+
+Logs = Annotated[LogSettings, flat("Logs")]
+Site = Annotated[SiteSettings, flat("Site")]
+Views = Annotated[ViewSettings, flat("Page views")]
+Sessions = Annotated[SessionSettings, flat("Sessions")]
 
 
-def sessions() -> None:
+def parse(
+    *,
+    logs: Logs,
+    output: Output,
+    site: Site = SiteSettings(),
+    running: Running = JobSettings(),
+    beam_arguments: BeamArguments = (),
+) -> None:
+    """Turn log lines into a table of requests. It is the only output that holds visitors' addresses."""
+    from beam_jobs.launch import Launcher
+    from beam_jobs.pipelines.logs import describe_logs, wire_parse
+    from matching.logs.layouts import grammar_for
+    from matching.logs.plan import find_logs
+    from matching.logs.requests import LogReader
+
+    launcher = Launcher(output, running, beam_arguments)
+    reader = LogReader(launcher.files, logs, grammar_for(logs), site.timezone)
+    found = find_logs(launcher.files, logs.logs)
+    run_and_summarise(launcher, "parse", partial(wire_parse, found, reader), [logs, site], describe_logs(found))
+
+
+def sessions(
+    *,
+    logs: Logs,
+    output: Output,
+    site: Site = SiteSettings(),
+    views: Views = ViewSettings(),
+    sessions: Sessions = SessionSettings(),
+    running: Running = JobSettings(),
+    beam_arguments: BeamArguments = (),
+) -> None:
     """Rebuild people's sessions from logs."""
+    from beam_jobs.launch import Launcher
+    from beam_jobs.pipelines.logs import describe_logs, load_session_inputs, wire_sessions
+
+    launcher = Launcher(output, running, beam_arguments)
+    inputs = load_session_inputs(launcher.files, logs, site, views, sessions)
+    settings = [logs, site, views, sessions]
+    run_and_summarise(launcher, "sessions", partial(wire_sessions, inputs), settings, describe_logs(inputs.logs))

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 from numba import njit, uint64
 
-from matching.storage.intrinsics import folded_product, load_word
+from matching.storage.intrinsics import folded_product, inlined, load_word
 
 _ODD = (uint64(0xA0761D6478BD642F), uint64(0xE7037ED1A0B428DB), uint64(0x8EBC6AF09C88C6E3))
 _ALL_BITS = uint64(2**64 - 1)
@@ -13,27 +13,33 @@ PADDING = 64
 """Kernels read whole words and vectors, so their buffers need this many spare bytes at the end."""
 
 
-@njit(inline="always")
+@inlined
 def combine(first: np.uint64, second: np.uint64) -> np.uint64:
+    return folded_product(_mix(first, second), _ODD[2])
+
+
+@inlined
+def _mix(first: np.uint64, second: np.uint64) -> np.uint64:
     return folded_product(first ^ _ODD[0], second ^ _ODD[1]) ^ second
 
 
-@njit(inline="always")
+@inlined
 def hash_bytes(buffer: np.ndarray, start: int, end: int) -> np.uint64:
     """Sixteen bytes to a multiplication, in the manner of wyhash. Fast, and not secret."""
     state = uint64(end - start) * _ODD[2]
     while end - start > 16:
-        state = combine(load_word(buffer, start), load_word(buffer, start + 8) ^ state)
+        state = _mix(load_word(buffer, start), load_word(buffer, start + 8) ^ state)
         start += 16
     rest = end - start
     low = load_word(buffer, start) & _low_bytes(rest)
     high = load_word(buffer, start + 8) & _low_bytes(rest - 8)
-    return combine(combine(low, high ^ state), _ODD[2])
+    return combine(low, high ^ state)
 
 
-@njit(inline="always")
+@inlined
 def _low_bytes(count: int) -> np.uint64:
-    return _ALL_BITS if count >= 8 else (uint64(1) << uint64(8 * max(count, 0))) - uint64(1)
+    half = uint64(4 * min(max(count, 0), 8))  # in two shifts, since one of 64 bits is undefined
+    return ~(_ALL_BITS << half << half)
 
 
 @njit(nogil=True, cache=True)
@@ -48,7 +54,7 @@ def _hash_spans(buffer: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 def combine_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(first), np.uint64)
     for row in range(len(hashes)):
-        hashes[row] = combine(combine(first[row], second[row]), _ODD[2])
+        hashes[row] = combine(first[row], second[row])
     return hashes
 
 

@@ -3,8 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.extending import intrinsic
+
+# Code that allocates nothing needs no reference counts, which would cost more than the work itself.
+kernel = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")
+inlined = njit(forceinline=True, _nrt=False, error_model="numpy")
 
 VECTOR = 32
 _WORD = ir.IntType(64)

@@ -1,0 +1,45 @@
+"""`parse` and `sessions`."""
+
+from typing import Any
+
+import apache_beam as beam
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.logs import ParseLogs
+from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
+from matching.logs.layouts import grammar_for
+from matching.logs.page_views import PageViewRules
+from matching.logs.plan import LogFiles, find_logs
+from matching.logs.requests import LogReader
+from matching.logs.settings import LogSettings, SiteSettings, ViewSettings
+from matching.sessions.settings import SessionSettings
+from matching.sessions.site_map import map_of_links, merge_maps
+from matching.sessions.users import SecretKey
+from matching.storage.files import FileSystem
+
+
+def load_session_inputs(
+    files: FileSystem, logs: LogSettings, site: SiteSettings, views: ViewSettings, sessions: SessionSettings
+) -> SessionInputs:
+    reader = LogReader(files, logs, grammar_for(logs, views.user_cookie), site.timezone)
+    links = merge_maps([])
+    if sessions.links:
+        from matching.sessions.links import read_links
+
+        links = map_of_links(read_links(files, sessions.links, site.site))
+    rules = PageViewRules(reader, views, site.site, with_referrers="h3" in sessions.rules)
+    return SessionInputs(find_logs(files, logs.logs), rules, sessions, SecretKey.load(files, sessions.key_file), links)
+
+
+def describe_logs(logs: LogFiles) -> dict[str, Any]:
+    """For the inputs of `run.json`."""
+    return {"logs": [{"path": file.path, "bytes": file.size} for file in logs.files]}
+
+
+def wire_parse(logs: LogFiles, reader: LogReader, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
+    return pipeline | ParseLogs(job, logs, reader)
+
+
+def wire_sessions(inputs: SessionInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
+    no_pages = pipeline | beam.Create([])
+    return (no_pages | BuildSessions(job, inputs, with_user_views=False)).tallies

@@ -1,0 +1,96 @@
+"""Reading logs: every line becomes a request, a reject or a skipped line, and is counted."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.steps import Spread, Step, thread_count
+from matching.logs.batches import Batch, Decoder
+from matching.logs.plan import LogFiles, Piece
+from matching.logs.requests import LogReader, check_readable, count_lines, file_accounts, reject_table, request_table
+from matching.storage.tally import Tally
+
+MEGABYTE = 1 << 20
+
+
+class ReadLogs(beam.PTransform):
+    """Calls `work(batch, name)` on each batch of lines, where it is read. Writes `rejects`.
+
+    Gives the `outputs` of `work`, `tallies`, and `checked`: one more tally, once every file has proved readable.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        logs: LogFiles,
+        reader: LogReader,
+        decoders: Callable[[], dict[str, Decoder]],
+        work: Callable[[Batch, str], Iterable[Any]],
+        outputs: Sequence[str] = (),
+    ) -> None:
+        super().__init__()
+        self._job, self._logs, self._reader, self._outputs = job, logs, reader, outputs
+        self._step = Step("Reading logs", job, _read, job, reader, decoders, work, outputs=["accounts", *outputs])
+
+    def expand(self, begin: beam.pvalue.PBegin) -> dict[str, beam.PCollection]:
+        read = begin | Spread(self._logs.pieces(_piece_size(self._job, self._logs))) | self._step
+        accounts = beam.pvalue.AsDict(read.accounts | beam.CombinePerKey(_total))
+        checked = (
+            begin | beam.Create([self._logs.copies]) | Step("Checking logs", self._job, _check, accounts, self._reader)
+        )
+        return {**{tag: read[tag] for tag in self._outputs}, "tallies": read.tallies, "checked": checked.tallies}
+
+
+def _piece_size(job: Job, logs: LogFiles) -> int:
+    """A piece judges each distinct address once, so locally there are no more pieces than keep the threads busy."""
+    if not job.in_process:
+        return min(max(logs.weight // 64, MEGABYTE), 256 * MEGABYTE)
+    pieces = thread_count() * (1 if len(logs.files) == 1 else 2)
+    return max(logs.weight // pieces + 1, 8 * MEGABYTE)
+
+
+def _read(
+    piece: Piece,
+    job: Job,
+    reader: LogReader,
+    decoders: Callable[[], dict[str, Decoder]],
+    work: Callable[[Batch, str], Iterable[Any]],
+) -> Iterator[Any]:
+    for number, batch in enumerate(reader.batches(piece, decoders())):
+        name = f"{piece.number:05}-{number:05}"
+        rejects = reject_table(batch)
+        if rejects.height or piece.number == number == 0:
+            yield job.draft.write_table("rejects", name, rejects)
+        yield count_lines(batch)
+        yield from (beam.pvalue.TaggedOutput("accounts", account) for account in file_accounts(batch))
+        yield from work(batch, name)
+
+
+def _total(accounts: Iterable[Any]) -> Any:
+    first, *others = accounts
+    return sum(others, first)
+
+
+def _check(copies: dict[str, str], accounts: dict[str, Any], reader: LogReader) -> Iterator[Tally]:
+    check_readable(accounts, reader.settings)
+    yield Tally(notes={f"{copy} was left out: {original} holds the same lines." for copy, original in copies.items()})
+
+
+class ParseLogs(beam.PTransform):
+    """Writes `requests` and `rejects`, and gives the tallies."""
+
+    def __init__(self, job: Job, logs: LogFiles, reader: LogReader) -> None:
+        super().__init__()
+        self._read = ReadLogs(
+            job,
+            logs,
+            reader,
+            reader.decoders,
+            lambda batch, name: [job.draft.write_table("requests", name, request_table(batch))],
+        )
+
+    def expand(self, begin: beam.pvalue.PBegin) -> list[beam.PCollection]:
+        read = begin | self._read
+        return [read["tallies"], read["checked"]]

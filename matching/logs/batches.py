@@ -1,0 +1,160 @@
+"""Log lines as columnar batches. A column is a code for each line, and a frame with one row for each distinct value."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from matching.logs.formats import Slot
+from matching.logs.json_scanner import scratch_space
+from matching.logs.layouts import Escaping, Grammar, w3c_grammar
+from matching.logs.lexicon import Lexicon
+from matching.logs.plan import Piece
+from matching.logs.scanner import FIELDS_DIRECTIVE, SLOTS, Outcome, compiled, scan
+from matching.logs.settings import LogSettings
+from matching.logs.values import unescaped
+from matching.logs.window import Window, directive_before
+from matching.storage.compression import open_decompressed
+from matching.storage.files import FileSystem
+
+BATCH_LINES = 1 << 19
+_SCAN_LINES = 1 << 14
+_MOST_VALUES = 1 << 19  # that a column remembers from batch to batch
+
+COLUMNS: dict[str, tuple[Slot, ...]] = {
+    "target": (Slot.REQUEST, Slot.METHOD, Slot.URI, Slot.PATH, Slot.QUERY),
+    "time": (Slot.DATE, Slot.TIME),
+    "client": (Slot.CLIENT,),
+    "forwarded": (Slot.FORWARDED, Slot.TRAILER),
+    "cookie": (Slot.COOKIE, Slot.TRAILER),
+    "user": (Slot.USER,),
+    "host": (Slot.HOST,),
+    "referrer": (Slot.REFERRER,),
+    "agent": (Slot.AGENT,),
+    "purpose": (Slot.PURPOSE,),
+    "content_type": (Slot.CONTENT_TYPE,),
+}
+_SHORT_LIVED = ("time", "client", "forwarded", "cookie")  # few of their values come again in the next batch
+
+Decoder = Callable[[pl.Series], pl.DataFrame]
+"""Distinct texts → a row for each. A null is a line without the field, and a dash has become the empty text."""
+
+
+class Column(NamedTuple):
+    codes: np.ndarray
+    values: pl.DataFrame
+
+    def array(self, name: str, lines: np.ndarray | None = None) -> np.ndarray:
+        return self.values[name].to_numpy().take(self.codes if lines is None else self.codes.take(lines))
+
+    def series(self, name: str, lines: np.ndarray) -> pl.Series:
+        return self.values[name].gather(self.codes.take(lines))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Its arrays are overwritten by the next batch, so use it before asking for that."""
+
+    paths: list[str]
+    path_starts: np.ndarray
+    """The first line that comes from each of `paths`."""
+    offset: np.ndarray
+    outcome: np.ndarray
+    status: np.ndarray
+    size: np.ndarray
+    columns: dict[str, Column]
+
+    def __getitem__(self, column: str) -> Column:
+        return self.columns[column]
+
+    def files(self, lines: np.ndarray) -> pl.Series:
+        return pl.Series("file", self.paths, pl.String).gather(np.searchsorted(self.path_starts, lines, "right") - 1)
+
+
+def read_batches(
+    files: FileSystem, piece: Piece, settings: LogSettings, grammar: Grammar, decoders: Mapping[str, Decoder]
+) -> Iterator[Batch]:
+    """Every line of a piece, with the columns that `decoders` names. There is at least one batch."""
+    window = Window()
+    collector = lru_cache(None)(lambda escaping: _Collector(escaping, decoders))
+    escapings = {grammar.escaping}
+    for range_ in piece.ranges:
+        with open_decompressed(files, range_.path) as content:
+            current = grammar
+            if range_.has_directives and (directive := directive_before(content, range_.start)):
+                current = w3c_grammar(directive.decode(errors="replace"), settings, range_.path)
+            window.open(content, range_)
+            while not window.finished:
+                escapings.add(current.escaping)
+                lines = collector(current.escaping)
+                if window.has_line:
+                    if directive := lines.scan(window, range_.path, current):
+                        current = w3c_grammar(directive.decode(errors="replace"), settings, range_.path)
+                elif not window.refill():
+                    lines.add_too_long(window, range_.path)
+                    window.pass_line()
+                if lines.count == BATCH_LINES:
+                    yield lines.batch()
+    for escaping in Escaping:
+        if escaping in escapings:
+            yield collector(escaping).batch()
+
+
+class _Collector:
+    """Gathers the lines of one escaping, from any number of files, into batches."""
+
+    def __init__(self, escaping: Escaping, decoders: Mapping[str, Decoder]) -> None:
+        self._escaping, self._decoders = escaping, decoders
+        self._spans = np.empty((_SCAN_LINES, SLOTS, 2), np.int32)
+        self._hashes = np.empty(_SCAN_LINES, np.uint64)
+        self._scratch = scratch_space()
+        self._lines = tuple(np.empty(BATCH_LINES, kind) for kind in (np.int64, np.uint8, np.int16, np.int64))
+        self._codes = {name: np.empty(BATCH_LINES, np.uint32) for name in decoders}
+        self._lexicons = {name: Lexicon(COLUMNS[name]) for name in decoders}
+        self._values = {name: decode(pl.Series([None], dtype=pl.String)) for name, decode in decoders.items()}
+        self._paths: list[tuple[str, int]] = []
+        self.count = 0
+
+    def scan(self, window: Window, path: str, grammar: Grammar) -> bytes | None:
+        """Takes lines from the window. Returns the last one if it is a `#Fields:` line."""
+        lines = tuple(array[self.count :] for array in self._lines)
+        place = window.at, window.stop, window.size
+        count, window.at, seen = scan(window.buffer, *place, compiled(grammar), self._scratch, self._spans, lines)
+        for name, lexicon in self._lexicons.items():
+            codes = self._codes[name][self.count : self.count + count]
+            lexicon.encode(window.buffer, self._spans, seen, self._hashes, codes)
+        last = window.line_at(lines[0][count - 1]) if lines[1][count - 1] == Outcome.SKIPPED else b""
+        lines[0][:count] += window.offset
+        self._add(path, count)
+        return last if last.startswith(FIELDS_DIRECTIVE) else None
+
+    def add_too_long(self, window: Window, path: str) -> None:
+        self._lines[0][self.count], self._lines[1][self.count] = window.offset + window.at, Outcome.TOO_LONG
+        for codes in self._codes.values():
+            codes[self.count] = 0
+        self._add(path, 1)
+
+    def batch(self) -> Batch:
+        columns = {name: Column(codes[: self.count], self._decoded(name)) for name, codes in self._codes.items()}
+        paths, starts = [path for path, _ in self._paths], np.array([start for _, start in self._paths], np.int64)
+        offset, outcome, status, size = (array[: self.count] for array in self._lines)
+        self._paths, self.count = [], 0
+        return Batch(paths, starts, offset, outcome, status, size, columns)
+
+    def _add(self, path: str, count: int) -> None:
+        if not self._paths or self._paths[-1][0] != path:
+            self._paths.append((path, self.count))
+        self.count += count
+
+    def _decoded(self, name: str) -> pl.DataFrame:
+        lexicon, values = self._lexicons[name], self._values[name]
+        if lexicon.size >= values.height:
+            new = self._decoders[name](unescaped(lexicon.new_values(), name, self._escaping))
+            values = self._values[name] = pl.concat([values, new], rechunk=True)
+        if name in _SHORT_LIVED or lexicon.size > _MOST_VALUES:
+            lexicon.forget()
+            self._values[name] = self._decoders[name](pl.Series([None], dtype=pl.String))
+        return values

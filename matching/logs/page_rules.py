@@ -1,0 +1,127 @@
+"""Which addresses are pages that a person reads, and which of those may be named in an output."""
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import reduce
+
+import polars as pl
+
+from matching.logs.settings import ViewSettings
+from matching.urls import EMAIL
+
+
+class Drop(IntEnum):
+    """Why a request is no page view. Of several reasons, the first counts. The name in lower case is the count's."""
+
+    KEPT = 0
+    NOT_GET = 1
+    ERROR = 2
+    REDIRECT_OR_PARTIAL = 3
+    ASSET = 4
+    FEED = 5
+    HEALTH_CHECK = 6
+    API = 7
+    PREFETCH = 8
+    CRAWLER = 9
+    PRIVATE = 10
+    EXCLUDED = 11
+    OUTSIDE_DATES = 12
+    OTHER_SITE = 13
+    ROBOT_BEHAVIOUR = 14
+    SHARED_ADDRESS = 15
+
+
+_ASSET_ENDINGS = (
+    "css js mjs map wasm swf class jar webmanifest "
+    "gif jpg jpeg jfif png apng webp avif heic svg svgz ico cur bmp tif tiff xbm xpm psd eps "
+    "woff woff2 ttf otf eot "
+    "mp3 m4a aac wav au aif aiff ogg oga flac mid ra ram mp4 m4v m4s ts m3u8 mpd mpg mpeg mov qt avi wmv flv webm mkv "
+    "ogv vtt srt "
+    "pdf ps txt csv tsv ics rtf doc docx xls xlsx ppt pptx odt ods odp wp wp5 wpd wk1 epub xsl xslt log conf "
+    "zip gz tgz bz2 xz zst z tar rar 7z hqx sit exe msi dmg pkg apk deb rpm iso bin dat gem sh py rb"
+)
+_NOT_PAGES = {
+    Drop.ASSET: (
+        rf"^[^?]*\.({'|'.join(_ASSET_ENDINGS.split())})($|\?|%20)"
+        r"|^/(\.well-known|cdn-cgi|_next/(static|image)|_nuxt|wp-content|wp-includes)($|[/?])"
+        r"|^/(cgi-bin|htbin)/(imagemap|htimage)|\.axd($|\?)"
+    ),
+    Drop.FEED: r"^[^?]*(\.(xml|rss|atom|rdf)|/(feed|rss2?|atom))($|\?)|^/feeds/|[?&](feed|flav|format)=(rss|atom|rdf)",
+    # A bare /health or /status may well be a section, so only what machines alone would name counts.
+    Drop.HEALTH_CHECK: (
+        r"^/([_-]/?health|healthz|health[_-]?check|elb-status|readyz|livez|alive|ping|heartbeat|metrics"
+        r"|(server|nginx|stub|fpm)[_-]status)(\.[a-z]+)?($|\?)|^/actuator/"
+    ),
+    Drop.API: (
+        r"^/(api|graphql|ajax|rest/v\d+|wp-json|socket\.io|_next/data)($|[/?])|^[^?]*\.jsonp?($|\?)"
+        r"|/(admin-ajax|xmlrpc|wp-cron)\.php|[?&](rest_route|wc-ajax)="
+    ),
+    Drop.PREFETCH: r"[?&]_rsc=",
+}
+_PRIVATE = (
+    r"^(/[a-z]{2}([-_][a-z]{2})?)?(/(users?|auth|customer|members?|shop|store))?"
+    r"/(admin|administrator|phpmyadmin|log-?(in|out|on)|sign[-_]?(in|out|up)|register|oauth2?|sso|auth"
+    r"|(my-?)?accounts?|settings|dashboard|checkouts?|cart|basket|orders?|billing|invoices?|unsubscribe"
+    r"|verify|confirm|activate|reset|passwords?)(\.[a-z]+)?($|[/?])"
+    r"|/(wp-admin|wp-login\.php|(reset|forgot|lost|change)[-_]?password|password[-_]?reset"
+    r"|(verify|confirm)[-_]?e?mail|magic[-_]?link)($|[/?.])|[?&]preview=true"
+)
+_PERSONAL = rf"{EMAIL}|eyJ[\w-]{{8,}}\.[\w-]{{8,}}"  # the second is a JSON Web Token
+# These may be a secret or somebody's address, or just an article's id. Many visitors tell the two apart.
+_MAYBE_PERSONAL = (
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-z]{20}|\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{1,4}:){2}[0-9a-f:]+"
+    r"|(?-i:[a-z][A-Z][\w-]*\d[\w-]{8}|\d[\w-]*[a-z][A-Z][\w-]{8}|[\w-]{8}[a-z][A-Z][\w-]*\d)"
+)
+_PREFETCHING = r"(?i)prefetch|prerender|preview"
+
+
+def judge_pages(pages: pl.Series, settings: ViewSettings) -> pl.DataFrame:
+    """For each key without its site: why it is dropped, if it is, and whether it is `doubtful`, as above."""
+    page = pl.col("page")
+    included, excluded = _matches(page, settings.include), _matches(page, settings.exclude)
+    reasons = {drop: _found(page, pattern) for drop, pattern in _NOT_PAGES.items()}
+    reasons[Drop.PRIVATE] = _found(page, _PRIVATE)
+    # A pattern rescues the pages that it names outright: '/api/*' those under /api, but not their assets.
+    for drop in (Drop.FEED, Drop.HEALTH_CHECK, Drop.API, Drop.PRIVATE):
+        rule = _NOT_PAGES.get(drop, _PRIVATE)
+        reasons[drop] &= ~_matches(page, [pattern for pattern in settings.include if _is_about(pattern, rule)])
+    reasons[Drop.PRIVATE] |= _found(page, _PERSONAL)
+    reasons[Drop.EXCLUDED] = excluded | ~included if settings.include else excluded
+    first = reduce(
+        lambda rest, drop: pl.when(reasons[drop]).then(int(drop)).otherwise(rest), reversed(reasons), pl.lit(0)
+    )
+    return pages.to_frame("page").select(
+        drop=first.cast(pl.UInt8), doubtful=_found(page, _MAYBE_PERSONAL).fill_null(False)
+    )
+
+
+def judge_purposes(texts: pl.Series) -> pl.DataFrame:
+    """A browser says in a header when it fetches a page that nobody has asked for yet."""
+    return _verdict(texts.str.contains(_PREFETCHING), Drop.PREFETCH)
+
+
+def judge_content_types(texts: pl.Series) -> pl.DataFrame:
+    return _verdict(texts.str.contains("/") & ~texts.str.contains("(?i)html"), Drop.ASSET)
+
+
+def _verdict(dropped: pl.Series, reason: Drop) -> pl.DataFrame:
+    return (dropped.fill_null(False).cast(pl.UInt8) * int(reason)).to_frame("drop")
+
+
+def _found(page: pl.Expr, pattern: str) -> pl.Expr:
+    # ASCII classes keep the automaton small enough to be fast.
+    return page.str.contains("(?i)" + pattern.replace(r"[\w", "[0-9A-Za-z_").replace(r"\d", "[0-9]"))
+
+
+def _is_about(include: str, rule: str) -> bool:
+    return bool(re.search(rule, "/" + include.replace("*", "").lstrip("/"), re.IGNORECASE))
+
+
+def _matches(page: pl.Expr, patterns: Sequence[str]) -> pl.Expr:
+    """`*` is any text. A pattern also covers what lies below it: `/blog`, `/blog/` and `/blog/*` are the same."""
+    if not patterns:
+        return pl.lit(False)
+    stems = (re.sub(r"/\*?$", "", pattern if pattern[:1] in "/*" else f"/{pattern}") for pattern in patterns)
+    choices = (".*".join(map(pl.escape_regex, stem.split("*"))) for stem in stems)
+    return page.str.contains(f"^({'|'.join(choices)})($|[/?&])")

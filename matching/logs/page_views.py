@@ -1,0 +1,142 @@
+"""Choosing the requests that are people's page views. Each rule judges a distinct value once."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from matching.logs import values
+from matching.logs.batches import Batch, Decoder
+from matching.logs.crawlers import judge_agents
+from matching.logs.page_rules import Drop, judge_content_types, judge_pages, judge_purposes
+from matching.logs.requests import LogReader
+from matching.logs.settings import ViewSettings
+from matching.logs.times import local_day, local_hour
+from matching.storage.hashing import hash_text
+from matching.storage.intrinsics import kernel
+from matching.storage.tally import Tally
+from matching.urls import keys_of, page_keys, site_of, split_urls
+
+_JUDGED = ("time", "agent", "purpose", "content_type")
+_NO_NAME = r"^([0-9.]+|\[?[0-9a-f:]*:[0-9a-f:.]*\]?|_|localhost|)$"
+_ROBOTS_FILE = "/robots.txt"
+
+
+class Selection(NamedTuple):
+    views: np.ndarray
+    """The lines that are page views."""
+    robots: np.ndarray
+    """The lines where something that claims to be a browser asks for robots.txt."""
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class PageViewRules:
+    reader: LogReader
+    settings: ViewSettings
+    sites: tuple[str, ...]
+    with_referrers: bool
+
+    def decoders(self) -> dict[str, Decoder]:
+        """Those of the requests table, with what the rules add to each value."""
+        decoders = {
+            **self.reader.decoders(),
+            "target": self._targets,
+            "time": self._times,
+            "host": _hosts,
+            "agent": lambda agents: judge_agents(agents).with_columns(hash=hash_text(agents)),
+            "referrer": self._referrers,
+            "purpose": judge_purposes,
+            "content_type": judge_content_types,
+        }
+        if not self.with_referrers:
+            del decoders["referrer"]
+        return decoders
+
+    def _targets(self, texts: pl.Series) -> pl.DataFrame:
+        target = values.decode_target(texts)
+        path, query = target["path"], target["query"]
+        if texts.str.contains("#", literal=True).any():  # no browser sends a fragment, but some other clients do
+            query = query.str.splitn("#", 2).struct[0].set(path.str.contains("#", literal=True).fill_null(False), None)
+            path = path.str.splitn("#", 2).struct[0]
+        page = keys_of(path, query)
+        verdict = judge_pages(page, self.settings)
+        return target.select(
+            "valid",
+            "idle",
+            _sites(target["host"]),
+            page.alias("page"),
+            verdict["doubtful"],
+            key=hash_text(page),
+            drop=pl.when(pl.col("method") == "GET").then(verdict["drop"]).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
+            robots=(page == _ROBOTS_FILE).fill_null(False),
+        )
+
+    def _referrers(self, texts: pl.Series) -> pl.DataFrame:
+        """`site` is null unless the referrer is an address, and `key` 0 unless it could be a page view."""
+        site, target = split_urls(texts)
+        page = page_keys(target)
+        viewable = judge_pages(page, self.settings)["drop"] == 0
+        key = hash_text(site + page if len(self.sites) > 1 else page)
+        return pl.DataFrame({"site": site, "key": key * viewable.to_numpy(), "home": (page == "/").fill_null(False)})
+
+    def _times(self, texts: pl.Series) -> pl.DataFrame:
+        day, epoch = local_day(pl.col("local")), date(1970, 1, 1)
+        first, last = (
+            (limit - epoch).days for limit in (self.settings.since or date.min, self.settings.until or date.max)
+        )
+        drop = pl.when(day.is_between(first, last)).then(0).otherwise(int(Drop.OUTSIDE_DATES)).cast(pl.UInt8)
+        return self.reader.decoders()["time"](texts).with_columns(drop=drop, hour=local_hour(pl.col("local")))
+
+
+def _hosts(texts: pl.Series) -> pl.DataFrame:
+    return _sites(texts).to_frame()
+
+
+def _sites(hosts: pl.Series) -> pl.Series:
+    """Null where the host is no site's name: a bare address, or nginx's catch-all."""
+    distinct = hosts.drop_nulls().unique()
+    sites = hosts.replace_strict(distinct, [site_of(host) for host in distinct], default=None, return_dtype=pl.String)
+    return pl.select(site=pl.when(~sites.str.contains(_NO_NAME)).then(sites)).to_series()
+
+
+def select_page_views(batch: Batch) -> Selection:
+    target, agent = batch["target"], batch["agent"]
+    drops = np.empty(len(batch.outcome), np.uint8)
+    _judge_responses(batch.outcome, batch.status, drops)
+    for column in (target, *map(batch.columns.__getitem__, _JUDGED)):
+        if column.values["drop"].sum():
+            _add_verdicts(column.codes, column.values["drop"].to_numpy(), drops)
+    counts = np.bincount(drops).tolist()
+    tally = count_drops({reason: count for reason, count in zip(Drop, counts, strict=False) if reason})
+
+    robots = np.flatnonzero(target.array("robots")) if target.values["robots"].any() else np.empty(0, np.int64)
+    return Selection(
+        np.flatnonzero(drops == 0), robots[(agent.array("drop", robots) == 0) & (batch.outcome[robots] == 0)], tally
+    )
+
+
+def count_drops(drops: dict[Drop, int]) -> Tally:
+    return Tally(Counter({f"dropped.{reason.name.lower()}": count for reason, count in drops.items() if count}))
+
+
+_NO_REQUEST = len(Drop)
+
+
+@kernel
+def _judge_responses(outcomes: np.ndarray, statuses: np.ndarray, drops: np.ndarray) -> None:
+    for line in range(len(drops)):
+        status = statuses[line]
+        drop = Drop.REDIRECT_OR_PARTIAL.value if 200 <= status < 400 else Drop.ERROR.value
+        drops[line] = _NO_REQUEST if outcomes[line] else 0 if status == 200 or status == 304 else drop
+
+
+@kernel
+def _add_verdicts(codes: np.ndarray, verdicts: np.ndarray, drops: np.ndarray) -> None:
+    for line in range(len(drops)):
+        # Less one, "kept" wraps round to the highest value, so the least is the first reason.
+        first = min(np.uint8(drops[line] - 1), np.uint8(verdicts[codes[line]] - 1)) + 1
+        drops[line] = _NO_REQUEST if drops[line] == _NO_REQUEST else first

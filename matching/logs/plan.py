@@ -1,0 +1,143 @@
+"""Dividing the logs into pieces of work, with each file counted once."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from matching.errors import InputError
+from matching.storage.compression import is_archive, open_decompressed
+from matching.storage.files import FileSystem, find_inputs
+
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_HEAD = 1 << 14
+_CHUNK = 1 << 20
+_EXPANSION = 10  # about what an archived log grows by
+_MOST_W3C_RANGES = 4  # each must search back for the #Fields line that governs it
+
+
+class LogFile(NamedTuple):
+    path: str
+    size: int
+    archived: bool
+    has_directives: bool
+    first_line: bytes
+
+    @property
+    def weight(self) -> int:
+        """About how many bytes of lines it holds."""
+        return self.size * (_EXPANSION if self.archived else 1)
+
+
+class Range(NamedTuple):
+    """The lines of a file that start from `start` and before `stop`, or to its end."""
+
+    path: str
+    start: int = 0
+    stop: int | None = None
+    has_directives: bool = False
+
+
+class Piece(NamedTuple):
+    number: int
+    ranges: tuple[Range, ...]
+
+
+@dataclass(frozen=True)
+class LogFiles:
+    files: tuple[LogFile, ...]
+    copies: dict[str, str]
+    """Each file that is left out, with the one that holds all of its lines."""
+
+    @property
+    def weight(self) -> int:
+        return sum(file.weight for file in self.files)
+
+    def pieces(self, size: int) -> list[Piece]:
+        """Large plain files are cut into byte ranges, and small ones are bundled, to about `size` bytes a piece."""
+        pieces: list[list[Range]] = []
+        room = 0
+        for file in sorted(self.files, key=lambda file: -file.weight):
+            ranges = list(_ranges(file, size))
+            for range_ in ranges:
+                if room < file.weight / len(ranges) / 2 or not pieces:
+                    pieces.append([])
+                    room = size
+                pieces[-1].append(range_)
+                room -= file.weight // len(ranges)
+        return [Piece(number, tuple(ranges)) for number, ranges in enumerate(pieces)]
+
+
+def find_logs(files: FileSystem, patterns: Sequence[str]) -> LogFiles:
+    found = {_normal(file.path): file for file in find_inputs(files, patterns)}.values()
+    with ThreadPoolExecutor(16) as pool:  # on an object store, each look is mostly waiting
+        logs = list(pool.map(lambda file: _look_at(files, *file), found))
+    alike = defaultdict(list)
+    for log in logs:
+        alike[log.first_line].append(log.path)
+    copies = {
+        copy: original
+        for first_line, paths in alike.items()
+        if first_line and len(paths) > 1
+        for copy, original in _copies(files, paths)
+    }
+    return LogFiles(tuple(log for log in logs if log.path not in copies), copies)
+
+
+def _normal(path: str) -> str:
+    return path if "://" in path else os.path.realpath(path)
+
+
+def _look_at(files: FileSystem, path: str, size: int) -> LogFile:
+    with files.open(path) as stored:
+        head = stored.read(_HEAD)
+    if archived := is_archive(head):
+        with open_decompressed(files, path) as content:
+            head = content.read(_HEAD)
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise InputError(f"{path} is UTF-16, which no web server writes. Give the original, or save it as UTF-8.")
+    if head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
+        raise InputError(f"{path} is a zip or tar archive. Unpack it, and give the logs that it holds.")
+    if b"\n" not in head and b"\r" in head.strip():
+        raise InputError(f"{path}: its lines end in a carriage return alone. Save it with Unix or Windows line ends.")
+    lines = head.removeprefix(BYTE_ORDER_MARK).lstrip().splitlines()
+    first_line = next((line for line in lines if line.strip() and not line.startswith(b"#")), b"")
+    return LogFile(path, size, archived, any(line.startswith(b"#") for line in lines), first_line)
+
+
+def _copies(files: FileSystem, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Of files that start alike, those whose whole content is the start of another: a copy, or an earlier copy."""
+    contents = {path: _digests(files, path, ()) for path in paths}
+    lengths = sorted({max(digests) for digests in contents.values()})
+    holders: dict[bytes, str] = {}
+    for path in sorted(paths, key=lambda path: (-max(contents[path]), len(path), path)):
+        ((length, digest),) = contents[path].items()
+        if digest in holders:
+            yield path, holders[digest]
+            continue
+        holders[digest] = path
+        if shorter := lengths[: lengths.index(length)]:
+            holders = dict.fromkeys(_digests(files, path, shorter).values(), path) | holders
+
+
+def _digests(files: FileSystem, path: str, lengths: Sequence[int]) -> dict[int, bytes]:
+    """The digest of the first so many bytes, for each of the rising `lengths`; with none, of the whole."""
+    digests, digest, read = {}, hashlib.sha256(), 0
+    with open_decompressed(files, path) as content:
+        for length in lengths or [1 << 62]:
+            while chunk := content.read(min(_CHUNK, length - read)):
+                digest.update(chunk)
+                read += len(chunk)
+            digests[read] = digest.digest()
+    return digests
+
+
+def _ranges(file: LogFile, size: int) -> Iterator[Range]:
+    count = 1 if file.archived else max(round(file.size / size), 1)
+    count = min(count, _MOST_W3C_RANGES) if file.has_directives else count
+    for part in range(count):
+        stop = None if part == count - 1 else file.size * (part + 1) // count
+        yield Range(file.path, file.size * part // count, stop, file.has_directives)

@@ -1,0 +1,143 @@
+"""Requests and rejects: what each line of a log turned out to be."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from matching.errors import InputError
+from matching.logs import values
+from matching.logs.batches import Batch, Decoder, read_batches
+from matching.logs.layouts import Grammar
+from matching.logs.plan import Piece
+from matching.logs.scanner import Outcome
+from matching.logs.settings import LogSettings
+from matching.logs.times import decode_times
+from matching.storage.files import FileSystem
+from matching.storage.tally import Tally
+
+FEW_REJECTS = 20
+"""So many rejected lines never fail a file."""
+_REASONS = pl.Series("reason", [outcome.name.lower().replace("_", " ") for outcome in Outcome])
+
+
+@dataclass(frozen=True)
+class LogReader:
+    files: FileSystem
+    settings: LogSettings
+    grammar: Grammar
+    timezone: str | None
+
+    def decoders(self) -> dict[str, Decoder]:
+        """For the columns of the requests table."""
+        own_format, month = self.grammar.time_format, self.settings.month
+        return {
+            "target": values.decode_target,
+            "time": partial(decode_times, own_format=own_format, month=month, timezone=self.timezone),
+            "client": values.decode_client,
+            "user": values.decode_user,
+            **({"forwarded": values.decode_forwarded} if self.settings.forwarded_for else {}),
+            **dict.fromkeys(("host", "referrer", "agent"), values.decode_text),
+        }
+
+    def batches(self, piece: Piece, decoders: Mapping[str, Decoder]) -> Iterator[Batch]:
+        for batch in read_batches(self.files, piece, self.settings, self.grammar, decoders):
+            _reject_bad_values(batch)
+            yield batch
+
+
+def _reject_bad_values(batch: Batch) -> None:
+    for column, valid, outcome in (
+        (batch["target"], ~batch["target"].values["idle"], Outcome.IDLE_CONNECTION),
+        (batch["time"], batch["time"].values["valid"], Outcome.BAD_TIME),
+        (batch["target"], batch["target"].values["valid"], Outcome.BAD_REQUEST),
+        (batch["client"], batch["client"].values["text"].is_not_null(), Outcome.BAD_ADDRESS),
+    ):
+        bad = column.codes == 0 if valid[1:].all() and not valid[0] else ~valid.to_numpy().take(column.codes)
+        batch.outcome[bad & (batch.outcome == Outcome.REQUEST.value)] = outcome
+
+
+def request_table(batch: Batch) -> pl.DataFrame:
+    lines = np.flatnonzero(batch.outcome == Outcome.REQUEST.value)
+    target, client = batch["target"], batch["client"].series("text", lines)
+    if "forwarded" in batch.columns:
+        client = batch["forwarded"].series("text", lines).fill_null(client)
+    host = target.series("host", lines).fill_null(batch["host"].series("text", lines))
+    return pl.DataFrame(
+        {
+            "file": batch.files(lines),
+            "offset": batch.offset[lines],
+            "client": client,
+            "user": batch["user"].series("text", lines),
+            "time": batch["time"].series("time", lines).cast(pl.Datetime(time_zone="UTC")),
+            "method": target.series("method", lines),
+            "host": host.str.replace(r":\d+$", "") if host.null_count() < len(host) else host,
+            "path": target.series("path", lines),
+            "query": target.series("query", lines),
+            "status": pl.Series(batch.status[lines]).replace(-1, None),
+            "bytes": pl.Series(batch.size[lines]).replace(-1, None),
+            "referrer": batch["referrer"].series("text", lines),
+            "user_agent": batch["agent"].series("text", lines),
+        }
+    )
+
+
+def reject_table(batch: Batch) -> pl.DataFrame:
+    """Never the line itself, which holds an address."""
+    lines = np.flatnonzero(batch.outcome >= Outcome.IDLE_CONNECTION.value)
+    reasons = _REASONS.gather(batch.outcome[lines])
+    return pl.DataFrame({"file": batch.files(lines), "offset": batch.offset[lines], "reason": reasons})
+
+
+@dataclass
+class FileAccount:
+    """What became of the lines of one file."""
+
+    outcomes: Counter[Outcome]
+    first_reject: tuple[int, Outcome] | None
+
+    def __add__(self, other: "FileAccount") -> "FileAccount":
+        firsts = [first for first in (self.first_reject, other.first_reject) if first]
+        return FileAccount(self.outcomes + other.outcomes, min(firsts, default=None))
+
+
+def file_accounts(batch: Batch) -> Iterator[tuple[str, FileAccount]]:
+    for path, start, stop in zip(batch.paths, batch.path_starts, [*batch.path_starts[1:], None], strict=False):
+        outcome = batch.outcome[start:stop]
+        others = np.flatnonzero(outcome)
+        counts = Counter(dict(zip(Outcome, np.bincount(outcome[others]).tolist(), strict=False)))
+        counts[Outcome.REQUEST] = len(outcome) - len(others)
+        bad = others[outcome[others] > Outcome.IDLE_CONNECTION.value]
+        first = (int(batch.offset[start + bad[0]]), Outcome(outcome[bad[0]])) if len(bad) else None
+        yield path, FileAccount(counts, first)
+
+
+def count_lines(batch: Batch) -> Tally:
+    lines = len(batch.outcome)
+    requests, skipped = (np.count_nonzero(batch.outcome == kind.value) for kind in (Outcome.REQUEST, Outcome.SKIPPED))
+    return Tally(Counter(lines=lines, requests=requests, skipped=skipped, rejected=lines - requests - skipped))
+
+
+def check_readable(accounts: Mapping[str, FileAccount], settings: LogSettings) -> None:
+    """Fails the run if a file is no log, or too much of it cannot be read."""
+    for path, account in sorted(accounts.items()):
+        if account.first_reject is None:
+            continue
+        read, (offset, outcome) = account.outcomes[Outcome.REQUEST], account.first_reject
+        bad = sum(count for kind, count in account.outcomes.items() if kind > Outcome.IDLE_CONNECTION)
+        first = f"the first, at byte {offset:,}: {_REASONS[int(outcome)]}"
+        if not read:
+            raise InputError(
+                f"{path}: no line can be read as a web server's access log ({first}). "
+                "Leave the file out, or describe its lines with --log-format."
+            )
+        if bad > FEW_REJECTS and bad > settings.max_rejects * (read + bad):
+            raise InputError(
+                f"{path}: {bad:,} of {read + bad:,} lines cannot be read ({first}). "
+                "Describe them with --log-format, or accept the loss with a higher --max-rejects."
+            )
+    if not any(account.outcomes[Outcome.REQUEST] for account in accounts.values()):
+        raise InputError(f"{' '.join(settings.logs)}: there is no request in it. Check the path.")

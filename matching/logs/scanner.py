@@ -1,0 +1,126 @@
+"""The one parser: it cuts a buffer into lines, and finds where the fields of each lie. Compiled by Numba."""
+
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+
+from matching.logs.formats import Slot
+from matching.logs.json_scanner import compile_keys, read_object
+from matching.logs.layouts import Grammar
+from matching.logs.spans import END, SPACE, START, find, is_blank, number
+from matching.logs.text_scanner import compile_layouts, follow_layout
+from matching.storage.intrinsics import inlined, kernel, load_word
+
+MAX_LINE = 1 << 20
+"""Bytes. Servers cap a request's headers far below this."""
+
+
+class Outcome(IntEnum):
+    """What became of a line. From `IDLE` on it is rejected, and the name in lower case is the reason."""
+
+    REQUEST = 0
+    SKIPPED = 1
+    IDLE_CONNECTION = 2
+    UNKNOWN_FORMAT = 3
+    TOO_LONG = 4
+    BAD_REQUEST = 5
+    BAD_TIME = 6
+    BAD_ADDRESS = 7
+
+
+SLOTS = 20  # one more than there are, for the fields that are passed over
+FIELDS_DIRECTIVE = b"#Fields:"
+_FIELDS_WORD = np.frombuffer(FIELDS_DIRECTIVE, np.uint64)[0]
+_NEWLINE, _COMMENT, _OPEN_OBJECT = b"\n#{"
+_REQUEST, _METHOD, _URI, _PATH, _QUERY = map(int, (Slot.REQUEST, Slot.METHOD, Slot.URI, Slot.PATH, Slot.QUERY))
+_STATUS, _BYTES = int(Slot.STATUS), int(Slot.BYTES)
+
+
+@lru_cache(64)
+def compiled(grammar: Grammar) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return *compile_layouts(grammar.layouts), compile_keys(grammar.json_keys)
+
+
+@kernel
+def scan(
+    buffer: np.ndarray,
+    at: int,
+    stop: int,
+    size: int,
+    program: tuple,
+    scratch: tuple,
+    spans: np.ndarray,
+    lines: tuple,
+) -> tuple[int, int, int]:
+    """Scans the whole lines of `buffer[at:size]` that start before `stop`, as far as `spans` and `lines` have room.
+
+    `lines` is the arrays to fill: start, outcome, status and size. The scan ends early, after a `#Fields:` line.
+    Returns the number of lines, the place reached, and a bit for each slot that any line had.
+    """
+    steps, text, keys = program
+    starts, outcomes, statuses, sizes = lines
+    line = 0
+    while at < stop and line < min(len(spans), len(starts)):
+        line_end = find(buffer, at, size, _NEWLINE)
+        if line_end == size:
+            break
+        starts[line], start, end, at = at, at, line_end, line_end + 1
+        # Rotation by copy and truncate leaves NUL bytes before a line.
+        while start < end and buffer[np.uint64(start)] <= SPACE:
+            start += 1
+        while start < end and buffer[np.uint64(end - 1)] <= SPACE:
+            end -= 1
+        _clear(spans, line)
+        outcome = Outcome.UNKNOWN_FORMAT.value
+        if end - start > MAX_LINE:
+            outcome = Outcome.TOO_LONG.value
+        elif start == end or buffer[np.uint64(start)] == _COMMENT:
+            outcome = Outcome.SKIPPED.value
+        elif buffer[np.uint64(start)] == _OPEN_OBJECT and read_object(buffer, start, end, keys, scratch, spans, line):
+            outcome = _finish(buffer, spans, line, statuses, sizes)
+        layout = 0
+        while outcome == Outcome.UNKNOWN_FORMAT.value and layout < len(steps):
+            _clear(spans, line)
+            if follow_layout(buffer, start, end, steps, layout, text, spans, line):
+                outcome = _finish(buffer, spans, line, statuses, sizes)
+            layout = steps[layout].next_layout
+        if outcome != Outcome.REQUEST.value:
+            _clear(spans, line)
+        outcomes[line] = outcome
+        line += 1
+        if outcome == Outcome.SKIPPED.value and start < end and load_word(buffer, start) == _FIELDS_WORD:
+            break
+    return line, at, _slots_seen(spans, line)
+
+
+@inlined
+def _clear(spans: np.ndarray, line: int) -> None:
+    for slot in range(SLOTS):
+        spans[line, slot, START] = spans[line, slot, END] = 0
+
+
+@inlined
+def _finish(buffer: np.ndarray, spans: np.ndarray, line: int, statuses: np.ndarray, sizes: np.ndarray) -> int:
+    """Reads the numbers, and keeps one form of the request where a line has several."""
+    status = number(buffer, spans[line, _STATUS, START], spans[line, _STATUS, END])
+    size = number(buffer, spans[line, _BYTES, START], spans[line, _BYTES, END])
+    if spans[line, _STATUS, END] <= spans[line, _STATUS, START] or not -1 <= status <= 999 or size < -1:
+        return Outcome.UNKNOWN_FORMAT.value
+    statuses[line], sizes[line] = status, size
+    if not is_blank(buffer, spans[line, _REQUEST, START], spans[line, _REQUEST, END]):
+        spans[line, _METHOD, END] = spans[line, _URI, END] = spans[line, _PATH, END] = spans[line, _QUERY, END] = 0
+    elif not is_blank(buffer, spans[line, _URI, START], spans[line, _URI, END]):
+        spans[line, _PATH, END] = spans[line, _QUERY, END] = 0
+    elif is_blank(buffer, spans[line, _PATH, START], spans[line, _PATH, END]):
+        return Outcome.IDLE_CONNECTION.value if status in (400, 408) else Outcome.BAD_REQUEST.value
+    return Outcome.REQUEST.value
+
+
+@inlined
+def _slots_seen(spans: np.ndarray, lines: int) -> int:
+    seen = 0
+    for line in range(lines):
+        for slot in range(SLOTS):
+            seen |= np.int32(spans[line, slot, END] != 0) << slot
+    return seen

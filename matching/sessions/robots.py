@@ -1,0 +1,70 @@
+"""Machines that claim to be browsers, known by what they do. The limits lie far above any keen reader."""
+
+import numpy as np
+
+from matching.logs.page_rules import Drop
+from matching.sessions.views import CROWD_VIEWS, Kind
+from matching.storage.intrinsics import inlined, kernel
+
+_SECOND = 1_000_000
+BURST_VIEWS, BURST_SECONDS = 120, 60
+"""Restoring a browser's tabs loads some dozens of pages at once, but not this many."""
+STAMINA_VIEWS, STAMINA_SECONDS = 600, 3_600
+SLEEPLESS_VIEWS, SLEEPLESS_HOURS = 200, 22
+"""So many views in one day, spread over so many of its hours."""
+POLLING_VIEWS = 100
+"""So many views in a row of one page, each as long after the last to within a second."""
+
+
+@kernel
+def find_robots(
+    starts: np.ndarray, time: np.ndarray, hour: np.ndarray, key: np.ndarray, kind: np.ndarray, verdicts: np.ndarray
+) -> None:
+    """Fills in a `Drop` for each user, whose rows run in order of time from `starts[user]`."""
+    for user in range(len(verdicts)):
+        first, stop = starts[user], starts[user + 1]
+        # A crawler asks for robots.txt before it reads; a curious person does so afterwards.
+        verdict = Drop.ROBOT_BEHAVIOUR.value if kind[first] == Kind.ROBOTS_FILE.value else Drop.KEPT.value
+        if stop - first >= POLLING_VIEWS:
+            if _too_fast(time, first, stop) or _polls(time, key, first, stop):
+                verdict = Drop.ROBOT_BEHAVIOUR.value
+            verdict = max(verdict, _judge_days(hour, kind, first, stop))
+        for row in range(first, stop):
+            if kind[row] == Kind.CROWD.value:
+                verdict = Drop.SHARED_ADDRESS.value
+        verdicts[user] = verdict
+
+
+@inlined
+def _too_fast(time: np.ndarray, first: int, stop: int) -> bool:
+    for views, seconds in ((BURST_VIEWS, BURST_SECONDS), (STAMINA_VIEWS, STAMINA_SECONDS)):
+        for row in range(first, stop - views + 1):
+            if time[row + views - 1] - time[row] < seconds * _SECOND:
+                return True
+    return False
+
+
+@inlined
+def _polls(time: np.ndarray, key: np.ndarray, first: int, stop: int) -> bool:
+    run = 2
+    for row in range(first + 2, stop):
+        steady = abs(time[row] - 2 * time[row - 1] + time[row - 2]) <= 2 * _SECOND
+        run = run + 1 if steady and key[row] == key[row - 1] else 2
+        if run >= POLLING_VIEWS:
+            return True
+    return False
+
+
+@inlined
+def _judge_days(hour: np.ndarray, kind: np.ndarray, first: int, stop: int) -> int:
+    verdict, views, hours = Drop.KEPT.value, 0, 0
+    for row in range(first, stop):
+        if row > first and hour[row] // 24 != hour[row - 1] // 24:
+            views = hours = 0
+        views += kind[row] <= Kind.DOUBTFUL_VIEW.value
+        hours += hours == 0 or hour[row] != hour[row - 1]
+        if views > CROWD_VIEWS:
+            return Drop.SHARED_ADDRESS.value
+        if views >= SLEEPLESS_VIEWS and hours >= SLEEPLESS_HOURS:
+            verdict = Drop.ROBOT_BEHAVIOUR.value
+    return verdict

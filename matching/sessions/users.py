@@ -1,0 +1,105 @@
+"""Who a page view belongs to, and the ids that stand for people in the output."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self
+
+import numpy as np
+import polars as pl
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from matching.errors import InputError
+from matching.logs import values
+from matching.logs.batches import Batch, Decoder
+from matching.storage.files import FileSystem
+from matching.storage.hashing import combine_hashes, hash_text, reseeded
+
+SHORTEST_KEY = 16
+_IPV6 = 1 << 16
+
+
+def identity_decoders(cookie: str | None, forwarded: bool) -> dict[str, Decoder]:
+    """Each gives a `hash`, 0 for no value. Those of addresses also give the `network`."""
+    decoders: dict[str, Decoder] = {
+        "client": partial(_addresses, values.decode_client),
+        "user": partial(_hashed, values.decode_user, 1),
+    }
+    if forwarded:
+        decoders["forwarded"] = partial(_addresses, values.decode_forwarded)
+    if cookie:
+        decoders["cookie"] = partial(_hashed, partial(values.decode_cookie, name=cookie), 2)
+    return decoders
+
+
+def _hashed(decode: Decoder, kind: int, texts: pl.Series) -> pl.DataFrame:
+    frame = decode(texts)
+    return frame.with_columns(hash=reseeded(hash_text(frame["text"]), kind) * frame["text"].is_not_null().to_numpy())
+
+
+def _addresses(decode: Decoder, texts: pl.Series) -> pl.DataFrame:
+    text = pl.col("text")
+    frame = decode(texts).select(text.str.strip_prefix("::ffff:"))
+    octets = text.str.splitn(".", 3)
+    network = octets.struct[0].cast(pl.UInt8, strict=False).cast(pl.Int32) * 256 + octets.struct[1].cast(
+        pl.UInt8, strict=False
+    )
+    if frame["text"].str.contains(":", literal=True).any():
+        network = network.fill_null(
+            text.str.extract("^([0-9A-Fa-f]{1,4}):").str.to_integer(base=16, dtype=pl.Int32) + _IPV6
+        )
+    return _hashed(pl.Series.to_frame, 0, frame["text"]).with_columns(network=network.fill_null(-1))
+
+
+def network_names(networks: pl.Series) -> pl.Series:
+    """The first two octets, as `192.0` or `2001:`. Null for a host name."""
+    distinct = networks.filter(networks >= 0).unique()
+    names = [f"{code - _IPV6:x}:" if code >= _IPV6 else f"{code >> 8}.{code & 255}" for code in distinct]
+    return networks.replace_strict(distinct, names, default=None, return_dtype=pl.String)
+
+
+def identify(batch: Batch, lines: np.ndarray) -> dict[str, np.ndarray]:
+    """For each line its `user`: the login, else the named cookie, else the `address` with the agent."""
+    address, network = (batch["client"].array(name, lines) for name in ("hash", "network"))
+    if "forwarded" in batch.columns:
+        forwarded = batch["forwarded"].array("hash", lines)
+        network = np.where(forwarded, batch["forwarded"].array("network", lines), network)
+        address = np.where(forwarded, forwarded, address)
+    user = combine_hashes(address, batch["agent"].array("hash", lines))
+    for name in ("cookie", "user"):
+        if name in batch.columns and batch[name].values["hash"].max():
+            named = batch[name].array("hash", lines)
+            user = np.where(named, named, user)
+    return {"user": user, "address": address, "network": network}
+
+
+@dataclass(frozen=True)
+class SecretKey:
+    """Turns hashes, which anybody could work out from an address, into ids that nobody can without the key."""
+
+    secret: bytes = field(repr=False)
+
+    @classmethod
+    def load(cls, files: FileSystem, path: str | None) -> Self:
+        if path is None:
+            return cls(secrets.token_bytes(32))
+        with files.open(path) as content:
+            text = content.read(1 << 16).strip()
+        if len(text) < SHORTEST_KEY:
+            raise InputError(
+                f"{path}: a key of under {SHORTEST_KEY} characters can be guessed. Make one with `openssl rand -hex 32`."
+            )
+        return cls(hashlib.sha256(text).digest())
+
+    def ids(self, hashes: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
+        """63 bits of the AES block of each hash and its `within`: a keyed hash that takes a whole column at once."""
+        blocks = np.zeros((len(hashes), 2), "<u8")
+        blocks[:, 0], blocks[:, 1] = hashes, 0 if within is None else within
+        encrypted = Cipher(algorithms.AES(self.secret), modes.ECB()).encryptor().update(blocks.tobytes())
+        return (np.frombuffer(encrypted, "<u8")[::2] >> np.uint64(1)).view(np.int64)
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells whether two runs share a key, and nothing of the key."""
+        return hashlib.sha256(b"fingerprint" + self.secret).hexdigest()[:16]
