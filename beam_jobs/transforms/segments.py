@@ -12,7 +12,7 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.shuffle import Exchange, Gather, Parcel, Shard, shard_count
 from beam_jobs.transforms.steps import Step
 from matching.segments.continuity import Lineage, read_lineage
-from matching.segments.matrix import count_user_pages, readers, sample_readers
+from matching.segments.matrix import count_readers, count_user_pages, sample_readers, users_of
 from matching.segments.model import SegmentModel, count_pairs, fit_segments
 from matching.segments.portraits import (
     PageDigest,
@@ -55,7 +55,7 @@ class FindSegments(beam.PTransform):
         job, settings, views, topics = self._job, self._settings, inputs["user_views"], inputs["topics"]
         withheld = AsList((topics | Step("Finding sensitive pages", job, _sensitive, settings)).main)
         counted = views | Step("Counting users' pages", job, _count, job, withheld, outputs=["matrix"])
-        matrix, sizes = counted.matrix, AsList(counted.main)
+        matrix, sizes = counted.matrix | "Matrix" >> Gather(), AsList(counted.main)
         sampled = matrix | Step("Sampling users", job, _sample, job, sizes, outputs=["sample"])
         fitted = sampled.sample | Gather() | Step("Finding segments", job, _fit, job, settings, self._lineage, sizes)
         model = AsSingleton(fitted.main)
@@ -85,11 +85,11 @@ def _sensitive(topics: Shard, settings: SegmentSettings) -> Iterator[pl.Series]:
 
 def _count(views: Shard, job: Job, withheld: list[pl.Series]) -> Iterator[Any]:
     user_pages = count_user_pages(views.read(), pl.concat([pl.Series([], dtype=pl.String), *withheld]))
-    table = user_pages.select("user_id", "page", "views").sort("user_id", "page")
+    table = user_pages.select("user_id", "page", "views")
     yield job.draft.write_table("user_pages", views.number, table)
     yield Tally(Counter(sensitive_views=int(table.filter(pl.col("page").is_null())["views"].sum())))
-    yield beam.pvalue.TaggedOutput("matrix", Shard.of(job, views.number, user_pages))
-    yield _Size(user_pages["user"].n_unique(), len(readers(user_pages)), user_pages.height)
+    yield Exchange(job, "matrix", 1).send_to(views.number, user_pages)
+    yield _Size(users_of(user_pages).height, count_readers(user_pages), user_pages.height)
 
 
 def _sample(matrix: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:

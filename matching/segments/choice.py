@@ -58,11 +58,10 @@ def _as_one(rows: csr_array) -> Clustering:
 
 def _given_number(rows: csr_array, count: int, random: np.random.Generator) -> Clustering:
     """Clusters that come out too small are dissolved, so it can take a start with more to end with `count`."""
-    starts = [count, count + 1, count + 2, count + 3 + count // 2]
-    embedded = embed(rows, starts[-1], random)
     attempts = []
-    for start in starts:
-        attempts.append(without_small(rows, cluster(rows, embedded, start, random), MIN_SEGMENT_USERS, count))
+    for start in (count, count + 1, count + 2, count + 3 + count // 2):
+        found = cluster(rows, embed(rows, start, random), start, random)
+        attempts.append(without_small(rows, found, MIN_SEGMENT_USERS, count))
         if len(attempts[-1].sizes) == count:
             break
     return max(attempts, key=lambda found: len(found.sizes))

@@ -16,42 +16,48 @@ MAX_PAGES_OF_A_USER = 200
 MAX_VOCABULARY = 100_000
 _RARE_PAGE_USERS = 10
 """Added to each page's users before weighting, so that a page shared by two people is not taken for a segment."""
+_FIRST_ROW = pl.col("user").ne_missing(pl.col("user").shift())
+_SHAPES_THE_FIT = pl.col("pages_read") > 1
+"""One page, however often seen, says nothing about which pages go together."""
 
 
 def count_user_pages(views: pl.DataFrame, withheld: pl.Series) -> pl.DataFrame:
-    """Page views → (user, page, user_id, views, and the views in each day part).
+    """Page views → (user, page, user_id, views, the views in each day part, the user's pages_read).
 
-    A user's `withheld` pages become one row with a null page.
+    A user's rows are together, which all that follows relies on. Their `withheld` pages become one with a null page.
     """
     page = pl.col("page").cast(pl.String)
     flagged = views.with_columns(
         pl.when(~page.is_in(withheld.implode())).then(page),
         *((pl.col("daypart") == name).alias(name) for name in DAYPARTS),
     )
-    return flagged.group_by("user", "page").agg(
+    cells = flagged.group_by("user", "page").agg(
         pl.col("user_id").first(), pl.len().cast(pl.Int64).alias("views"), pl.col(DAYPARTS).sum()
     )
+    return cells.sort("user_id", "page").with_columns(pages_read=pl.col("page").count().over("user_id"))
 
 
-def readers(user_pages: pl.DataFrame) -> pl.Series:
-    """The users who can shape a fit: one page, however often seen, says nothing about which pages go together."""
-    return user_pages.group_by("user").agg(pl.col("page").count()).filter(pl.col("page") > 1)["user"]
+def users_of(user_pages: pl.DataFrame) -> pl.DataFrame:
+    return user_pages.select("user", "user_id").filter(_FIRST_ROW)
+
+
+def count_readers(user_pages: pl.DataFrame) -> int:
+    """How many users can shape a fit."""
+    return user_pages.select((_FIRST_ROW & _SHAPES_THE_FIT).sum()).item()
 
 
 def sample_readers(user_pages: pl.DataFrame, all_readers: int, seed: int) -> pl.DataFrame:
     """This shard's part of about `SAMPLE_USERS` of `all_readers`. A user's hash alone decides, not the sharding."""
-    users = readers(user_pages)
-    if all_readers > SAMPLE_USERS:
-        users = users.filter(reseeded(users.to_numpy(), seed) < np.uint64(2**64 * SAMPLE_USERS // all_readers))
-    return main_pages(user_pages.filter(pl.col("user").is_in(users.implode())))
+    last_draw = min(2**64 * SAMPLE_USERS // max(all_readers, 1), 2**64 - 1)
+    drawn = pl.Series(reseeded(user_pages["user"].to_numpy(), seed) <= np.uint64(last_draw))
+    return main_pages(user_pages.filter(_SHAPES_THE_FIT & drawn)).drop_nulls("page")
 
 
 def main_pages(user_pages: pl.DataFrame) -> pl.DataFrame:
     """Each user's most viewed pages, so that a proxy with a million of them cannot fill the sample."""
-    known = user_pages.select("user", "page", "views").drop_nulls("page")
-    heavy = known.select(pl.len().over("user") > MAX_PAGES_OF_A_USER).to_series()
-    ranked = known.filter(heavy).sort("views", "page", descending=[True, False])
-    return pl.concat([known.filter(~heavy), ranked.filter(pl.int_range(pl.len()).over("user") < MAX_PAGES_OF_A_USER)])
+    cells, heavy = user_pages.drop(DAYPARTS), pl.col("pages_read") > MAX_PAGES_OF_A_USER
+    ranked = cells.filter(heavy).drop_nulls("page").sort("user", -pl.col("views"), "page")
+    return pl.concat([cells.filter(~heavy), ranked.filter(pl.int_range(pl.len()).over("user") < MAX_PAGES_OF_A_USER)])
 
 
 @dataclass(frozen=True)
@@ -72,13 +78,18 @@ class Vocabulary:
         counts = counts.sort("len", "page", descending=[True, False]).head(size)
         return cls(counts["page"], 1 / np.sqrt(counts["len"].to_numpy() + _RARE_PAGE_USERS))
 
-    def matrix(self, user_pages: pl.DataFrame, users: pl.Series) -> csr_array:
-        """A row for each of `users`: √views scaled to length 1, however much they read, times the pages' weights."""
-        cells = user_pages.join(self.pages.to_frame("page").with_row_index("column"), on="page")
-        cells = cells.join(users.to_frame("user").with_row_index("row"), on="user")
-        row, column = (cells[name].cast(pl.Int32).to_numpy() for name in ("row", "column"))
-        values = np.sqrt(cells["views"].to_numpy())
-        matrix = csr_array((values, (row, column)), shape=(len(users), len(self.pages)))
+    def matrix(self, user_pages: pl.DataFrame) -> csr_array:
+        """A row for each of `users_of`: √views scaled to length 1, however much they read, times the pages' weights."""
+        column = pl.col("page").cast(pl.Enum(self.pages), strict=False).to_physical().cast(pl.Int32)
+        cells = user_pages.select("views", column=column, first=_FIRST_ROW)
+        known = cells["column"].is_not_null().to_numpy()
+        starts = np.append(np.flatnonzero(cells["first"].to_numpy()), len(cells))
+        bounds = np.append(0, np.cumsum(known))[starts].astype(np.int32)
+        values, columns = (
+            np.sqrt(cells["views"].to_numpy()[known]),
+            cells["column"].drop_nulls().to_numpy(writable=True),
+        )
+        matrix = csr_array((values, columns, bounds), shape=(len(bounds) - 1, len(self.pages)))
         matrix.sort_indices()  # fixes the order of every sum over a row
         matrix = unit_rows(matrix)
         matrix.data *= self.weights[matrix.indices]

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from matching.segments.choice import cluster_users
 from matching.segments.continuity import Lineage, Profiles
 from matching.segments.kmeans import nearest, refine, unit_rows
-from matching.segments.matrix import Vocabulary, main_pages
+from matching.segments.matrix import Vocabulary, main_pages, users_of
 from matching.segments.settings import MIN_SEGMENT_USERS
 from matching.storage.hashing import reseeded
 
@@ -30,9 +30,8 @@ class SegmentModel:
 
     def place_users(self, user_pages: pl.DataFrame) -> pl.DataFrame:
         """(user, user_id, segment) for each user."""
-        users = user_pages.select("user", "user_id").unique("user")
-        rows = self.vocabulary.matrix(main_pages(user_pages), users["user"])
-        return self._with_segments(users, nearest(rows, self.user_centroids))
+        cells = main_pages(user_pages)
+        return self._with_segments(users_of(cells), nearest(self.vocabulary.matrix(cells), self.user_centroids))
 
     def place_pages(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """(page, users, segment) for each page of `count_pairs`' table. A page's segment is named after the users'
@@ -49,7 +48,7 @@ class SegmentModel:
 
 def count_pairs(user_pages: pl.DataFrame, placed: pl.DataFrame) -> pl.DataFrame:
     """(segment, page, views, users, votes). The more pages a user reads, the less is their vote on each."""
-    pages_read = pl.len().over("user")
+    pages_read = pl.col("pages_read")
     votes = pl.when(pages_read > 1).then(_WHOLE_VOTE / pages_read.sqrt()).otherwise(0).cast(pl.Int64)
     rows = user_pages.drop_nulls("page").with_columns(votes=votes).join(placed.select("user", "segment"), on="user")
     return rows.group_by("segment", "page").agg(
@@ -66,11 +65,10 @@ def fit_segments(
     published segments can only be larger.
     """
     vocabulary = Vocabulary.of(sample)
-    users = sample["user"].unique()
-    users = users.gather(np.lexsort((users.to_numpy(), reseeded(users.to_numpy(), seed))))
-    rows = vocabulary.matrix(sample, users)
-    known = np.diff(rows.indptr) > 0
-    users, rows = users.filter(known), rows[known]
+    users, rows = users_of(sample)["user"].to_numpy(), vocabulary.matrix(sample)
+    shuffled = np.lexsort((users, reseeded(users, seed)))
+    shuffled = shuffled[np.diff(rows.indptr)[shuffled] > 0]
+    users, rows = users[shuffled], rows[shuffled]
     found, held_back = cluster_users(rows, wanted, np.random.default_rng(seed % 2**64))
 
     order = np.argsort(-found.sizes, kind="stable")

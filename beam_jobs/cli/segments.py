@@ -1,0 +1,45 @@
+"""The command that finds segments, without ads."""
+
+from functools import partial
+from typing import Annotated
+
+from beam_jobs.cli.content import Content, Pages
+from beam_jobs.cli.logs import Logs, Sessions, Site, Views
+from beam_jobs.cli.options import BeamArguments, Output, Running, flat
+from beam_jobs.cli.terminal import run_and_summarise
+from beam_jobs.settings import JobSettings
+from matching.content.settings import ContentSettings
+from matching.logs.settings import SiteSettings, ViewSettings
+from matching.ranking.settings import PageFiles
+from matching.segments.settings import SegmentSettings
+from matching.sessions.settings import SessionSettings
+
+Segments = Annotated[SegmentSettings, flat("Segments")]
+
+
+def segments(
+    *,
+    logs: Logs,
+    output: Output,
+    segments: Segments = SegmentSettings(),
+    pages: Pages = PageFiles(),
+    content: Content = ContentSettings(),
+    site: Site = SiteSettings(),
+    views: Views = ViewSettings(),
+    sessions: Sessions = SessionSettings(),
+    running: Running = JobSettings(),
+    beam_arguments: BeamArguments = (),
+) -> None:
+    """Group users by the pages that they read, and pages by who reads them."""
+    from beam_jobs.launch import Launcher
+    from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
+    from beam_jobs.pipelines.segments import wire_segments
+    from matching.ranking.inputs import Mistakes, load_pages
+
+    launcher = Launcher(output, running, beam_arguments)
+    with Mistakes() as mistakes:
+        log_inputs = mistakes.attempt(load_session_inputs, launcher.files, logs, site, views, sessions)
+        page_inputs = mistakes.attempt(load_pages, launcher.files, pages, site, content)
+    wiring = partial(wire_segments, log_inputs, page_inputs, segments)
+    settings = [logs, site, views, sessions, content, segments]
+    run_and_summarise(launcher, "segments", wiring, settings, describe_logs(log_inputs.logs) | vars(pages))

@@ -1,0 +1,22 @@
+"""`segments`: sessions, the categories of their pages, and the segments."""
+
+import apache_beam as beam
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.content import ClassifyPages
+from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
+from beam_jobs.transforms.segments import FindSegments
+from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
+from matching.ranking.inputs import PageInputs
+from matching.segments.settings import SegmentSettings
+
+
+def wire_segments(
+    logs: SessionInputs, pages: PageInputs, settings: SegmentSettings, pipeline: beam.Pipeline, job: Job
+) -> list[beam.PCollection]:
+    by_page = page_exchange(job, pages, logs.logs.weight)
+    listed = pipeline | ReadPages(by_page, pages)
+    sessions = listed.links | BuildSessions(job, logs)
+    classified = listed.parcels | MergePages(by_page, sessions.page_stats) | ClassifyPages(job, pages)
+    segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, settings)
+    return [*sessions.tallies, *classified.tallies, *segments.tallies]

@@ -1,0 +1,140 @@
+"""Cluster a million generated users by 200,000 pages, beside scikit-learn's KMeans on the whole matrix.
+
+python benchmarks/clustering.py [--users N] [--pages N] [--groups N]
+
+scikit-learn is handed the finished matrix, as admatch weights it and with rows of length 1. admatch is timed from the
+same matrix, and also as a run uses it: from shards of user_pages, which it first has to sample, look up and weight.
+Each runs in a process of its own, which gives its peak memory.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array, load_npz, save_npz
+
+from matching.segments.choice import cluster_users
+from matching.segments.continuity import Lineage
+from matching.segments.kmeans import cluster_sums, nearest, unit_rows
+from matching.segments.matrix import SAMPLE_USERS, Vocabulary, count_readers, count_user_pages, sample_readers
+from matching.segments.model import fit_segments
+from matching.storage.hashing import reseeded
+
+SHARDS = 8
+THREADS = 2
+OWN_SHARE = 0.75
+
+
+def generate(folder: Path, users: int, pages: int, groups: int) -> np.ndarray:
+    """Writes the shards and the matrix, and gives each user's group.
+
+    Groups differ in size, and activity has a heavy tail. A fifth of the views are of the home page. Of the rest, 75%
+    are in the group's own section. Within a section, popularity falls as 1 / rank.
+    """
+    random = np.random.default_rng(0)
+    shares = 1 / np.sqrt(np.arange(1, groups + 1))
+    group = random.choice(groups, users, p=shares / shares.sum())
+    user = np.repeat(np.arange(users), 2 + np.minimum(random.pareto(1.5, users) * 5, 500).astype(int))
+    section = np.where(random.random(len(user)) < OWN_SHARE, group[user], random.integers(groups, size=len(user)))
+    story = ((pages // groups + 1) ** random.random(len(user))).astype(int)
+    page = pl.when("home").then(pl.lit("/")).otherwise(pl.format("/section-{}/story-{}", "section", "story"))
+    views = pl.DataFrame({"user_id": user, "section": section, "story": story, "home": random.random(len(user)) < 0.2})
+    views = views.select("user_id", user=reseeded(user, 1), page=page, daypart=pl.lit("night"))
+    cells = count_user_pages(views, withheld=pl.Series([], dtype=pl.String))
+    for shard in range(SHARDS):
+        cells.filter(pl.col("user_id") % SHARDS == shard).write_parquet(folder / f"{shard}.parquet")
+    matrix = Vocabulary.of(cells, size=pages + 1).matrix(cells)
+    save_npz(folder / "matrix.npz", matrix, compressed=False)
+    print(f"{users:,} users × {matrix.shape[1]:,} pages, {matrix.nnz:,} cells, {groups} groups")
+    return group
+
+
+def from_matrix(folder: Path, count: int) -> tuple[np.ndarray, float, float]:
+    matrix, random = load_npz(folder / "matrix.npz"), np.random.default_rng(0)
+    start = time.perf_counter()
+    readers = np.flatnonzero(np.diff(matrix.indptr) > 1)
+    sample = matrix[random.permutation(readers)[:SAMPLE_USERS]]
+    shared = np.bincount(sample.indices, minlength=matrix.shape[1]) > 1
+    centroids = np.zeros((matrix.shape[1], count))
+    centroids[shared] = cluster_users(sample[:, shared], count, random).clustering.centroids
+    return nearest(matrix, centroids), time.perf_counter() - start, peak_gigabytes()
+
+
+def from_shards(folder: Path, count: int | None) -> tuple[np.ndarray, float, float]:
+    shards = [pl.read_parquet(path) for path in folder.glob("*.parquet")]
+    reseeded(np.arange(1), 0)  # loads the compiled hash
+    start = time.perf_counter()
+    with ThreadPoolExecutor(THREADS) as pool:
+        all_readers = sum(pool.map(count_readers, shards))
+        sample = pl.concat(pool.map(lambda shard: sample_readers(shard, all_readers, seed=0), shards))
+        model, _ = fit_segments(sample, all_readers, count, Lineage(), seed=0)
+        placed = pl.concat(pool.map(model.place_users, shards))
+    seconds = time.perf_counter() - start
+    return placed.sort("user_id")["segment"].to_numpy() - 1, seconds, peak_gigabytes()
+
+
+def with_scikit_learn(folder: Path, count: int, normalised: bool) -> tuple[np.ndarray, float, float]:
+    from sklearn.cluster import KMeans
+
+    matrix = load_npz(folder / "matrix.npz")
+    matrix = unit_rows(matrix) if normalised else matrix
+    start = time.perf_counter()
+    labels = KMeans(count, random_state=0).fit(matrix).labels_
+    return labels, time.perf_counter() - start, peak_gigabytes()
+
+
+def peak_gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def inertia(matrix: csr_array, labels: np.ndarray) -> float:
+    """The sum of squared distances from each row to the mean of its cluster."""
+    sums = cluster_sums(matrix, labels, labels.max() + 1)
+    return (matrix.data**2).sum() - ((sums**2).sum(axis=0) / np.bincount(labels).clip(1)).sum()
+
+
+def apart(function, *arguments):
+    """Call a function in a fresh process. A child inherits its parent's peak memory, so the parent stays small."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"users": 1_000_000, "pages": 200_000, "groups": 12}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    size = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        truth = apart(generate, folder, size.users, size.pages, size.groups)
+        results = {
+            "KMeans, the same rows": apart(with_scikit_learn, folder, size.groups, False),
+            "KMeans, rows of length 1": apart(with_scikit_learn, folder, size.groups, True),
+            "admatch, the same rows": apart(from_matrix, folder, size.groups),
+            "admatch, from shards": apart(from_shards, folder, size.groups),
+            "... choosing the number": apart(from_shards, folder, None),
+        }
+        matrix = load_npz(folder / "matrix.npz")
+
+    from sklearn.metrics import adjusted_rand_score
+
+    results["the planted groups"] = truth, np.nan, np.nan
+    results["one segment"] = 0 * truth, np.nan, np.nan
+    unit = unit_rows(matrix)
+    print(f"{'':24} segments  seconds  peak GB  inertia  at length 1  Rand index  largest")
+    for name, (labels, seconds, peak) in results.items():
+        print(
+            f"{name:24} {len(np.unique(labels)):8} {seconds:8.1f} {peak:8.2f} {inertia(matrix, labels):8,.1f} "
+            f"{inertia(unit, labels):12,.0f} {adjusted_rand_score(truth, labels):11.3f} "
+            f"{np.bincount(labels).max() / len(labels):8.1%}"
+        )
+
+
+if __name__ == "__main__":
+    main()
