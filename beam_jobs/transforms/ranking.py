@@ -1,4 +1,4 @@
-"""Ranking ads on classified pages."""
+"""Ranking ads on classified pages, and planning their delivery."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 
 from beam_jobs.job import Job
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard
 from beam_jobs.transforms.steps import Step
 from matching.content.model import ContentModel
 from matching.ranking.classified import ClassifiedPages, category_table
+from matching.ranking.delivery import IS_CAMPAIGN, offers, plan_delivery
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.rules import ad_bar, today
 from matching.ranking.tallies import assignment_tally, catalogue_tally
+from matching.storage.tally import Tally
 
 
 class Ranked(NamedTuple):
@@ -22,38 +25,60 @@ class Ranked(NamedTuple):
 
 
 class RankAds(beam.PTransform):
-    """`Classified.pages` → `Ranked`. Writes `ads`, `ad_categories`, `ctr`, `assignments` and `unassigned`.
+    """`Classified.pages` → `Ranked`. Writes ads, ad_categories, ctr, assignments, unassigned and allocations.
 
-    `offset` holds the log's own offset from UTC in minutes, if it has one.
+    A run with logs gives two collections of one number each: `offset`, the logs' offset from UTC in minutes, and
+    `log_days`, how many days their page views span, without which there is no forecast and so no allocations.
     """
 
     def __init__(
-        self, job: Job, inputs: AdInputs, model: beam.PCollection, offset: beam.PCollection | None = None
+        self,
+        job: Job,
+        inputs: AdInputs,
+        model: beam.PCollection,
+        offset: beam.PCollection | None = None,
+        log_days: beam.PCollection | None = None,
     ) -> None:
         super().__init__()
-        self._job, self._inputs, self._model, self._offset = job, inputs, model, offset
+        self._job, self._inputs, self._model, self._offset, self._log_days = job, inputs, model, offset, log_days
 
     def expand(self, pages: beam.PCollection) -> Ranked:
-        job = self._job
+        job, has_logs = self._job, self._log_days is not None
         offsets = [] if self._offset is None else beam.pvalue.AsList(self._offset)
-        ready = self._model | Step("Describing ads", job, _prepare, job, self._inputs, offsets)
-        ranked = pages | Step("Ranking ads", job, _rank, job, beam.pvalue.AsSingleton(ready.main))
-        return Ranked(ready.main, [ready.tallies, ranked.tallies])
+        ready = self._model | Step("Describing ads", job, _prepare, job, self._inputs, offsets, has_logs)
+        ranker = beam.pvalue.AsSingleton(ready.main)
+        to_plan = Exchange(job, "offers", 1) if has_logs and self._inputs.ads.filter(IS_CAMPAIGN).height else None
+        ranked = pages | Step("Ranking ads", job, _rank, job, ranker, to_plan, outputs=["offers"])
+        tallies = [ready.tallies, ranked.tallies]
+        if to_plan:
+            plan = Step("Planning delivery", job, _plan, job, ranker, beam.pvalue.AsSingleton(self._log_days))
+            tallies.append((ranked.offers | Gather() | plan).tallies)
+        return Ranked(ready.main, tallies)
 
 
-def _prepare(model: ContentModel, job: Job, inputs: AdInputs, offsets: Sequence[int | None]) -> Iterator[Any]:
+def _prepare(
+    model: ContentModel, job: Job, inputs: AdInputs, offsets: Sequence[int | None], has_logs: bool
+) -> Iterator[Any]:
     ranker = Ranker.of(model, inputs, inputs.settings.date or today(inputs.timezone, *offsets))
     yield job.draft.write_table("ads", 0, inputs.ads.with_columns(ad_bar(ranker.day)))
     yield job.draft.write_table("ad_categories", 0, category_table(model, ranker.ads[["ad_id"]], ranker.described_ads))
     if inputs.ctr is not None:
         yield job.draft.write_table("ctr", 0, inputs.ctr)
-    yield catalogue_tally(ranker, inputs)
+    yield catalogue_tally(ranker, inputs, has_logs)
     yield ranker
 
 
-def _rank(shard: tuple[int, ClassifiedPages], job: Job, ranker: Ranker) -> Iterator[Any]:
+def _rank(shard: tuple[int, ClassifiedPages], job: Job, ranker: Ranker, to_plan: Exchange | None) -> Iterator[Any]:
     number, pages = shard
     assigned = ranker.assign(pages)
     yield job.draft.write_table("assignments", number, assigned.assignments)
     yield job.draft.write_table("unassigned", number, assigned.unassigned)
     yield assignment_tally(ranker, pages.frame, assigned)
+    if to_plan:
+        yield to_plan.send_to(0, offers(ranker, pages, assigned.assignments))
+
+
+def _plan(offered: Shard, job: Job, ranker: Ranker, log_days: int) -> Iterator[Tally]:
+    allocations, outcome = plan_delivery(offered.consume(), ranker.ads, ranker.day, max(log_days, 1))
+    yield job.draft.write_table("allocations", 0, allocations)
+    yield Tally(findings={"delivery": outcome})

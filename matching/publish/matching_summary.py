@@ -44,9 +44,9 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _delivery(delivery: dict[str, Any]) -> str:
-    goals = [ad for ad in delivery["ads"] if ad["goal"]]
+    goals = [ad for ad in delivery["campaigns"] if ad["goal"]]
     missed = sorted((ad for ad in goals if ad["shortfall"]), key=lambda ad: -ad["shortfall"])
-    text = f"{delivery['impressions']:,} impressions planned"
+    text = f"planned for {len(delivery['campaigns']):,} ads with a goal or a cap"
     if goals:
         text += f"; {len(goals) - len(missed):,} of {len(goals):,} goals can be met"
     for ad in missed[:_GOALS_SHOWN]:

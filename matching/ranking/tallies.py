@@ -4,6 +4,7 @@ from collections import Counter
 
 import polars as pl
 
+from matching.ranking.delivery import IS_CAMPAIGN
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Assigned, Ranker
 from matching.ranking.rules import ad_bar
@@ -17,7 +18,7 @@ def page_tally(pages: pl.DataFrame) -> Tally:
     return Tally(counts)
 
 
-def catalogue_tally(ranker: Ranker, inputs: AdInputs) -> Tally:
+def catalogue_tally(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Tally:
     ads = inputs.ads.with_columns(ad_bar(ranker.day))
     running = ads.filter(pl.col("barred").is_null())
     tally = Tally(Counter(ads=ads.height, running_ads=running.height), findings={"date": ranker.day.isoformat()})
@@ -27,6 +28,8 @@ def catalogue_tally(ranker: Ranker, inputs: AdInputs) -> Tally:
         tally.notes.add(
             f"A blank bid counts as the lowest bid. Running ads with none: {len(blank):,}, such as {blank[0]}."
         )
+    if not has_logs and running.filter(IS_CAMPAIGN).height:
+        tally.notes.add("Impression goals and caps are planned from page views, which `admatch run` reads from logs.")
     fallback = ads.filter(pl.col("ad_id").eq_missing(ranker.settings.fallback_ad)).drop_nulls("barred")
     for ad_id, reason in fallback.select("ad_id", "barred").rows():
         tally.notes.add(f"The fallback ad {ad_id} goes on no page: it is {reason.replace('_', ' ')}.")
