@@ -101,4 +101,4 @@ def bid_types(cells: Cells) -> pl.Series:
 
 
 def _words(text: pl.Series) -> pl.Series:
-    return text.str.to_lowercase().str.replace_all(r"[\W_]+", " ").str.strip_chars()
+    return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\W_]+", " ").str.strip_chars()

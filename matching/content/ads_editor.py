@@ -49,7 +49,7 @@ def editor_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     texts = [*_HEADLINES, *_DESCRIPTIONS, *_LINES, "title", "description"]
     rows = rows.with_columns(
         pl.col(texts).replace(["[]", "--"], None),  # the Editor's way to say "nothing"
-        pl.col(_GROUP).fill_null("").str.to_lowercase(),
+        pl.col(_GROUP).fill_null("").str.normalize("NFKC").str.to_lowercase(),
         running=is_running(cells_of(rows, "status", source)),
         campaign_on=is_running(cells_of(rows, "campaign_status", source)),
         group_on=is_running(cells_of(rows, "ad_group_status", source)),

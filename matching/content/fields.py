@@ -23,7 +23,7 @@ def category_path(path: pl.Expr) -> pl.Expr:
     """`Sports>Golf` and `Sports / Golf` are `Sports > Golf`. A bare slash is part of a name: `Action/Adventure`."""
     rooted = pl.when(path.str.starts_with("/")).then(path.str.replace_all("/", ">")).otherwise(path)
     spaced = rooted.str.replace_all(r"(?:\s*(?:-?>|&gt;|[›»→\\]|::|\s/\s)\s*)+", " > ")
-    return spaced.str.replace_all(r"\s+", " ").str.strip_chars(" >").replace("", None)
+    return spaced.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars(" >").replace("", None)
 
 
 def category_paths(paths: pl.Expr) -> pl.Expr:

@@ -5,22 +5,32 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
-from matching.content.markup import MAX_PAGE_BYTES, strip_markup
+from matching.content.markup import strip_markup
 from matching.errors import InputError
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
 from matching.storage.text import encoding_of
 from matching.urls import page_key, site_of, split_url
 
-_HOME = re.compile(
-    r"/(?:[\w-]+\.[\w.-]+(?<!html)(?<!htm)|(?:home|index)[^/]*)?"
-)  # a mirror keeps it in a folder named for the host
-_FURNITURE = "//nav | //footer | //aside | //body/header | //*[@role='navigation' or @role='contentinfo']"
+MAX_PAGE_BYTES = 10_000_000
+
+# Where a home page is stored: at the top, under a telling name, or in a mirror's folder named for the host.
+_HOME = re.compile(r"/(?:(?:home|index)[^/]*|[\w-]+\.[\w.-]+(?<!html)(?<!htm))?")
+_FURNITURE = "//noscript | //nav | //footer | //aside | //body/header | //*[@role='navigation' or @role='contentinfo']"
 
 
 def read_html(files: FileSystem, path: str, below: str, sites: Sequence[str]) -> dict[str, Any] | None:
     """The page in the file at `path`, which lies at `below` in its folder. None if the file only redirects."""
-    import trafilatura
+    tree = _parsed(files, path)
+    refresh = _first(tree, f"//meta[{_is('http-equiv', 'refresh')}][not(ancestor::noscript)]/@content")
+    if re.match(r"0\s*;\s*url", refresh, re.IGNORECASE):
+        return None
+    url = _address(tree, below)
+    title, links = _title(tree), _links(tree, url, sites)  # before the menus go
+    return {"url": url, "title": title, "text": _main_text(tree), "links": links}
+
+
+def _parsed(files: FileSystem, path: str) -> Any:
     from charset_normalizer.utils import any_specified_encoding
     from lxml import etree, html
 
@@ -30,32 +40,35 @@ def read_html(files: FileSystem, path: str, below: str, sites: Sequence[str]) ->
         raise InputError(f"{path}: the page is over the limit of 10 MB. Take it out of the folder.")
     encoding = encoding_of(content, path)
     if not encoding.startswith("utf") and (declared := any_specified_encoding(content)):
-        encoding = "cp1252" if declared in ("latin_1", "ascii", "utf_8") else declared  # as browsers read them
-    markup = content.decode(encoding, "replace").encode()
-    tree = etree.fromstring(markup, html.HTMLParser(encoding="utf-8", remove_comments=True))
-    if tree is None:
-        tree = html.Element("html")
-    if re.match(
-        r"0\s*;\s*url",
-        _first(tree, f"//meta[{_is('http-equiv', 'refresh')}][not(ancestor::noscript)]/@content"),
-        re.IGNORECASE,
-    ):
-        return None
+        encoding = "cp1252" if declared in ("latin_1", "ascii", "utf_8") else declared  # what such pages really hold
+    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    tree = etree.fromstring(content.decode(encoding, "replace").encode(), parser)
+    if any("depth" in error.message for error in parser.error_log):  # lxml would drop the rest of the page
+        raise InputError(f"{path}: tags are nested over the limit of 2,048 deep. Close them, or take the page out.")
+    return html.Element("html") if tree is None else tree
+
+
+def _address(tree: Any, below: str) -> str:
     location = "/" + quote(re.sub(r"\.(gz|bz2|zst|xz)$", "", below), safe="/%?=&,+:@!$'()*;")
     stated = _first(tree, f"//link[{_is('rel', 'canonical')}]/@href", "//meta[@property='og:url']/@content")
     url = _resolved(location, stated) or location
-    if page_key(url) == "/" and not _HOME.fullmatch(page_key(location)):
-        url = urljoin(url, location)  # a template that names the home page on every page
-    links = _links(tree, url, sites)
-    title = _title(tree)
+    # Some templates name the home page on every page.
+    return urljoin(url, location) if page_key(url) == "/" and not _HOME.fullmatch(page_key(location)) else url
+
+
+def _main_text(tree: Any) -> str:
+    import trafilatura
+    from lxml import html
+
     summary = _first(tree, f"//meta[{_is('name', 'description')}]/@content")
+    # On a short page, trafilatura falls back to all the text that it finds.
     for element in tree.xpath(_FURNITURE):
         if not element.xpath(".//main | .//h1[ancestor::article]") and element.getparent() is not None:
             element.drop_tree()
     text = trafilatura.extract(tree, include_comments=False, fast=True)
     if not text and (body := tree.find("body")) is not None:
         text = strip_markup(html.tostring(body, encoding="unicode"))
-    return {"url": url, "title": title, "text": " ".join((text or summary).split()), "links": links}
+    return " ".join((text or summary).split())
 
 
 def _title(tree: Any) -> str:

@@ -9,7 +9,7 @@ from matching.content.markup import plain_text
 from matching.errors import InputError
 from matching.storage.cells import cells_of
 from matching.storage.files import FileSystem
-from matching.storage.tables import Column, conform, read_table
+from matching.storage.tables import Column, read_table
 from matching.urls import page_keys
 
 COLUMNS = (
@@ -27,24 +27,17 @@ COLUMNS = (
 
 def read_labels(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.DataFrame:
     """Sorted rows of category, text, page and ad_id, in which at least one of the last three is not null."""
-    return _labels(read_table(files, path, COLUMNS), path, sites)
-
-
-def conform_labels(frame: pl.DataFrame, source: str, sites: Sequence[str] = ()) -> pl.DataFrame:
-    return _labels(conform(frame, COLUMNS, source), source, sites)
-
-
-def _labels(table: pl.DataFrame, source: str, sites: Sequence[str]) -> pl.DataFrame:
+    table = read_table(files, path, COLUMNS)
     # A sheet that is only partly labelled is still of use.
     table = table.with_columns(category_paths(pl.col("category"))).filter(pl.col("category").list.len() > 0)
     if table.is_empty():
-        raise InputError(f"{source}: no row has a category. Fill in the `category` column.")
+        raise InputError(f"{path}: no row has a category. Fill in the `category` column.")
     text = plain_text(table.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series())
     labels = table.select(
         "category", "row", text=text.replace("", None), page=page_keys(table["url"], sites), ad_id="ad_id"
     )
     labels = labels.explode("category")
-    cells_of(labels, "category", source).refuse(
+    cells_of(labels, "category", path).refuse(
         labels["text"].is_null() & labels["page"].is_null() & labels["ad_id"].is_null(),
         "labels nothing. Give the row a text, url or ad_id, or delete it.",
     )

@@ -5,12 +5,10 @@ import re
 
 import polars as pl
 
-MAX_PAGE_BYTES = 10_000_000
-
 # Prose may mention a <div>; markup closes its tags.
 _TAGGED = r"(?i)</[a-z][a-z0-9]*\s*>|<(?:br|hr)\s*/?>|<img\s|<!--|^<p[ >]"
 _ENTITY = re.compile(r"&#?\w{2,10};")
-_UNSEEN = ("script", "style", "template", "svg", "iframe")
+_UNSEEN = ("script", "noscript", "style", "template", "svg", "iframe")
 _INLINE = frozenset({"a", "abbr", "b", "code", "em", "font", "i", "mark", "s", "small", "span", "strong", "u", "wbr"})
 
 

@@ -101,7 +101,7 @@ def plan_pages(files: FileSystem, paths: Sequence[str]) -> list[PageSource]:
         raise InputError("\n".join(mistakes[:10]))
     for folder, members in html_files.items():
         # Files named one by one, as a shell expands a glob, lie below the folder that they share.
-        folder = folder or os.path.commonpath([os.path.abspath(os.path.dirname(member)) for member in members])
+        folder = folder or os.path.dirname(os.path.commonprefix(members)) or "."  # noqa: RUF071 (cut at a slash)
         sources += [PageSource("html", tuple(batch), folder) for batch in _batched(members, _HTML_FILES_PER_SOURCE)]
     return list(dict.fromkeys(sources))
 

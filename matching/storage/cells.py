@@ -63,13 +63,18 @@ def as_text(cells: Cells) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration):
         cells.refuse(values.is_not_null(), "is not plain text. Put one value in each cell.")
         return pl.repeat(None, len(values), dtype=pl.String, eager=True)
-    return values.cast(pl.String).str.strip_chars().replace("", None)
+    return values.cast(pl.String).str.replace_all("\xa0", " ", literal=True).str.strip_chars().replace("", None)
 
 
 def as_number(cells: Cells, whole: bool = False) -> pl.Series:
     if cells.values.dtype.is_numeric() or cells.values.dtype == pl.Boolean:
         numbers = cells.values.cast(pl.Float64).fill_nan(None)
-        numbers = numbers / 100 if "%" in cells.values.name else numbers
+        if "%" in cells.values.name:
+            if (numbers.abs() <= 1).all():  # a spreadsheet stores the cell that shows 1.5% as 0.015
+                cells.refuse(
+                    numbers != 0, "could be a fraction or a percentage. Give fractions, and no % in the header."
+                )
+            numbers = numbers / 100
     else:
         numbers = _spelt_numbers(cells, whole).head(len(cells.values))
     cells.refuse(numbers.is_infinite(), "is not a finite number. Write one, or leave the cell empty.")
@@ -93,7 +98,7 @@ def _spelt_numbers(cells: Cells, whole: bool) -> pl.Series:
     currency = text.str.extract(_CURRENCY, 0).replace({"usd": "$", "us$": "$", "eur": "€", "gbp": "£"})
     if first := currency.drop_nulls().first():
         cells.refuse(currency != first, f"is not in {first!s}, as earlier rows are. Use one currency.")
-    bare = text.str.replace(_CURRENCY, "").str.strip_chars("' \xa0\u202f").str.replace("−", "-")
+    bare = text.str.replace(_CURRENCY, "").str.strip_chars("' ").str.replace("−", "-")
     percent = bare.str.ends_with("%") | in_percent
     bare = bare.str.replace(r"\s*%$", "")
     with_point, with_comma = _decimals(bare, ".", ","), _decimals(bare, ",", ".")
@@ -130,7 +135,7 @@ def as_date(cells: Cells) -> pl.Series:
     def spelt(pattern: str, layout: str) -> pl.Series:
         return parts.set(~parts.str.contains(f"^{pattern}$"), None).str.to_date(layout, strict=False)
 
-    serial = day.str.extract(r"^([3-7]\d{4})(?:\.\d+)?$").cast(pl.Int32)
+    serial = day.str.extract(r"^([3-7][0-9]{4})(?:\.\d+)?$").cast(pl.Int32)
     certain = pl.select(
         pl.coalesce(
             spelt(r"\d{4} \d\d? \d\d?", "%Y %m %d"),
@@ -192,7 +197,7 @@ def as_names(cells: Cells) -> pl.Series:
 
 def _filled(text: pl.Series) -> pl.Series:
     """In lower case, and null where a cell only says that it has no value."""
-    text = text.str.to_lowercase()
+    text = text.str.normalize("NFKC").str.to_lowercase()
     return text.set(text.is_in(_NOTHING + _NO_LIMIT), None)
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 from matching.errors import InputError
 
-ROW = "__row__"  # the row number, under a name that no user's column has
+ROW = " row number"  # no name in a header starts with a space, once it is read
 HEADER_ROWS = 50  # how far down the header may stand
 
 # A note that does not change what the column means. `Bid (cents)` does, and is not taken for `bid`.

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from matching.storage.text import open_text, read_block
 
 MAX_UNPACKED = 1 << 30  # for formats that must be read whole
 _PARQUET_BATCH = 32 << 20
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_JSON = re.compile(r'(?:(?:#|//|```).*\n){0,20}\s*(?:\[\s*)?\{\s*["}]')
 _MARKUP = re.compile(r"\s*<(?:!doctype|html|\?xml)", re.IGNORECASE)
 
 
@@ -43,7 +44,7 @@ def _read(content: BinaryIO, path: str, columns: Sequence[Column]) -> Iterator[p
             block = read_block(text, path)
             if not block.strip():
                 raise InputError(f"{path}: the file is empty. It needs a header and rows.")
-            if _MARKUP.match(block) or "\0" in block[:1000]:
+            if _MARKUP.match(block) or block[:1000].count("\0") > 3:
                 raise InputError(f"{path}: this is not a table. Save it as CSV, Excel, JSON Lines or Parquet.")
             if _JSON.match(block):
                 yield from _read_json(block, text, path)
@@ -100,6 +101,7 @@ def _read_workbook(content: BinaryIO, path: str, columns: Sequence[Column]) -> p
     """The visible sheet whose header has the most known names."""
     import fastexcel
 
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of every empty column
     try:
         book = fastexcel.read_excel(content.read())
         sheets = []

@@ -1,5 +1,6 @@
 """From bytes to text, in the encodings that spreadsheets and editors save."""
 
+import codecs
 import io
 import math
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ _READABLE = 0.5  # by the library's measure of odd characters, which counts £ a
 
 
 def encoding_of(content: bytes, path: str) -> str:
-    wide = b"\0" in content[:100]
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or content[:100].count(0) > 3
     # Text that is mostly UTF-8 is UTF-8: any other reading would garble all of it for the sake of a stray byte.
     read = content.decode(errors="replace")
     if not wide and read.count("\ufffd") * 2 <= len(read) - len(read.encode("ascii", "ignore")):

@@ -85,9 +85,10 @@ def test_one_canonical_address_on_every_page_does_not_merge_the_site(tmp_path):
     assert set(pages_in(tmp_path)) == {"/", "/a.html", "/b"}
 
 
-def test_a_huge_page_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"a\.html\.gz.*limit of 10 MB"):
-        pages_in(save(tmp_path, {"a.html.gz": gzip.compress(b"<p>a" * 3_000_000, 1)}))
+@pytest.mark.parametrize(("tag", "times", "limit"), [(b"<p>a", 3_000_000, "10 MB"), (b"<div>", 3000, "2,048 deep")])
+def test_a_page_past_a_limit_is_refused(tmp_path, tag, times, limit):
+    with pytest.raises(InputError, match=rf"a\.html\.gz.*limit of {limit}"):
+        pages_in(save(tmp_path, {"a.html.gz": gzip.compress(tag * times, 1)}))
 
 
 def post(name, content="Text", status="publish", kind="post", more=""):

@@ -45,6 +45,12 @@ def test_cells_are_read_as_their_column_spells_them(kind, cells, expected):
 
 def test_a_percent_sign_in_the_header_applies_to_every_cell():
     assert typed("number", ["1.5", "2"], "x (%)") == typed("number", ["1.5%", "2"], "x (%)") == [0.015, 0.02]
+    assert typed("number", [1.5, 2.0], "x (%)") == [0.015, 0.02]
+
+
+def test_stored_numbers_that_may_already_be_fractions_are_not_divided_again():
+    with pytest.raises(InputError, match="a fraction or a percentage"):
+        typed("number", [0.015, 0.02], "x (%)")
 
 
 @pytest.mark.parametrize(
