@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from beam_jobs.cli import content, logs, segments
+from beam_jobs.cli import content, logs, run, segments
 from matching.errors import InputError
 
 app = App(
@@ -14,7 +14,7 @@ app = App(
     help="From web server logs, pages and ads to a table of which ads belong on which page, and why.",
     default_parameter=Parameter(consume_multiple=True, negative=()),
 )
-for command in (logs.parse, logs.sessions, segments.segments, content.classify, content.match):
+for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match):
     app.command(command)
 
 

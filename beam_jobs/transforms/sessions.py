@@ -45,6 +45,8 @@ class SessionOutputs(NamedTuple):
     """`Shard`s of `Sessions.user_views`, if they were asked for."""
     offset_minutes: beam.PCollection
     """One element: the log's offset from UTC."""
+    days: beam.PCollection
+    """One element: how many days of traffic the log holds."""
 
 
 class BuildSessions(beam.PTransform):
@@ -85,7 +87,8 @@ class BuildSessions(beam.PTransform):
             [read["tallies"], read["checked"], site.tallies, built.tallies, stats.tallies, paths.tallies],
             stats.stats | "Page statistics" >> Gather(),
             built.views | "User views" >> Gather(),
-            site.main | beam.Map(lambda found: found.offset_minutes),
+            site.main | "Offset" >> beam.Map(lambda found: found.offset_minutes),
+            site.main | "Days" >> beam.Map(lambda found: found.days),
         )
 
 

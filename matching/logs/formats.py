@@ -73,7 +73,7 @@ VARIABLES: dict[Slot, list[str]] = {
     Slot.TRAILER: ["trailer"],
 }
 
-# In the key of FORWARDED, {header} is the name given to --forwarded-for; {lower} and {variable} are its other spellings.
+# In a key of FORWARDED, {header}, {lower} and {variable} are spellings of the name given to --forwarded-for.
 JSON_FORMATS: dict[str, dict[Slot, list[str]]] = {
     "caddy": {
         Slot.METHOD: ["request.method"],

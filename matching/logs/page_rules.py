@@ -47,7 +47,10 @@ _NOT_PAGES = {
         r"|^/(\.well-known|cdn-cgi|_next/(static|image)|_nuxt|wp-content|wp-includes)($|[/?])"
         r"|^/(cgi-bin|htbin)/(imagemap|htimage)|\.axd($|\?)"
     ),
-    Drop.FEED: r"^[^?]*(\.(xml|rss|atom|rdf)|/(feed|rss2?|atom))($|\?)|^/feeds/|[?&](feed|flav|format)=(rss|atom|rdf)",
+    Drop.FEED: (
+        r"^([^?]*(\.(xml|rss|atom|rdf)|(?-i:/(feed|rss2?|feed/atom)))|/atom)($|\?)"
+        r"|^/feeds/|[?&](feed|flav|format)=(rss|atom|rdf)"
+    ),
     # A bare /health or /status may well be a section, so only what machines alone would name counts.
     Drop.HEALTH_CHECK: (
         r"^/([_-]/?health|healthz|health[_-]?check|elb-status|readyz|livez|alive|ping|heartbeat|metrics"

@@ -36,6 +36,8 @@ class Survey:
     with_field: Counter[str] = field(default_factory=Counter)
     latest: tuple[int, int] = (0, 0)
     """The time of the last view, and the log's offset then."""
+    hours: set[int] = field(default_factory=set)
+    """Those in which there was a view."""
 
     @classmethod
     def of(cls, batch: Batch, lines: np.ndarray, addresses: np.ndarray) -> Self:
@@ -56,7 +58,9 @@ class Survey:
         survey.busiest_addresses[int(common)] = np.count_nonzero(addresses == common)
         for name in {"forwarded", "cookie"} & set(batch.columns):
             survey.with_field[name] = np.count_nonzero(batch[name].array("hash", lines))
-        survey.latest = time.values.filter("valid").select("time", "offset").top_k(1, by=["time", "offset"]).row(0)
+        last = time.codes[lines[time.array("time", lines).argmax()]]
+        survey.latest = time.values.select("time", "offset").row(int(last))
+        survey.hours = set(time.series("hour", lines).unique())
         return survey
 
     @classmethod
@@ -68,6 +72,7 @@ class Survey:
             total.referrers.update(survey.referrers)
             total.busiest_addresses.update(survey.busiest_addresses)
             total.with_field.update(survey.with_field)
+            total.hours |= survey.hours
             total.latest = max(total.latest, survey.latest)
             if len(survey.pages):
                 total.pages = np.union1d(total.pages, survey.pages)[:_SKETCH]
@@ -94,6 +99,8 @@ class Site:
     referrer_hosts: tuple[str, ...]
     """A referrer from one of these is one of the site's pages. Empty if referrers cannot be followed."""
     offset_minutes: int
+    days: int
+    """How many days of traffic the log holds. Days with none, such as those between two files, do not count."""
 
 
 def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
@@ -120,7 +127,12 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
             "Nearly all page views come from one address, so users and sessions are unreliable. "
             "If it is your proxy, log X-Forwarded-For and add --forwarded-for X-Forwarded-For."
         )
-    return Site(hosts, own, survey.latest[1]), tally
+    return Site(hosts, own, survey.latest[1], _days(survey.hours)), tally
+
+
+def _days(hours: set[int]) -> int:
+    pauses = np.diff(sorted(hours))
+    return max(round((1 + int(np.where(pauses > 24, 1, pauses).sum())) / 24), 1)
 
 
 def _check_fields(survey: Survey, rules: PageViewRules) -> None:

@@ -88,7 +88,7 @@ class SecretKey:
             text = content.read(1 << 16).strip()
         if len(text) < SHORTEST_KEY:
             raise InputError(
-                f"{path}: a key of under {SHORTEST_KEY} characters can be guessed. Make one with `openssl rand -hex 32`."
+                f"{path}: a key under {SHORTEST_KEY} characters can be guessed. Make one with `openssl rand -hex 32`."
             )
         return cls(hashlib.sha256(text).digest())
 

@@ -1,0 +1,51 @@
+"""The main job's command."""
+
+from functools import partial
+
+from beam_jobs.cli.content import Ads, Content, Pages, Ranking, Relevance
+from beam_jobs.cli.logs import Logs, Sessions, Site, Views
+from beam_jobs.cli.options import BeamArguments, Output, Running
+from beam_jobs.cli.segments import Segments
+from beam_jobs.cli.terminal import run_and_summarise
+from beam_jobs.settings import JobSettings
+from matching.content.settings import ContentSettings
+from matching.logs.settings import SiteSettings, ViewSettings
+from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import PageFiles, RankingSettings
+from matching.segments.settings import SegmentSettings
+from matching.sessions.settings import SessionSettings
+
+
+def run(
+    *,
+    logs: Logs,
+    ads: Ads,
+    output: Output,
+    pages: Pages = PageFiles(),
+    content: Content = ContentSettings(),
+    site: Site = SiteSettings(),
+    views: Views = ViewSettings(),
+    sessions: Sessions = SessionSettings(),
+    segments: Segments = SegmentSettings(),
+    relevance: Relevance = RelevanceSettings(),
+    ranking: Ranking = RankingSettings(),
+    running: Running = JobSettings(),
+    beam_arguments: BeamArguments = (),
+) -> None:
+    """The main job: from logs, pages and ads to the best ads for each page."""
+    from beam_jobs.launch import Launcher
+    from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
+    from beam_jobs.pipelines.run import RunInputs, wire_run
+    from matching.ranking.inputs import Mistakes, load_ads, load_pages
+
+    launcher = Launcher(output, running, beam_arguments)
+    with Mistakes() as mistakes:
+        inputs = RunInputs(
+            mistakes.attempt(load_session_inputs, launcher.files, logs, site, views, sessions),
+            mistakes.attempt(load_pages, launcher.files, pages, site, content),
+            mistakes.attempt(load_ads, launcher.files, ads, site, relevance, ranking),
+            segments,
+        )
+    settings = [logs, site, views, sessions, segments, content, relevance, ranking]
+    files = describe_logs(inputs.logs.logs) | vars(pages) | vars(ads)
+    run_and_summarise(launcher, "run", partial(wire_run, inputs), settings, files)

@@ -1,0 +1,33 @@
+"""The main job: logs, pages and ads → assignments."""
+
+from dataclasses import dataclass
+
+import apache_beam as beam
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.content import ClassifyPages
+from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
+from beam_jobs.transforms.ranking import RankAds
+from beam_jobs.transforms.segments import FindSegments
+from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
+from matching.ranking.inputs import AdInputs, PageInputs
+from matching.segments.settings import SegmentSettings
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    logs: SessionInputs
+    pages: PageInputs
+    ads: AdInputs
+    segments: SegmentSettings
+
+
+def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
+    by_page = page_exchange(job, inputs.pages, inputs.logs.logs.weight)
+    listed = pipeline | ReadPages(by_page, inputs.pages)
+    sessions = listed.links | BuildSessions(job, inputs.logs)
+    pages = listed.parcels | MergePages(by_page, sessions.page_stats)
+    classified = pages | ClassifyPages(job, inputs.pages, inputs.ads)
+    segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, inputs.segments)
+    ranked = classified.pages | RankAds(job, inputs.ads, classified.model, sessions.offset_minutes, sessions.days)
+    return [*sessions.tallies, *classified.tallies, *segments.tallies, *ranked.tallies]
