@@ -11,7 +11,7 @@ from beam_jobs.stores import reaching
 from matching.errors import InputError
 from matching.storage.files import LOCAL, FileInfo
 
-SMALLEST_FETCH, LARGEST_READ_AHEAD = 2**16, 2**24
+LEAST_READ_AHEAD, MOST_READ_AHEAD = 2**15, 2**24
 
 
 def is_remote(path: str) -> bool:
@@ -90,7 +90,7 @@ class _RemoteFile(io.RawIOBase):
         self._path = path
         with reaching(path) as (store, bucket, name):
             self._size = store.size(bucket, name)
-        self._position = self._window_start = self._read_in_order = 0
+        self._position = self._window_start = self._read_ahead = 0
         self._window = memoryview(b"")
 
     def readable(self) -> bool:
@@ -116,8 +116,9 @@ class _RemoteFile(io.RawIOBase):
             return memoryview(b"")
         window_end = self._window_start + len(self._window)
         if not self._window_start <= self._position < window_end or (whole and window_end < self._size):
-            self._read_in_order = self._read_in_order + len(self._window) if self._position == window_end else 0
-            self._fetch(max(wanted, SMALLEST_FETCH, min(self._read_in_order // 2, LARGEST_READ_AHEAD)))
+            doubled = 2 * self._read_ahead if self._position == window_end else 0
+            self._read_ahead = min(max(doubled, LEAST_READ_AHEAD), MOST_READ_AHEAD)
+            self._fetch(max(wanted, self._read_ahead))
         taken = self._window[self._position - self._window_start :][:wanted]
         self._position += len(taken)
         return taken

@@ -43,7 +43,7 @@ def prepare_spark(pipeline: beam.Pipeline, show: Callable[[str], None]) -> None:
         return
     server = options.view_as(JobServerOptions)
     server.job_server_java_launcher = _java(server.job_server_java_launcher)
-    options.view_as(SparkRunnerOptions).spark_job_server_jar = str(_job_server_jar(options, show))
+    options.view_as(SparkRunnerOptions).spark_job_server_jar = str(job_server_jar(options, show))
     # A task holds all its output in memory, so the tasks must be as many as the pieces of input.
     properties = [f"-Dspark.default.parallelism={max(_most_pieces(pipeline), FEWEST_PARTITIONS)}"]
     if has_local_master(options):
@@ -72,7 +72,7 @@ def _most_pieces(pipeline: beam.Pipeline) -> int:
     return max(counts)
 
 
-def _job_server_jar(options: PipelineOptions, show: Callable[[str], None]) -> Path:
+def job_server_jar(options: PipelineOptions, show: Callable[[str], None]) -> Path:
     """Beam's own download ignores --maven_repository_url, has no time-out, and keeps a file that was cut short."""
     named = options.view_as(SparkRunnerOptions).spark_job_server_jar
     if named and "://" not in named:
