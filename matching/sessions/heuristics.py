@@ -10,11 +10,16 @@ import numpy as np
 from matching.sessions.site_map import is_linked, knows_links_of
 from matching.storage.intrinsics import inlined, kernel
 
-GRACE = 5_000_000
+GRACE = 3_000_000
 """Microseconds within which a view with no referrer still continues a session, as after a script's redirect."""
 OPEN_SESSIONS = 16
 HISTORY = 100
 """How far back in a session the page that a view came from is looked for."""
+LINK_STEPS_BACK, LINK_PAUSE = 2, 180_000_000
+"""A link is weaker evidence than a referrer, since among many pages some will link anywhere by chance. So by links a
+view comes from the latest page or, within this pause, from this many steps back or another session's latest page."""
+RELOAD = 10_000_000
+"""Microseconds within which the same page from the same source is a reload."""
 _SAME_SECOND = 8
 
 UNKNOWN, EMPTY, OUTSIDE = np.uint64(0), np.uint64(1), np.uint64(2)
@@ -103,25 +108,34 @@ def _follow(
 def _navigate(views: tuple, links: np.ndarray, trail: tuple, ends: np.ndarray, row: int) -> tuple[int, int, int]:
     """h3: the open session that a view continues (or -1), the view that it came from, and the steps back to that."""
     (time, key, source), (_, previous, below, _) = views, trail
-    if source[row] == UNKNOWN and not knows_links_of(links, key[ends[0]]):
-        return 0, ends[0], 0
+    latest, by_links = ends[0], source[row] == UNKNOWN
+    pause = time[row] - time[latest]
+    if by_links and not knows_links_of(links, key[latest]):
+        return 0, latest, 0
     for session in range(len(ends)):
-        end = ends[session]
-        if key[row] == key[end] and source[row] == source[end] and source[row] > OUTSIDE:  # a reload
-            return session, below[end], 0
-        view, back = end, 0
-        while view >= 0 and back < HISTORY:
+        view, reach = ends[session], HISTORY
+        if by_links:
+            recent = time[row] - time[view] <= LINK_PAUSE
+            reach = (1 + LINK_STEPS_BACK * recent) if session == 0 else int(recent)
+        for back in range(reach):
             if _leads_to(views, links, view, row):
                 return session, view, back
-            view, back = below[view], back + 1
-    for session in range(len(ends)):  # a page that the back button no longer reaches may be open in another tab
-        view, back = ends[session], 0
-        while view >= 0 and back < HISTORY:
-            if _leads_to(views, links, view, row):
-                return session, view, 0
-            view, back = previous[view], back + 1
-    if source[row] in (UNKNOWN, EMPTY) and time[row] - time[ends[0]] <= GRACE:
-        return 0, ends[0], 0
+            view = below[view]
+            if view < 0:
+                break
+    if source[row] > OUTSIDE:  # a page that the back button no longer reaches may be open in another tab
+        for session in range(len(ends)):
+            view = ends[session]
+            for _ in range(HISTORY):
+                if source[row] == key[view]:
+                    return session, view, 0
+                view = previous[view]
+                if view < 0:
+                    break
+    if key[row] == key[latest] and source[row] == source[latest] and pause <= RELOAD:
+        return 0, below[latest], 0
+    if (by_links or source[row] == EMPTY) and pause <= GRACE:
+        return 0, latest, 0
     return -1, -1, 0
 
 
