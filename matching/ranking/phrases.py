@@ -10,9 +10,9 @@ _TOKEN = rf"[{_ALONE}]|[[\pL\pM\pN]--[{_ALONE}]]+"
 
 
 def spaced(texts: pl.Series) -> pl.Series:
-    """`Half-price GOLF!` is ` half price golf `, so that a phrase in this form is a substring of a text in it."""
+    """Each word in lower case between spaces of its own, so that a phrase is a substring only as whole words."""
     folded = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(["ß", "ς", "\xad"], ["ss", "σ", ""])
-    return " " + folded.str.extract_all(_TOKEN).list.join(" ") + " "
+    return " " + folded.str.extract_all(_TOKEN).list.join("  ") + " "
 
 
 def page_wording(pages: pl.DataFrame) -> pl.Series:
@@ -21,7 +21,8 @@ def page_wording(pages: pl.DataFrame) -> pl.Series:
     return spaced(pages.select(pl.concat_str("title", "text", address, separator=" ", ignore_nulls=True)).to_series())
 
 
-def phrases_in(wording: pl.Series, phrases: pl.Series) -> pl.DataFrame:
-    """(row, phrase) for each occurrence. Both sides are `spaced`."""
-    found = wording.str.extract_many(phrases.unique().to_list(), overlapping=True)
+def phrases_in(wording: pl.Series, phrases: pl.Series, longest_only: bool = False) -> pl.DataFrame:
+    """(row, phrase) for each occurrence, or only for those that are not part of a longer one. Both are `spaced`."""
+    longest_first = sorted(set(phrases), key=len, reverse=True)
+    found = wording.str.extract_many(longest_first, overlapping=not longest_only, leftmost=longest_only)
     return found.to_frame("phrase").with_row_index("row").explode("phrase").drop_nulls()
