@@ -1,7 +1,7 @@
 """From page views to segments of users and of pages."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -9,7 +9,7 @@ import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.shuffle import Exchange, Gather, Parcel, Shard, shard_count
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
 from beam_jobs.transforms.steps import Step
 from matching.segments.continuity import Lineage, read_lineage
 from matching.segments.matrix import count_readers, count_user_pages, sample_readers, users_of
@@ -24,11 +24,13 @@ from matching.segments.portraits import (
 )
 from matching.segments.settings import SegmentSettings
 from matching.storage.hashing import hash_text
-from matching.storage.runs import open_run
 from matching.storage.tally import Tally
 
 CELLS_PER_PAGE_SHARD = 4_000_000
-_TOPICS = {"page": pl.String, "category": pl.String}
+_BY_PAGE = {"page": pl.String, "category": pl.String, "segment": pl.Int32} | dict.fromkeys(
+    ["views", "users", "votes"], pl.Int64
+)
+"""Pages' categories and their counts by segment share one shuffle. Each leaves the other's columns null."""
 
 
 class Segments(NamedTuple):
@@ -48,8 +50,7 @@ class FindSegments(beam.PTransform):
     def __init__(self, job: Job, settings: SegmentSettings) -> None:
         super().__init__()
         self._job, self._settings = job, settings
-        named = open_run(settings.previous, job.files) if settings.previous else None
-        self._lineage = read_lineage(named or job.draft.replaces, required=named is not None)
+        self._lineage = read_lineage(job.draft, settings.previous)
 
     def expand(self, inputs: dict[str, beam.PCollection]) -> Segments:
         job, settings, views, topics = self._job, self._settings, inputs["user_views"], inputs["topics"]
@@ -60,10 +61,10 @@ class FindSegments(beam.PTransform):
         fitted = sampled.sample | Gather() | Step("Finding segments", job, _fit, job, settings, self._lineage, sizes)
         model = AsSingleton(fitted.main)
 
-        placed = matrix | Step("Placing users", job, _place_users, job, model, sizes, outputs=["pairs"])
+        placed = matrix | Step("Placing users", job, _place_users, job, model, sizes, outputs=["by_page"])
         user_digests = AsList(placed.main)
-        sorted_topics = topics | Step("Sorting topics", job, _sort_topics, job, sizes, outputs=["topics"])
-        by_page = (placed.pairs, sorted_topics.topics) | beam.CoGroupByKey()
+        sorted_topics = topics | Step("Sorting topics", job, _sort_topics, job, sizes, outputs=["by_page"])
+        by_page = (placed.by_page, sorted_topics.by_page) | beam.Flatten() | "By page" >> Gather()
         pages = by_page | Step("Placing pages", job, _place_pages, job, model, user_digests, outputs=["segment_pages"])
         described = fitted.main | Step("Describing segments", job, _describe, job, user_digests, AsList(pages.main))
         steps = counted, fitted, placed, pages, described
@@ -109,31 +110,22 @@ def _place_users(matrix: Shard, job: Job, model: SegmentModel, sizes: list[_Size
     user_pages = matrix.consume()
     placed = model.place_users(user_pages)
     yield job.draft.write_table("user_segments", matrix.number, placed.drop("user").sort("user_id"))
-    yield from _send_by_page(count_pairs(user_pages, placed), "pairs", job, sizes)
+    yield from _send_by_page(count_pairs(user_pages, placed), job, sizes)
     yield digest_users(user_pages, placed)
 
 
 def _sort_topics(topics: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:
-    yield from _send_by_page(topics.read().select(*_TOPICS).cast(pl.Schema(_TOPICS)), "topics", job, sizes)
+    yield from _send_by_page(topics.read().select("page", "category"), job, sizes)
 
 
-def _place_pages(
-    parcels: tuple[int, tuple[Iterable[Parcel], Iterable[Parcel]]],
-    job: Job,
-    model: SegmentModel,
-    user_digests: list[pl.DataFrame],
-) -> Iterator[Any]:
-    number = parcels[0]
-    counts, topics = (Shard(number, list(side)) for side in parcels[1])
-    if not counts.parcels:
-        return
-    pairs = counts.consume().group_by("segment", "page").sum()
+def _place_pages(shard: Shard, job: Job, model: SegmentModel, user_digests: list[pl.DataFrame]) -> Iterator[Any]:
+    rows = shard.consume()
+    pairs = rows.drop_nulls("segment").drop("category").group_by("segment", "page").sum()
     pages, published = model.place_pages(pairs), published_pairs(pairs)
-    yield job.draft.write_table("page_segments", number, pages.select("page", "segment", "users"))
-    yield job.draft.write_table("segment_pages", number, published)
+    yield job.draft.write_table("page_segments", shard.number, pages.select("page", "segment", "users"))
+    yield job.draft.write_table("segment_pages", shard.number, published)
     yield beam.pvalue.TaggedOutput("segment_pages", published)
-    categories = topics.consume() if topics.parcels else pl.DataFrame(schema=_TOPICS)
-    yield digest_pages(pairs, pages, categories, segment_sizes(user_digests))
+    yield digest_pages(pairs, pages, rows.drop_nulls("category"), segment_sizes(user_digests))
 
 
 def _describe(
@@ -145,6 +137,7 @@ def _describe(
     yield tables
 
 
-def _send_by_page(frame: pl.DataFrame, name: str, job: Job, sizes: list[_Size]) -> Iterator[Any]:
+def _send_by_page(frame: pl.DataFrame, job: Job, sizes: list[_Size]) -> Iterator[Any]:
+    rows = pl.concat([pl.DataFrame(schema=_BY_PAGE), frame], how="diagonal_relaxed")
     shards = shard_count(sum(size.cells for size in sizes), CELLS_PER_PAGE_SHARD)
-    return Exchange(job, name, shards).send(frame, hash_text(frame["page"]))
+    return Exchange(job, "by_page", shards).send(rows, hash_text(rows["page"]))

@@ -10,6 +10,7 @@ import polars as pl
 from matching.errors import InputError
 from matching.segments.contrast import contrasted
 from matching.segments.settings import MIN_PAIR_USERS
+from matching.storage.drafts import Draft
 from matching.storage.runs import StoredRun, find_run
 
 _PROFILE_PAGES = 2_000
@@ -83,12 +84,13 @@ class Lineage:
         return np.einsum("ip,jp->ij", self.profiles.vectors(pages), current.vectors(pages))
 
 
-def read_lineage(previous: StoredRun | None, required: bool = False) -> Lineage:
-    """From the latest run with segments in `previous`'s folder: a `match` in between does not end them."""
+def read_lineage(draft: Draft, named: str | None) -> Lineage:
+    """From the latest run with segments in the `named` folder, else the draft's: a `match` in between ends none."""
+    previous = draft.replaces if named is None else find_run(named, draft.files)
     run = next((run for run in _latest_first(previous) if run.has("segments")), None)
     if run is None:
-        if previous and required:
-            raise InputError(f"--previous: {previous.folder} has no segments. Name a folder of `run` or `segments`.")
+        if named is not None:
+            raise InputError(f"--previous {named}: no run with segments is there. Name the --out of one.")
         return Lineage()
     pairs = Profiles().pairs
     for part in run.parts("segment_pages", list(_PAIRS)):

@@ -9,9 +9,14 @@ import polars as pl
 
 from matching.storage.runs import StoredRun
 
-HISTORY_WEIGHT = 0.5
-"""The share of a visitor's interests to take from their segments; the rest comes from the current page."""
+HISTORY_WEIGHT = 0.3
+"""The share of a visitor's interests to take from their segments; the rest comes from the current page's content.
+
+benchmarks/next_page.py measures it.
+"""
 MAX_HISTORY = 20
+_FADING = 0.7 ** np.arange(MAX_HISTORY)
+"""What the latest page counts, the one before, and so on. Interests drift, and one page leads to its like."""
 _PRIOR_USERS = 5
 """A page's own readers are counted together with this many typical readers of its segment's pages."""
 _DOUBT = 0.1
@@ -25,8 +30,10 @@ class VisitorModel:
     segments: tuple[int, ...]
     prior: np.ndarray
     """Each segment's share of the users."""
-    evidence: dict[str, np.ndarray]
-    """For each page, the factor by which reading it changes each segment's probability."""
+    evidence: np.ndarray
+    """Rows of the log of the factor by which reading a page changes each segment's probability."""
+    rows: dict[str, int]
+    """Each page's row: its own, or its page segment's."""
 
     @classmethod
     def load(cls, run: StoredRun) -> Self | None:
@@ -49,38 +56,30 @@ class VisitorModel:
         def places(column: pl.Series) -> np.ndarray:
             return column.replace_strict(ids, range(len(ids)), return_dtype=pl.Int64).to_numpy()
 
-        def factors(probabilities: np.ndarray) -> list[np.ndarray]:
-            return list(_DOUBT + (1 - _DOUBT) * probabilities / prior)
-
         by_page_segment = np.zeros((len(ids), len(ids)))
         cells = places(segment_priors["page_segment"]), places(segment_priors["segment"])
         by_page_segment[cells] = segment_priors["probability"].to_numpy()
-        shared = factors(by_page_segment)
-        evidence = {
-            page: shared[place]
-            for page, place in zip(page_segments["page"], places(page_segments["segment"]), strict=True)
-        }
+        rows = dict(zip(page_segments["page"], places(page_segments["segment"]).tolist(), strict=True))
 
-        # Pages with published readers speak for themselves. Their unpublished ones are taken to be typical.
+        # Pages with published readers get rows of their own. Their unpublished readers are taken to be typical.
         pages = page_segments.join(segment_pages, on="page", how="semi").with_row_index("row")
         pairs = segment_pages.join(pages.select("page", "row"), on="page")
         readers = np.zeros((pages.height, len(ids)))
         readers[pairs["row"].to_numpy(), places(pairs["segment"])] = pairs["users"].to_numpy()
         totals = pages["users"].to_numpy()[:, None] + _PRIOR_USERS
         readers += (totals - readers.sum(axis=1, keepdims=True)) * by_page_segment[places(pages["segment"])]
-        evidence.update(zip(pages["page"], factors(readers / totals), strict=True))
-        prior.flags.writeable = False
-        return cls(tuple(ids), prior, evidence)
+        rows.update(zip(pages["page"], pages["row"] + len(ids), strict=True))
+        evidence = np.log(_DOUBT + (1 - _DOUBT) * np.vstack([by_page_segment, readers / totals]) / prior)
+        return cls(tuple(ids), prior, evidence, rows)
 
     def probabilities(self, pages: Sequence[str]) -> np.ndarray:
         """The probability of each of `segments` for a visitor who saw these page keys, oldest first.
 
-        A page counts once. Unknown and sensitive pages change nothing.
+        A page counts once, as of its latest view. Unknown and sensitive pages change nothing.
         """
-        belief = self.prior
-        for page in dict.fromkeys(pages[-MAX_HISTORY:]):
-            if (factors := self.evidence.get(page)) is not None:
-                belief = belief * factors
+        known = self.rows
+        rows = [known[page] for page in dict.fromkeys(reversed(pages)) if page in known][:MAX_HISTORY]
+        belief = self.prior * np.exp(_FADING[: len(rows)].dot(self.evidence.take(rows, axis=0)))
         return belief / sum(belief.tolist())  # for so few numbers, quicker than NumPy's sum
 
     def segment(self, pages: Sequence[str]) -> int:

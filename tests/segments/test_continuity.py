@@ -5,7 +5,6 @@ from matching.errors import InputError
 from matching.segments.continuity import Lineage, Profiles, read_lineage
 from matching.storage.drafts import Draft
 from matching.storage.files import LOCAL
-from matching.storage.runs import open_run
 from matching.storage.settings import OutputSettings
 from matching.storage.tally import Tally
 
@@ -57,9 +56,10 @@ def test_previous_names_another_folder_and_looks_past_a_run_without_segments(fin
 
 def test_a_named_folder_without_segments_is_refused(tmp_path):
     publish_a_run_without_segments(tmp_path)
-    assert read_lineage(open_run(str(tmp_path))).next_id == 1
-    with pytest.raises(InputError, match=r"--previous: .* has no segments"):
-        read_lineage(open_run(str(tmp_path)), required=True)
+    draft = Draft.begin(LOCAL, OutputSettings(str(tmp_path)))
+    assert read_lineage(draft, None).next_id == 1
+    with pytest.raises(InputError, match="no run with segments"):
+        read_lineage(draft, str(tmp_path))
 
 
 def test_sharing_the_home_page_does_not_make_two_segments_the_same():

@@ -22,17 +22,18 @@ def test_a_rare_page_gives_its_page_segments_priors(textbook):
     assert textbook.probabilities(["/rare"]) == pytest.approx([0.1 * 0.75 + 0.9 * 0.25, 0.1 * 0.25 + 0.9 * 0.75])
 
 
-def test_a_second_page_updates_by_bayes_rule(textbook):
+def test_a_second_page_updates_by_bayes_rule_and_the_first_fades(textbook):
     # /known: 32 published readers, and 3 unpublished + 5 typical ones who split 2 to 6.
     known = 0.1 * 0.75 + 0.9 * 2 / 40, 0.1 * 0.25 + 0.9 * 38 / 40
-    joint = 0.3 * known[0] / 0.75, 0.7 * known[1] / 0.25
+    joint = (0.3 / 0.75) ** 0.7 * known[0], (0.7 / 0.25) ** 0.7 * known[1]
     assert textbook.probabilities(["/rare", "/known"]) == pytest.approx([share / sum(joint) for share in joint])
 
 
-def test_unknown_repeated_and_long_past_pages_change_nothing(textbook):
+def test_unknown_and_repeated_pages_change_nothing(textbook):
     assert textbook.probabilities([]).tolist() == textbook.probabilities(["/new"]).tolist() == [0.75, 0.25]
     assert textbook.probabilities(["/rare"] * 3).tolist() == textbook.probabilities(["/rare"]).tolist()
-    assert textbook.probabilities(["/rare", *map(str, range(20))]).tolist() == [0.75, 0.25]
+    again = textbook.probabilities(["/known", "/rare", "/known", "/new"])
+    assert again.tolist() == textbook.probabilities(["/rare", "/known"]).tolist()
 
 
 def test_a_stored_run_places_visitors_ever_more_surely(find, readers):
@@ -43,6 +44,7 @@ def test_a_stored_run_places_visitors_ever_more_surely(find, readers):
     beliefs = [model.probabilities(history[:seen])[physics] for seen in range(4)]
     assert beliefs == sorted(set(beliefs))
     assert beliefs[-1] > 0.95
+    assert model.segment([f"/golf/story-{n}" for n in range(1, 30)] + history) == found.ids["Physics"]
     assert model.segment(history) == found.ids["Physics"]
     assert model.probabilities(["/", "/cancer/story-1"]) == pytest.approx(model.prior, abs=0.01)
 
