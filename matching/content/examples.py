@@ -4,7 +4,7 @@ An *item* is a page or an ad, as the columns key, text and categories. *Examples
 taxonomy) and weight.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -112,16 +112,18 @@ def placed(names: pl.Series, taxonomy: Taxonomy) -> pl.Series:
     return pl.Series("place", [places.get(name) for name in names], pl.Int64)
 
 
-def known_places(items: pl.DataFrame, labelled: pl.DataFrame, taxonomy: Taxonomy) -> pl.DataFrame:
-    """(row, text, place, weight) for each category that an item is known to have. `labelled` is (key, place)."""
+def known_places(
+    items: pl.DataFrame, labelled: pl.DataFrame, taxonomy: Taxonomy, passed_over: Sequence[int] = ()
+) -> pl.DataFrame:
+    """(row, text, place, listed, weight) for each category that an item has: `listed` in its own row, or else in
+    `labelled`, which is (key, place)."""
     rows = items.with_row_index("row")
     listed = rows.explode("categories")
-    parts: Iterable[pl.DataFrame] = (
-        listed.with_columns(placed(listed["categories"], taxonomy)),
-        rows.join(labelled, on="key"),
-    )
-    known = pl.concat(part.select("row", "text", "place") for part in parts).drop_nulls().unique()
-    return known.sort("row", "place").with_columns(weight=1 / pl.len().over("row"))
+    listed = listed.with_columns(placed(listed["categories"], taxonomy), listed=True)
+    parts = rows.join(labelled, on="key").with_columns(listed=False), listed.filter(~pl.col("place").is_in(passed_over))
+    known = pl.concat(part.select("row", "text", "place", "listed") for part in parts).drop_nulls()
+    known = known.unique(["row", "place"], keep="first").sort("row", "place")
+    return known.with_columns(weight=1 / pl.len().over("row"))
 
 
 def unused(

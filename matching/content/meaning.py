@@ -17,7 +17,7 @@ WORD_LIKENESS = 2.5  # the weight of shared words, beside the embedding's 1, in 
 TELLING_WORDS = 48  # of each sampled text; this bounds the search however long the texts are
 TOPIC_PULL = 2.0
 STYLE_EVIDENCE = 20  # with this many texts, half of their common style is removed
-_SAME_TEXT = 0.99
+_NEAR_COPY = 1.0  # a text as alike as this, such as one of the same template, has the same noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +48,9 @@ class Neighbourhood:
     def averaged(self, reading: Reading) -> tuple[np.ndarray, sparse.csr_array]:
         """Each text's meaning and probabilities, averaged with its neighbours' by the square of their likeness."""
         meaning, topical = _without_style(reading, self.style)
-        cosines = meaning @ self.meaning.T
-        likeness = cosines + WORD_LIKENESS * (reading.words @ self.by_word).toarray()
-        likeness[cosines > _SAME_TEXT] = 0
-        weights = largest(likeness.clip(max=1), NEIGHBOURS).power(2)
+        likeness = meaning @ self.meaning.T + WORD_LIKENESS * (reading.words @ self.by_word).toarray()
+        likeness[likeness > _NEAR_COPY] = 0
+        weights = largest(likeness, NEIGHBOURS).power(2)
         shares = sparse.diags_array(1 / (1 + weights.sum(axis=1)))
         probabilities = shares @ (reading.probabilities + weights @ self.probabilities)
         return unit(topical + weights @ self.topical), probabilities

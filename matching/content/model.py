@@ -2,23 +2,21 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 from scipy import sparse
 
 from matching.content import examples
-from matching.content.bayes import LIKELIEST, NaiveBayes, train
-from matching.content.meaning import Neighbourhood, fit_neighbourhood, reading_of
+from matching.content.bayes import LIKELIEST, NaiveBayes
+from matching.content.meaning import Neighbourhood, reading_of
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.text_reader import TextReader, fit_reader
+from matching.content.training import learn, no_topics
 from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked
 
 FIT_PAGES = 4_000
-FIT_ADS = 4_000  # all ads add to the vocabulary, but only these are neighbours
 FIT_LABELS = 20_000
 KNOWN_SHARE = 0.6  # of the probability goes to the categories that the user gave; the rest says what else the text is
-FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
 _ROWS_AT_ONCE = 2_000
 
 
@@ -28,6 +26,7 @@ class _Side:
 
     neighbourhood: Neighbourhood
     labelled: pl.DataFrame
+    no_topics: list[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +40,7 @@ class ContentModel:
     _classifier: NaiveBayes
     _pages: _Side
     _ads: _Side
+    _chance: float
 
     def describe_pages(self, frame: pl.DataFrame) -> Descriptions:
         return self._describe(examples.page_items(frame), self._pages)
@@ -70,11 +70,11 @@ class ContentModel:
     def _describe_some(self, items: pl.DataFrame, side: _Side) -> Descriptions:
         words, own_meaning, enough_text = self._reader.read(items["text"])
         meaning, found = side.neighbourhood.averaged(reading_of(self._classifier, words, own_meaning))
-        known = examples.known_places(items, side.labelled, self.taxonomy)
+        known = examples.known_places(items, side.labelled, self.taxonomy, side.no_topics)
         given = KNOWN_SHARE * sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=found.shape)
         probabilities = sparse_largest(given + sparse.diags_array(1 - given.sum(axis=1)) @ found, LIKELIEST)
         classes = sparse_unit(probabilities @ self.taxonomy.with_ancestors)
-        return Descriptions(words, classes, meaning, enough_text, probabilities)
+        return Descriptions(words, classes, meaning, enough_text, probabilities, self._chance)
 
 
 def fit_content(
@@ -94,48 +94,42 @@ def fit_content(
     labels = examples.NO_LABELS if labels is None else labels.cast(examples.NO_LABELS.schema)
     page_items, ad_items = examples.page_items(pages), examples.ad_items(ads)
     in_files = pl.concat([page_items["categories"], ad_items["categories"]]).explode().drop_nulls()
+    topics = len(examples.taxonomy_for(taxonomy, labels["category"], in_files.clear(), keep_builtin))
     taxonomy = examples.taxonomy_for(taxonomy, labels["category"], in_files, keep_builtin)
     labels = labels.with_columns(examples.placed(labels["category"], taxonomy))
     page_labels, ad_labels = (labels.select("place", key=key).drop_nulls() for key in ("page", "ad_id"))
     known = [
-        examples.known_places(page_items, page_labels, taxonomy).drop("row"),
-        examples.known_places(ad_items, ad_labels, taxonomy).drop("row"),
+        examples.known_places(page_items, page_labels, taxonomy).with_columns(listed_in=_if_listed("page")),
+        examples.known_places(ad_items, ad_labels, taxonomy).with_columns(listed_in=_if_listed("ad")),
         labels.select("text", "place", weight=1.0).drop_nulls(),
     ]
     seeds = examples.seeds(taxonomy, settings.embedding)
     parts = {
         "seed": pl.concat([seeds, examples.untaught(builtin_taxonomy(), seeds)]),
-        "label": examples.sample(pl.concat(known), FIT_LABELS, seed),
+        "label": examples.sample(pl.concat(known, how="diagonal").drop("row", "listed"), FIT_LABELS, seed),
         "page": examples.sample(page_items.select("text"), FIT_PAGES, seed),
         "ad": examples.sample(ad_items.select("text"), len(ad_items), seed),
     }
     corpus = pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
     reader, words, meaning = fit_reader(corpus, taxonomy, settings)
-    classifier, (near_pages, near_ads) = _learn(corpus, words, meaning, len(taxonomy))
+
     notes = reader.notes + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
-    return ContentModel(taxonomy, notes, reader, classifier, _Side(near_pages, page_labels), _Side(near_ads, ad_labels))
+    passed_over = {}
+    for kind in ("page", "ad"):
+        places = no_topics(corpus, meaning, kind)
+        teaches = pl.col("listed_in").ne_missing(kind) | ~pl.col("place").is_in(places)
+        corpus = corpus.with_columns(place=pl.when(teaches).then("place"))
+        # "Golf" on every page teaches nothing, but it is still true.
+        passed_over[kind] = [place for place in places if place >= topics]
+        if names := ", ".join(taxonomy.paths[place] for place in passed_over[kind][:5]):
+            notes.append(f"These categories of the {kind}s do not tell topics apart, so the text decides: {names}.")
+    trained = learn(corpus, words, meaning, len(taxonomy))
+    sides = _Side(trained.pages, page_labels, passed_over["page"]), _Side(trained.ads, ad_labels, passed_over["ad"])
+    return ContentModel(taxonomy, notes, reader, trained.classifier, *sides, trained.chance)
 
 
-def _learn(
-    corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, categories: int
-) -> tuple[NaiveBayes, list[Neighbourhood]]:
-    """Trains on the examples, then once more with the pages and ads as it classified them (Nigam et al., "Text
-    Classification from Labeled and Unlabeled Documents using EM", 2000)."""
-    taught = corpus.with_row_index("row").drop_nulls("place")
-    weights = sparse.csr_array((taught["weight"], (taught["row"], taught["place"])), shape=(len(corpus), categories))
-    label_counts = weights[(corpus["kind"] == "label").to_numpy()].sum(axis=0)
-    sides = [np.flatnonzero(corpus["kind"] == "page"), np.flatnonzero(corpus["kind"] == "ad")[:FIT_ADS]]
-
-    first = train(words, meaning, weights, label_counts)
-    readings = [reading_of(first, words[rows], meaning[rows]) for rows in sides]
-    found = sparse.vstack([fit_neighbourhood(reading).averaged(reading)[1] for reading in readings]).power(2).tocoo()
-    trust = (found.sum(axis=0) / FULL_SELF_TRAINING).clip(max=1) ** 2
-    rows = np.concatenate(sides)[found.row]
-    is_new = ~corpus["text"].is_in(taught["text"].implode()).to_numpy()
-    guesses = sparse.csr_array((found.data * trust[found.col] * is_new[rows], (rows, found.col)), shape=weights.shape)
-
-    second = train(words, meaning, weights + guesses, label_counts)
-    return second, [fit_neighbourhood(reading_of(second, words[rows], meaning[rows])) for rows in sides]
+def _if_listed(kind: str) -> pl.Expr:
+    return pl.when("listed").then(pl.lit(kind))
 
 
 def _ranked(rows: sparse.csr_array, count: int) -> pl.DataFrame:

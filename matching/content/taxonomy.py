@@ -87,7 +87,7 @@ class Taxonomy:
     def descendants(self, text: str) -> list[str]:
         """The paths of the category that `text` resolves to and of all below it; none if it is unknown."""
         top = self.place(text)
-        return [path for place, path in enumerate(self.paths) if top in self.lineage(place)]
+        return [path for place, path in enumerate(self.paths) if top is not None and top in self.lineage(place)]
 
     def place(self, text: str) -> int | None:
         return self._places.get(text.strip(), self._places.get(_plain(text)))
@@ -124,7 +124,7 @@ class Taxonomy:
     @cached_property
     def _places(self) -> dict[str, int]:
         """Later entries win: an id beats a whole path, which beats the end of one."""
-        places = {}
+        places: dict[str, int] = {}
         for place in sorted(range(len(self)), key=lambda place: (self.paths[place].count(SEPARATOR), place))[::-1]:
             names = _plain(self.paths[place]).split(SEPARATOR)
             places |= {SEPARATOR.join(names[start:]): place for start in range(len(names))}

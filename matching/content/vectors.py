@@ -6,13 +6,14 @@ holds them all exactly, and a cosine is the same in any batch on any machine. Th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 _STEPS = 2048
+_BY_ROW = ("words", "classes", "meaning", "enough_text", "probabilities")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Descriptions:
     enough_text: np.ndarray
     probabilities: sparse.csr_array
     """The likeliest categories, as the classifier gave them."""
+    chance: float
+    """The evidence of relevance that the best of the model's ads may reach on a page that none of them suits."""
 
     def __len__(self) -> int:
         return len(self.enough_text)
@@ -35,7 +38,7 @@ class Descriptions:
     def __getitem__(self, rows: Any) -> "Descriptions":
         """The rows that a slice, a mask, a number or a list of numbers names."""
         rows = rows if isinstance(rows, slice) else np.atleast_1d(np.arange(len(self))[rows])
-        return Descriptions(**{name: part[rows] for name, part in vars(self).items()})
+        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_ROW})
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
@@ -76,10 +79,11 @@ def sparse_largest(rows: sparse.csr_array, count: int) -> sparse.csr_array:
 
 
 def stacked(parts: Sequence[Descriptions]) -> Descriptions:
-    columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
-    return Descriptions(
-        **{name: (sparse.vstack if sparse.issparse(c[0]) else np.concatenate)(c) for name, c in columns.items()}
-    )
+    whole: dict[str, Any] = {}
+    for name in _BY_ROW:
+        blocks = [getattr(part, name) for part in parts]
+        whole[name] = sparse.vstack(blocks) if sparse.issparse(blocks[0]) else np.concatenate(blocks)
+    return replace(parts[0], **whole)
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Literal
 
 from matching.errors import InputError
 
-DEFAULT_FLOOR = 0.33
-PAPER_FLOOR = 0.2  # of the highest score, α + β
+DEFAULT_FLOOR = 0.5  # where the evidence equals what chance gives
+PAPER_FLOOR = 0.25  # of the highest score, α + β
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class RelevanceSettings:
     beta: float = 0.5
     """The weight of shared categories under `--scoring paper`."""
     min_relevance: float | None = None
-    """No ad below this relevance is assigned; 0 turns the floor off. Each scoring has its own default."""
+    """No ad below this is assigned; 0 turns the floor off. Default: 0.5, or (α + β) / 4 for `paper`."""
 
     def __post_init__(self) -> None:
         if self.scoring not in ("default", "paper"):

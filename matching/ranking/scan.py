@@ -5,10 +5,10 @@ import numpy as np
 from scipy import sparse
 
 from matching.content.vectors import Descriptions
-from matching.ranking.relevance import blend, formula
+from matching.ranking.relevance import evidence, formula
 from matching.ranking.relevance_settings import RelevanceSettings
 
-_blend = numba.njit(blend, inline="always")
+_evidence = numba.njit(evidence, inline="always")
 _RUN = 128
 
 
@@ -50,7 +50,7 @@ def _scan(words, ads_by_word, classes, ads_by_class, meaning, eligible, paper, a
         _cosines(classes, page, ads_by_class, shared)
         row = meaning[page]
         for ad in range(ads):
-            scores[ad] = _blend(bow[ad], shared[ad], row[ad], paper, alpha, beta)
+            scores[ad] = _evidence(bow[ad], shared[ad], row[ad], paper, alpha, beta)
             bow[ad] = shared[ad] = 0
         kept = np.full(best.shape[1], -1, np.float32)
         for ad in range(ads):

@@ -7,7 +7,7 @@ import polars as pl
 from scipy import sparse
 
 from matching.content.vectors import Descriptions
-from matching.ranking.relevance import blend, formula, pair_relevance
+from matching.ranking.relevance import evidence, formula, pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 
 BLOCK_PAIRS = 1 << 23
@@ -41,7 +41,7 @@ def best_ads(
             best[rows] = choose(block, ads_by_word, ads_by_class, meaning, eligible, count, settings)
     page_rows, places = np.nonzero(best >= 0)
     found = pair_relevance(pages, ads, page_rows, best[page_rows, places], settings)
-    return found.filter(pl.col("relevance") >= settings.floor)
+    return found.filter(pl.col("relevance") >= settings.floor).sort("page_row", -pl.col("relevance"), "ad_row")
 
 
 def _choose(
@@ -55,8 +55,8 @@ def _choose(
 ) -> np.ndarray:
     """The ad rows for each page, best first, and -1 where too few are eligible."""
     bow, classes = (pages.words @ ads_by_word).toarray(), (pages.classes @ ads_by_class).toarray()
-    relevance = blend(bow, classes, meaning, *formula(settings))
+    scores = evidence(bow, classes, meaning, *formula(settings))
     if eligible is not None:
-        relevance = np.where(eligible, relevance, -1)
-    order = np.argsort(-relevance, axis=1, kind="stable")[:, :count]
-    return np.where(np.take_along_axis(relevance, order, axis=1) >= 0, order, -1)
+        scores = np.where(eligible, scores, -1)
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+    return np.where(np.take_along_axis(scores, order, axis=1) >= 0, order, -1)
