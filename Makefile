@@ -5,7 +5,8 @@ BIN := .venv/bin
 # Beam imports Google's and AWS's libraries wherever it finds them, which takes seconds. So they live apart.
 CLOUD := .tools/cloud
 PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt
-UV_INSTALL := $(BIN)/uv pip install --quiet --python $(CLOUD) --constraint requirements.txt
+# Without cached bytecode, each start of Python would compile Beam anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-deployed test-spark lock clean
 
@@ -25,8 +26,8 @@ test-deployed: $(CLOUD)/installed
 	$(CLOUD)/bin/pytest --quiet tests/deployed --ignore tests/deployed/test_spark.py
 
 # A local Spark, and a standalone master with two workers. Needs Java 17.
-test-spark: $(CLOUD)/installed-spark
-	$(CLOUD)/bin/pytest --quiet --capture tee-sys tests/deployed/test_spark.py
+test-spark: .venv/installed-dev
+	$(BIN)/pytest --quiet --capture tee-sys tests/deployed/test_spark.py
 
 # Keeps the pins that still fit setup.py. To move them all, delete requirements.txt after `make test`.
 lock: | $(BIN)/uv
@@ -53,10 +54,5 @@ $(BIN)/uv: | $(BIN)/pip
 
 $(CLOUD)/installed: setup.py requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(CLOUD)
-	$(UV_INSTALL) --editable '.[dev,aws,gcp]'
-	@touch $@
-
-# PySpark is here only as a packaged Spark 3, whose master and workers the tests start.
-$(CLOUD)/installed-spark: $(CLOUD)/installed
-	$(UV_INSTALL) --no-deps pyspark==3.5.10
+	$(BIN)/uv pip install --quiet --python $(CLOUD) --constraint requirements.txt --editable '.[dev,aws,gcp]'
 	@touch $@

@@ -73,6 +73,13 @@
                 <exclude>META-INF/*.RSA</exclude>
               </excludes>
             </filter>
+            <!-- Java's own gs:// is not used, and fails each executor's first task on Spark's old Guava. -->
+            <filter>
+              <artifact>org.apache.beam:beam-sdks-java-extensions-google-cloud-platform-core</artifact>
+              <excludes>
+                <exclude>META-INF/services/*</exclude>
+              </excludes>
+            </filter>
           </filters>
           <transformers>
             <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>

@@ -1,0 +1,120 @@
+import gzip
+import os
+from collections import Counter
+
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_jobs.cli import main
+from beam_jobs.spark import job_server_jar
+from matching.storage.runs import open_run
+from tests.deployed.machines import environment_with, kill, running, uv, wait_until
+from tests.deployed.spark_cluster import EventLog, sandbox, standalone
+from tests.runners.sample_runs import assert_same_run, main_job, sample_site, save
+
+SPARK = "pyspark==3.5.10"  # only as a packaged Spark, for its master and workers
+
+
+@pytest.fixture(scope="module")
+def programs(wheel, tmp_path_factory):
+    """The environment of the launcher and of the Python workers. It has the wheel and its dependencies alone."""
+    return environment_with(tmp_path_factory.mktemp("python"), wheel)
+
+
+@pytest.fixture(scope="module")
+def enter(programs):
+    job_server_jar(PipelineOptions([]), print)  # into Beam's cache, while there is a network
+    with sandbox() as prefix:
+        yield prefix
+
+
+@pytest.fixture(scope="module")
+def large_site(tmp_path_factory):
+    """With a log of 20 MB, and the local run on it."""
+    site = save(sample_site(copies=3), tmp_path_factory.mktemp("large"))
+    assert main(main_job(site, site / "local")) == 0
+    return site, open_run(str(site / "local"))
+
+
+@pytest.fixture(scope="module")
+def spark_home(programs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spark")
+    uv("pip", "install", "--python", programs / "python", "--target", folder, "--no-deps", SPARK)
+    return folder / "pyspark"
+
+
+@pytest.fixture
+def cluster(spark_home, programs, enter, tmp_path):
+    (tmp_path / "events").mkdir()
+    with standalone(spark_home, programs, enter, tmp_path) as started:
+        yield started
+
+
+@pytest.fixture
+def start(cluster, programs, enter, tmp_path, monkeypatch):
+    """Starts a command on the cluster."""
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    properties = {
+        "eventLog.enabled": "true",
+        "eventLog.dir": tmp_path / "events",
+        "ui.enabled": "false",
+        "cores.max": 2,
+        "scheduler.minRegisteredResourcesRatio": 1,
+    }
+    options = ["--runner=SparkRunner", f"--spark_master_url={cluster.url}"]
+    options += [f"--job_server_jvm_properties=-Dspark.{name}={value}" for name, value in properties.items()]
+    return lambda command: running([*enter, programs / "admatch", *command, *options], tmp_path / "log", cwd=tmp_path)
+
+
+def test_a_local_spark_starts_by_itself_and_gives_the_local_tables(programs, enter, site, local_run, tmp_path):
+    command = [*enter, programs / "admatch", *main_job(site, tmp_path / "out"), "--runner=SparkRunner"]
+
+    with running(command, tmp_path / "log", cwd=tmp_path) as job:
+        assert job.wait(timeout=600) == 0, (tmp_path / "log").read_text()
+        with pytest.raises(ProcessLookupError):
+            os.killpg(job.pid, 0)  # Java has ended too
+
+    assert_same_run(open_run(str(tmp_path / "out")), local_run)
+
+
+def test_the_main_job_gives_the_local_tables_and_both_workers_share_it(start, large_site, tmp_path):
+    site, local = large_site
+
+    with start(main_job(site, tmp_path / "out")) as job:
+        assert job.wait(timeout=600) == 0, (tmp_path / "log").read_text()
+
+    assert_same_run(open_run(str(tmp_path / "out")), local)
+    log = EventLog(tmp_path / "events")
+    reading, building = log.busy_tasks_after("ReadLogs/Spread/GroupByKey"), log.busy_tasks_after("By user/GroupByKey")
+    print(f"Tasks by executor. Reading one log: {dict(reading)}. Building sessions: {dict(building)}.")
+    assert reading.total() >= 16
+    assert len(reading) == len(building) == 2
+    assert {task.outcome for task in log.tasks} == {"Success"}
+
+
+def test_a_worker_killed_while_sessions_are_built_changes_no_row(start, cluster, large_site, tmp_path):
+    site, local = large_site
+
+    with start(main_job(site, tmp_path / "out")) as job:
+        wait_until(lambda: any(tmp_path.glob("out/runs/*/sessions/*.parquet")), job)
+        kill(cluster.workers[0])
+        assert job.wait(timeout=600) == 0, (tmp_path / "log").read_text()
+
+    assert_same_run(open_run(str(tmp_path / "out")), local)
+    log = EventLog(tmp_path / "events")
+    outcomes = Counter(task.outcome for task in log.tasks)
+    print(f"Tasks by outcome: {dict(outcomes)}.")
+    assert log.of_kind("ExecutorRemoved")
+    assert set(outcomes) > {"Success"}
+
+
+def test_a_workers_input_error_reads_as_in_a_local_run(admatch, start, site, tmp_path):
+    save({"cut.log.gz": gzip.compress((site / "access.log").read_bytes(), 1)[:-100]}, tmp_path)
+    command = ["parse", "--logs", tmp_path / "cut.log.gz", "--out", tmp_path / "out"]
+
+    with start(command) as job:
+        assert job.wait(timeout=600) == 2
+
+    assert "ExceptionFailure" in {task.outcome for task in EventLog(tmp_path / "events").tasks}
+    assert not list(tmp_path.glob("out/runs/*"))
+    assert (tmp_path / "log").read_text() == admatch(*command, expect=2).err
