@@ -66,7 +66,9 @@ def clicks_of(views: pl.DataFrame, run: StoredRun) -> tuple[pl.DataFrame, list[s
     return clicks.drop_nulls("target").with_columns(pl.col("seen").list.head("step")), names
 
 
-def predictions(run: StoredRun, earlier: pl.DataFrame, later: pl.DataFrame, names: list[str]) -> dict[str, np.ndarray]:
+def predictions(
+    run: StoredRun, visitors: VisitorModel, earlier: pl.DataFrame, later: pl.DataFrame, names: list[str]
+) -> dict[str, np.ndarray]:
     """For each method, a row of category probabilities for each later click."""
 
     def smoothed(counts: np.ndarray, towards: np.ndarray) -> np.ndarray:
@@ -78,8 +80,6 @@ def predictions(run: StoredRun, earlier: pl.DataFrame, later: pl.DataFrame, name
         return np.array([counts.get(key, np.zeros(len(names))) for key in later[column]])
 
     prior = smoothed(np.bincount(earlier["target"], minlength=len(names)), np.full(len(names), 1 / len(names)))
-    visitors = VisitorModel.load(run)
-    assert visitors is not None
     interests = np.zeros((len(visitors.segments), len(names)))
     for segment, name, views in run.frame("segment_categories").select("segment", TOP_LEVEL, "views").iter_rows():
         if name in names:
@@ -102,7 +102,8 @@ class Trial:
         self.run = find_segments(log, views, until, out)
         clicks, self.names = clicks_of(views, self.run)
         self.later = clicks.filter(pl.col("day").is_between(until, last, closed="right"))
-        self.predicted = predictions(self.run, clicks.filter(pl.col("day") <= until), self.later, self.names)
+        self.visitors, earlier = VisitorModel.load(self.run), clicks.filter(pl.col("day") <= until)
+        self.predicted = predictions(self.run, self.visitors, earlier, self.later, self.names)
         self.targets = self.later["target"].to_numpy()
 
     def mixed(self, method: str, weight: float) -> np.ndarray:
@@ -129,11 +130,10 @@ class Trial:
 
 
 def microseconds(trial: Trial) -> float:
-    visitors = VisitorModel.load(trial.run)
     histories = [seen[-3:] for seen in trial.later["seen"].to_list() if len(seen) >= 3]
     start = time.perf_counter()
     for pages in histories:
-        visitors.probabilities(pages)
+        trial.visitors.probabilities(pages)
     return 1e6 * (time.perf_counter() - start) / len(histories)
 
 

@@ -1,5 +1,7 @@
 """`segments`: sessions, the categories of their pages, and the segments."""
 
+from typing import Any
+
 import apache_beam as beam
 
 from beam_jobs.job import Job
@@ -18,5 +20,6 @@ def wire_segments(
     listed = pipeline | ReadPages(by_page, pages)
     sessions = listed.links | BuildSessions(job, logs)
     classified = listed.parcels | MergePages(by_page, sessions.page_stats) | ClassifyPages(job, pages)
-    segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, settings)
+    inputs: Any = {"user_views": sessions.user_views, "topics": classified.topics}
+    segments = inputs | FindSegments(job, settings)
     return [*sessions.tallies, *classified.tallies, *segments.tallies]
