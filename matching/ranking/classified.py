@@ -49,8 +49,9 @@ def in_sample_order(pages: pl.DataFrame, labels: pl.DataFrame | None, min_users:
 
     pages = pages.filter(is_public(min_users))
     labelled = pages["page"].is_in([] if labels is None else labels["page"].drop_nulls().implode())
-    tier = np.where(labelled, 0, np.where(pages["has_text"], 1, 2)).astype(np.uint64)
-    draw = tier << np.uint64(62) | reseeded(hash_text(pages["page"]), seed) >> np.uint64(2)
+    tier = np.where(labelled, 0, np.where(pages["has_text"], 1, 2))
+    # 63 bits in all, since Beam's whole numbers are signed.
+    draw = tier << 61 | (reseeded(hash_text(pages["page"]), seed) >> np.uint64(3)).astype(np.int64)
     return pages.with_columns(draw=draw).sort("draw")
 
 
