@@ -1,5 +1,6 @@
 """The `admatch` command. Nothing slow is imported until a command runs, so `--help` answers at once."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,16 @@ app = App(
 )
 for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match):
     app.command(command)
+
+
+def console() -> int:
+    """`main` as a process of its own."""
+    # Beam's imports make a great many objects and no garbage. Searching them costs a tenth of a short run.
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -41,5 +41,4 @@ def wire_parse(logs: LogFiles, reader: LogReader, pipeline: beam.Pipeline, job: 
 
 
 def wire_sessions(inputs: SessionInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
-    no_pages = pipeline | beam.Create([])
-    return (no_pages | BuildSessions(job, inputs, with_user_views=False)).tallies
+    return (pipeline | BuildSessions(job, inputs)).tallies

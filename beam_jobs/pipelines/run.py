@@ -29,5 +29,7 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     pages = listed.parcels | MergePages(by_page, sessions.page_stats)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads)
     segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, inputs.segments)
-    ranked = classified.pages | RankAds(job, inputs.ads, classified.model, sessions.offset_minutes, sessions.days)
+    offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
+    days = sessions.site | "Days" >> beam.Map(lambda site: site.days)
+    ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, days)
     return [*sessions.tallies, *classified.tallies, *segments.tallies, *ranked.tallies]

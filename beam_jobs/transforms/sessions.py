@@ -11,7 +11,7 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.logs import MEGABYTE, ReadLogs
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Step
 from matching.logs.batches import Batch, Decoder
 from matching.logs.page_views import PageViewRules, select_page_views
@@ -42,54 +42,46 @@ class SessionOutputs(NamedTuple):
     page_stats: beam.PCollection
     """`Shard`s of the finished table."""
     user_views: beam.PCollection
-    """`Shard`s of `Sessions.user_views`, if they were asked for."""
-    offset_minutes: beam.PCollection
-    """One element: the log's offset from UTC."""
-    days: beam.PCollection
-    """One element: how many days of traffic the log holds."""
+    """`Shard`s of `Sessions.user_views`."""
+    site: beam.PCollection
+    """The one `Site`."""
 
 
 class BuildSessions(beam.PTransform):
-    """Frames of (page, links), which may be none → `SessionOutputs`. Writes all tables of the log side."""
+    """Frames of (page, links) → `SessionOutputs`. Writes all tables of the log side.
 
-    def __init__(self, job: Job, inputs: SessionInputs, with_user_views: bool = True) -> None:
+    Applied to the pipeline itself, it knows no pages and gives no `user_views`.
+    """
+
+    def __init__(self, job: Job, inputs: SessionInputs) -> None:
         super().__init__()
-        self._job, self._inputs, self._with_user_views = job, inputs, with_user_views
+        self._job, self._inputs = job, inputs
 
-    def expand(self, pages: beam.PCollection) -> SessionOutputs:
-        job, inputs, rules, begin = self._job, self._inputs, self._inputs.rules, pages.pipeline
+    def expand(self, pages: beam.PCollection | beam.pvalue.PBegin) -> SessionOutputs:
+        job, inputs, rules = self._job, self._inputs, self._inputs.rules
         shards = shard_count(inputs.logs.weight, _logs_per_shard(inputs.logs.weight))
-        by_user, doubtful, moves = (Exchange(job, name, shards) for name in ("rows", "doubtful", "moves"))
-        totals = Exchange(job, "totals", shard_count(shards, 8))
-        work = partial(_keep_page_views, rules, by_user, doubtful)
-        read = begin | ReadLogs(
-            job, inputs.logs, rules.reader, partial(_decoders, rules), work, ["rows", "doubtful", "survey"]
-        )
+        by_user, moves = Exchange(job, "rows", shards), Exchange(job, "moves", shards)
+        doubtful, totals = (Exchange(job, name, shard_count(shards, 16)) for name in ("doubtful", "totals"))
+        keep = partial(_keep_page_views, rules, by_user, doubtful)
+        outputs = ["rows", "doubtful", "survey"]
+        read = pages.pipeline | ReadLogs(job, inputs.logs, rules.reader, partial(_decoders, rules), keep, outputs)
 
-        survey = read["survey"] | "Survey" >> beam.CombineGlobally(Survey.merge)
+        survey = read["survey"] | beam.CombinePerKey(Survey.merge)
         site = survey | Step("Finding the site", job, _find_site, rules, AsList(read["checked"]))
-        public = (
-            read["doubtful"] | "By doubtful page" >> Gather() | beam.Map(lambda shard: public_pages(shard.consume()))
-        )
-        maps = pages | beam.Map(map_of_pages), begin | "Links" >> beam.Create([inputs.links])
-        site_map = maps | beam.Flatten() | "Site map" >> beam.CombineGlobally(merge_maps)
+        public = read["doubtful"] | "By doubtful page" >> Gather() | beam.Map(_public_pages)
+        site_map, has_pages = inputs.links, isinstance(pages, beam.PCollection)
+        if has_pages:
+            maps = pages | beam.Map(map_of_pages), pages.pipeline | beam.Create([inputs.links])
+            site_map = AsSingleton(maps | beam.Flatten() | beam.CombineGlobally(merge_maps).without_defaults())
 
-        builder = _Builder(job, inputs.settings, inputs.secret, totals, moves, self._with_user_views)
-        sides = AsSingleton(site.main), AsSingleton(site_map), AsList(public)
-        built = (
-            read["rows"]
-            | "By user" >> Gather()
-            | Step("Building sessions", job, builder, *sides, outputs=["totals", "moves", "views"])
-        )
-        stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job, outputs=["stats"])
-        paths = built.moves | "By source" >> Gather() | Step("Counting paths", job, _count_moves, job)
-        return SessionOutputs(
-            [read["tallies"], read["checked"], site.tallies, built.tallies, stats.tallies, paths.tallies],
-            stats.stats | "Page statistics" >> Gather(),
-            built.views | "User views" >> Gather(),
-            site.main | "Offset" >> beam.Map(lambda found: found.offset_minutes),
-            site.main | "Days" >> beam.Map(lambda found: found.days),
-        )
+        builder = _Builder(job, inputs.settings, inputs.secret, totals, moves, with_user_views=has_pages)
+        sides = AsSingleton(site.main), site_map, AsList(public)
+        build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves"])
+        built = read["rows"] | "By user" >> Gather() | build
+        stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job)
+        paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
+        tallies = [read["tallies"], read["checked"], site.tallies, built.tallies, stats.tallies, paths.tallies]
+        return SessionOutputs(tallies, stats.main, built.main, site.main)
 
 
 def _logs_per_shard(weight: int) -> int:
@@ -106,7 +98,8 @@ def _keep_page_views(
 ) -> Iterator[Any]:
     selection = select_page_views(batch)
     rows = view_rows(batch, selection, several_sites=len(rules.sites) > 1)
-    yield TaggedOutput("survey", Survey.of(batch, selection.views, rows["address"].to_numpy()[: len(selection.views)]))
+    addresses = rows["address"].to_numpy()[: len(selection.views)]
+    yield TaggedOutput("survey", (0, Survey.of(batch, selection.views, addresses)))
     sightings = doubtful_sightings(rows)
     rows, crowds = without_crowds(rows.drop("address"))
     yield from (selection.tally, crowds)
@@ -114,8 +107,12 @@ def _keep_page_views(
     yield from doubtful.send(sightings, sightings["key"].to_numpy())
 
 
-def _find_site(survey: Survey, rules: PageViewRules, _checked: list[Tally]) -> tuple[Site, Tally]:
-    return find_site(survey, rules)
+def _find_site(keyed: tuple[int, Survey], rules: PageViewRules, _checked: list[Tally]) -> tuple[Site, Tally]:
+    return find_site(keyed[1], rules)
+
+
+def _public_pages(sightings: Shard) -> np.ndarray:
+    return public_pages(sightings.consume())
 
 
 @dataclass(frozen=True)
@@ -136,13 +133,13 @@ class _Builder:
         yield from self.totals.send(parts.totals, parts.totals["key"].to_numpy())
         yield from self.moves.send(parts.moves, parts.moves["pair"].to_numpy())
         if self.with_user_views:
-            yield Exchange(self.job, "views", 1).send_to(shard.number, sessions.user_views())
+            yield as_shard(self.job, shard.number, sessions.user_views())
 
 
 def _count_pages(shard: Shard, job: Job) -> Iterator[Any]:
     table = page_stats_table(shard.consume())
     yield job.draft.write_table("page_stats", shard.number, table)
-    yield Exchange(job, "stats", 1).send_to(shard.number, table)
+    yield as_shard(job, shard.number, table)
 
 
 def _count_moves(shard: Shard, job: Job) -> Iterator[Tally]:

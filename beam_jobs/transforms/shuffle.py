@@ -35,8 +35,11 @@ class Exchange:
             start += rows
 
     def send_to(self, shard: int, frame: pl.DataFrame) -> beam.pvalue.TaggedOutput:
-        parcel = DEPOT.put(frame) if self.job.in_process else to_bytes(frame)
-        return beam.pvalue.TaggedOutput(self.name, (shard, parcel))
+        return beam.pvalue.TaggedOutput(self.name, (shard, _parcel(self.job, frame)))
+
+
+def _parcel(job: Job, frame: pl.DataFrame) -> Parcel:
+    return DEPOT.put(frame) if job.in_process else to_bytes(frame)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Shard:
             if isinstance(parcel, int):
                 DEPOT.release(parcel)
         return frame
+
+
+def as_shard(job: Job, number: int, frame: pl.DataFrame) -> Shard:
+    """A frame that is a whole shard already, and so needs no shuffle."""
+    return Shard(number, [_parcel(job, frame)])
 
 
 class Gather(beam.PTransform):

@@ -15,6 +15,7 @@ from matching.logs.lexicon import Lexicon
 from matching.logs.plan import Piece
 from matching.logs.scanner import FIELDS_DIRECTIVE, SLOTS, Outcome, compiled, scan
 from matching.logs.settings import LogSettings
+from matching.logs.spans import SPAN
 from matching.logs.values import unescaped
 from matching.logs.window import Window, directive_before
 from matching.storage.compression import open_decompressed
@@ -108,7 +109,7 @@ class _Collector:
 
     def __init__(self, escaping: Escaping, decoders: Mapping[str, Decoder]) -> None:
         self._escaping, self._decoders = escaping, decoders
-        self._spans = np.empty((_SCAN_LINES, SLOTS, 2), np.int32)
+        self._spans = np.empty((_SCAN_LINES, SLOTS), SPAN)
         self._hashes = np.empty(_SCAN_LINES, np.uint64)
         self._scratch = scratch_space()
         self._lines = tuple(np.empty(BATCH_LINES, kind) for kind in (np.int64, np.uint8, np.int16, np.int64))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from matching.logs.formats import Slot
-from matching.logs.spans import COMMA, END, QUOTE, SPACE, START, find, is_blank, is_escaped
+from matching.logs.spans import COMMA, QUOTE, SPACE, find, is_blank, is_escaped
 from matching.storage.hashing import combine, combine_hashes, hash_bytes, hash_text
 from matching.storage.intrinsics import inlined
 
@@ -39,10 +39,8 @@ def scratch_space() -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def read_object(
-    buffer: np.ndarray, at: int, end: int, keys: np.ndarray, scratch: tuple, spans: np.ndarray, line: int
-) -> bool:
-    """Whether the line is one whole JSON object. Fills in `spans[line]`; of a list, the first value counts."""
+def read_object(buffer: np.ndarray, at: int, end: int, keys: np.ndarray, scratch: tuple, fields: np.ndarray) -> bool:
+    """Whether the line is one whole JSON object. Fills in `fields`; of a list, the first value counts."""
     parents, ranks = scratch
     depth, path = 0, np.uint64(0)
     while at < end:
@@ -77,9 +75,9 @@ def read_object(
             while at < end and buffer[np.uint64(at)] not in (COMMA, _CLOSE_OBJECT, _CLOSE_LIST, SPACE):
                 at += 1
             start, stop = start - 1, start - 1 if byte == _NULL else at
-        _keep(buffer, start, stop, path, keys, ranks, spans, line)
-    if spans[line, _REFERRER, END] == 0:  # a header that was not sent has no key
-        spans[line, _REFERRER, START] = spans[line, _REFERRER, END] = end
+        _keep(buffer, start, stop, path, keys, ranks, fields)
+    if fields[_REFERRER].end == 0:  # a header that was not sent has no key
+        fields[_REFERRER].start = fields[_REFERRER].end = end
     return depth == 0 and at == end
 
 
@@ -91,8 +89,7 @@ def _keep(
     path: np.uint64,
     keys: np.ndarray,
     ranks: np.ndarray,
-    spans: np.ndarray,
-    line: int,
+    fields: np.ndarray,
 ) -> None:
     place = path % np.uint64(_TABLE_SIZE)
     while keys[place].hash != 0 and keys[place].hash != path:
@@ -100,5 +97,5 @@ def _keep(
     key = keys[place]
     if key.hash == 0 or is_blank(buffer, start, stop):
         return
-    if spans[line, key.slot, END] == 0 or key.rank < ranks[key.slot]:
-        spans[line, key.slot, START], spans[line, key.slot, END], ranks[key.slot] = start, stop, key.rank
+    if fields[key.slot].end == 0 or key.rank < ranks[key.slot]:
+        fields[key.slot].start, fields[key.slot].end, ranks[key.slot] = start, stop, key.rank

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from matching.logs.formats import Slot
-from matching.logs.spans import END, START, is_blank
+from matching.logs.spans import is_blank
 from matching.storage.hashing import combine, hash_bytes
-from matching.storage.intrinsics import kernel
+from matching.storage.intrinsics import kernel, prefetch
 
 # A value is known by its hash alone: among a million values, the odds that any two share one are 1 in 18 million.
 _ENTRY = np.dtype([("hash", np.uint64), ("code", np.uint32)])
+_SPARE = 3  # places in the table for each value
+_LOOK_AHEAD = 16
 _SEPARATOR = ord("\n")
 _JOINERS = {Slot.QUERY: ord("?")}
 
@@ -58,8 +60,8 @@ class Lexicon:
         self.size = 0
 
     def _grow(self) -> None:
-        if 2 * self.size >= len(self._table):
-            old, self._table = self._table, np.zeros(4 * len(self._table), _ENTRY)
+        if _SPARE * self.size >= len(self._table):
+            old, self._table = self._table, np.zeros(2 * len(self._table), _ENTRY)
             _rehash(old, self._table)
         else:
             self._text = np.concatenate([self._text, np.empty_like(self._text)])
@@ -69,8 +71,8 @@ class Lexicon:
 def _hash_values(buffer: np.ndarray, spans: np.ndarray, parts: np.ndarray, hashes: np.ndarray) -> None:
     for part in range(len(parts)):
         slot = np.uint32(parts[part, 0])
-        for line in range(len(hashes)):
-            start, end = spans[line, slot, START], spans[line, slot, END]
+        for line in range(np.uint64(len(hashes))):
+            start, end = spans[line, slot].start, spans[line, slot].end
             so_far = hashes[line] if part else np.uint64(0)
             if end:
                 value = hash_bytes(buffer, start, end)
@@ -94,6 +96,7 @@ def _encode(
     """Stops early where the table or the text needs more room."""
     mask = np.uint64(len(table) - 1)
     for line in range(first, len(codes)):
+        prefetch(table, np.int64(hashes[np.uint64(min(line + _LOOK_AHEAD, len(codes) - 1))] & mask))
         value = hashes[np.uint64(line)]
         place = value & mask
         while table[place].hash != value and table[place].hash != 0:
@@ -101,12 +104,12 @@ def _encode(
         if table[place].hash != value:
             needed = 1
             for slot in parts[:, 0]:
-                needed += max(spans[line, slot, END] - spans[line, slot, START], 0) + 1
-            if 2 * size >= len(table) or text_size + needed > len(text):
+                needed += max(spans[line, slot].end - spans[line, slot].start, 0) + 1
+            if _SPARE * size >= len(table) or text_size + needed > len(text):
                 return line, size, text_size
             value_start = text_size
             for part in range(len(parts)):
-                start, end = spans[line, parts[part, 0], START], spans[line, parts[part, 0], END]
+                start, end = spans[line, parts[part, 0]].start, spans[line, parts[part, 0]].end
                 if not is_blank(buffer, start, end):
                     if text_size > value_start:
                         text[text_size] = parts[part, 1]

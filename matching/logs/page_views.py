@@ -11,7 +11,12 @@ import polars as pl
 from matching.logs import values
 from matching.logs.batches import Batch, Decoder
 from matching.logs.crawlers import judge_agents
-from matching.logs.page_rules import Drop, judge_content_types, judge_pages, judge_purposes
+from matching.logs.page_rules import (
+    Drop,
+    judge_content_types,
+    judge_pages,
+    judge_purposes,
+)
 from matching.logs.requests import LogReader
 from matching.logs.settings import ViewSettings
 from matching.logs.times import local_day, local_hour

@@ -8,7 +8,7 @@ import numpy as np
 from matching.logs.formats import Slot
 from matching.logs.json_scanner import compile_keys, read_object
 from matching.logs.layouts import Grammar
-from matching.logs.spans import END, SPACE, START, find, is_blank, number
+from matching.logs.spans import SPACE, find, is_blank, number
 from matching.logs.text_scanner import compile_layouts, follow_layout
 from matching.storage.intrinsics import inlined, kernel, load_word
 
@@ -38,8 +38,8 @@ _STATUS, _BYTES = int(Slot.STATUS), int(Slot.BYTES)
 
 
 @lru_cache(64)
-def compiled(grammar: Grammar) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return *compile_layouts(grammar.layouts), compile_keys(grammar.json_keys)
+def compiled(grammar: Grammar) -> tuple[np.ndarray, np.ndarray]:
+    return compile_layouts(grammar.layouts), compile_keys(grammar.json_keys)
 
 
 @kernel
@@ -56,11 +56,11 @@ def scan(
     """Scans the whole lines of `buffer[at:size]` that start before `stop`, as far as `spans` and `lines` have room.
 
     `lines` is the arrays to fill: start, outcome, status and size. The scan ends early, after a `#Fields:` line.
-    Returns the number of lines, the place reached, and a bit for each slot that any line had.
+    Returns the number of lines, the place reached, and a bit for each slot that a line may have had.
     """
-    steps, text, keys = program
+    steps, keys = program
     starts, outcomes, statuses, sizes = lines
-    line = 0
+    line = seen = 0
     while at < stop and line < min(len(spans), len(starts)):
         line_end = find(buffer, at, size, _NEWLINE)
         if line_end == size:
@@ -71,56 +71,59 @@ def scan(
             start += 1
         while start < end and buffer[np.uint64(end - 1)] <= SPACE:
             end -= 1
-        _clear(spans, line)
+        fields = spans[line]
         outcome = Outcome.UNKNOWN_FORMAT.value
         if end - start > MAX_LINE:
             outcome = Outcome.TOO_LONG.value
         elif start == end or buffer[np.uint64(start)] == _COMMENT:
             outcome = Outcome.SKIPPED.value
-        elif buffer[np.uint64(start)] == _OPEN_OBJECT and read_object(buffer, start, end, keys, scratch, spans, line):
-            outcome = _finish(buffer, spans, line, statuses, sizes)
+        elif buffer[np.uint64(start)] == _OPEN_OBJECT:
+            _clear(fields)
+            if read_object(buffer, start, end, keys, scratch, fields):
+                outcome = _finish(buffer, fields, line, statuses, sizes)
+                seen |= _slots_in(fields)
         layout = 0
         while outcome == Outcome.UNKNOWN_FORMAT.value and layout < len(steps):
-            _clear(spans, line)
-            if follow_layout(buffer, start, end, steps, layout, text, spans, line):
-                outcome = _finish(buffer, spans, line, statuses, sizes)
+            _clear(fields)
+            if follow_layout(buffer, start, end, steps, layout, fields):
+                outcome = _finish(buffer, fields, line, statuses, sizes)
+                seen |= steps[layout].slots
             layout = steps[layout].next_layout
         if outcome != Outcome.REQUEST.value:
-            _clear(spans, line)
+            _clear(fields)
         outcomes[line] = outcome
         line += 1
         if outcome == Outcome.SKIPPED.value and start < end and load_word(buffer, start) == _FIELDS_WORD:
             break
-    return line, at, _slots_seen(spans, line)
+    return line, at, seen
 
 
 @inlined
-def _clear(spans: np.ndarray, line: int) -> None:
+def _clear(fields: np.ndarray) -> None:
     for slot in range(SLOTS):
-        spans[line, slot, START] = spans[line, slot, END] = 0
+        fields[slot].start = fields[slot].end = 0
 
 
 @inlined
-def _finish(buffer: np.ndarray, spans: np.ndarray, line: int, statuses: np.ndarray, sizes: np.ndarray) -> int:
+def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, statuses: np.ndarray, sizes: np.ndarray) -> int:
     """Reads the numbers, and keeps one form of the request where a line has several."""
-    status = number(buffer, spans[line, _STATUS, START], spans[line, _STATUS, END])
-    size = number(buffer, spans[line, _BYTES, START], spans[line, _BYTES, END])
-    if spans[line, _STATUS, END] <= spans[line, _STATUS, START] or not -1 <= status <= 999 or size < -1:
+    status = number(buffer, fields[_STATUS].start, fields[_STATUS].end)
+    size = number(buffer, fields[_BYTES].start, fields[_BYTES].end)
+    if fields[_STATUS].end <= fields[_STATUS].start or not -1 <= status <= 999 or size < -1:
         return Outcome.UNKNOWN_FORMAT.value
     statuses[line], sizes[line] = status, size
-    if not is_blank(buffer, spans[line, _REQUEST, START], spans[line, _REQUEST, END]):
-        spans[line, _METHOD, END] = spans[line, _URI, END] = spans[line, _PATH, END] = spans[line, _QUERY, END] = 0
-    elif not is_blank(buffer, spans[line, _URI, START], spans[line, _URI, END]):
-        spans[line, _PATH, END] = spans[line, _QUERY, END] = 0
-    elif is_blank(buffer, spans[line, _PATH, START], spans[line, _PATH, END]):
+    if not is_blank(buffer, fields[_REQUEST].start, fields[_REQUEST].end):
+        fields[_METHOD].end = fields[_URI].end = fields[_PATH].end = fields[_QUERY].end = 0
+    elif not is_blank(buffer, fields[_URI].start, fields[_URI].end):
+        fields[_PATH].end = fields[_QUERY].end = 0
+    elif is_blank(buffer, fields[_PATH].start, fields[_PATH].end):
         return Outcome.IDLE_CONNECTION.value if status in (400, 408) else Outcome.BAD_REQUEST.value
     return Outcome.REQUEST.value
 
 
 @inlined
-def _slots_seen(spans: np.ndarray, lines: int) -> int:
+def _slots_in(fields: np.ndarray) -> int:
     seen = 0
-    for line in range(lines):
-        for slot in range(SLOTS):
-            seen |= np.int32(spans[line, slot, END] != 0) << slot
+    for slot in range(SLOTS):
+        seen |= np.int32(fields[slot].end != 0) << slot
     return seen

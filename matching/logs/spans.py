@@ -4,8 +4,8 @@ import numpy as np
 
 from matching.storage.intrinsics import VECTOR, inlined, lowest_bit, positions_of
 
-START, END = 0, 1
-"""`spans[line, slot]` holds these two. An END of 0 says that the line has no such field."""
+SPAN = np.dtype([("start", np.int32), ("end", np.int32)])
+"""Where a field lies in the buffer. An end of 0 says that the line has no such field."""
 QUOTE, BACKSLASH, SPACE, TAB, DASH, COMMA = b'"\\ \t-,'
 
 
@@ -31,7 +31,7 @@ def is_escaped(buffer: np.ndarray, start: int, at: int) -> bool:
 @inlined
 def is_blank(buffer: np.ndarray, start: int, end: int) -> bool:
     """Whether a field is missing, empty or a dash."""
-    return end <= start or (end == start + 1 and buffer[start] == DASH)
+    return end <= start or (end == start + 1 and buffer[np.uint64(start)] == DASH)
 
 
 @inlined
@@ -40,9 +40,9 @@ def number(buffer: np.ndarray, start: int, end: int) -> int:
     if is_blank(buffer, start, end):
         return -1
     value = 0
-    for at in range(start, end):
-        digit = np.uint8(buffer[np.uint64(at)] - 48)
-        if digit > 9:
+    while start < end:
+        digit = np.uint8(buffer[np.uint64(start)] - 48)
+        if digit > 9 or value >= 10**17:
             return -2
-        value = value * 10 + digit
-    return value if end - start <= 18 else -2
+        value, start = value * 10 + digit, start + 1
+    return value

@@ -1,21 +1,22 @@
 """Finding the fields of a text line, by following a layout."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from matching.logs.formats import Slot
 from matching.logs.layouts import Field, Layout
-from matching.logs.spans import COMMA, END, QUOTE, SPACE, START, TAB, find, is_escaped
-from matching.storage.intrinsics import inlined
+from matching.logs.spans import COMMA, QUOTE, SPACE, TAB, find, is_escaped
+from matching.storage.intrinsics import inlined, load_word
 
-# One row for each field. Up to `text_size` bytes of `text` must come first. The field then runs to the `closer` byte
-# that has `follower` after it (any, if 0), passing over `inner` closers that belong to it.
+# One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that has
+# `follower` after it (any, if 0), passing over `inner` closers that belong to it.
 STEP = np.dtype(
     [
-        *((name, np.int32) for name in ("text", "text_size", "slot", "inner", "next_layout")),
-        *((name, np.uint8) for name in ("closer", "follower", "optional", "is_list", "is_last")),
+        *((name, np.uint64) for name in ("text", "mask")),
+        *((name, np.uint32) for name in ("length", "slot", "inner", "next_layout", "slots")),
+        *((name, np.uint8) for name in ("closer", "follower", "optional", "is_list")),
     ],
     align=True,
 )
@@ -26,20 +27,31 @@ _FREE_TEXT = {Slot.REQUEST, Slot.AGENT, Slot.COOKIE, Slot.TRAILER}
 _WRITTEN_AS = {"%T": "::", "%R": ":", "%F": "--", "%D": "//"}
 
 
-def compile_layouts(layouts: Sequence[Layout]) -> tuple[np.ndarray, np.ndarray]:
-    """The steps of all layouts, and the text that they point into."""
-    steps, text = [], b""
+def compile_layouts(layouts: Sequence[Layout]) -> np.ndarray:
+    """The steps of all layouts. Each also tells where the next layout starts, and has a bit for each of its `slots`."""
+    compiled = [np.empty(0, STEP)]
     for layout in layouts:
-        next_layout = len(steps) + len(layout.fields)
-        for field, following in zip(layout.fields, [*layout.fields[1:], None], strict=True):
-            before = field.before.encode()
-            closer, follower = _ending(field, following, layout)
-            slot = NO_SLOT if field.slot is None else field.slot
-            is_list = field.slot in (Slot.CLIENT, Slot.FORWARDED)
-            place = len(text), len(before), slot, _inner_closers(field, closer), next_layout
-            steps.append((*place, closer, follower, field.optional, is_list, following is None))
-            text += before
-    return np.array(steps, STEP), np.frombuffer(text + b" ", np.uint8).copy()
+        fields = zip(layout.fields, [*layout.fields[1:], None], strict=True)
+        steps = np.array([step for field, following in fields for step in _steps(field, following, layout)], STEP)
+        steps["next_layout"] = sum(map(len, compiled)) + len(steps)
+        steps["slots"] = sum(1 << field.slot for field in layout.fields if field.slot is not None)
+        compiled.append(steps)
+    return np.concatenate(compiled, dtype=STEP)
+
+
+def _steps(field: Field, following: Field | None, layout: Layout) -> Iterator[tuple[int, ...]]:
+    """A text is compared eight bytes at a time, so a longer one takes more steps, each with an empty field."""
+
+    def word(text: bytes) -> tuple[int, int, int]:
+        return int.from_bytes(text, "little"), (1 << 8 * len(text)) - 1, len(text)
+
+    before = field.before.encode()
+    while len(before) > 8:
+        yield *word(before[:8]), NO_SLOT, 0, 0, 0, before[8], 0, field.optional, False
+        before = before[8:]
+    closer, follower = _ending(field, following, layout)
+    slot, is_list = NO_SLOT if field.slot is None else field.slot, field.slot in (Slot.CLIENT, Slot.FORWARDED)
+    yield *word(before), slot, _inner_closers(field, closer), 0, 0, closer, follower, field.optional, is_list
 
 
 def _ending(field: Field, following: Field | None, layout: Layout) -> tuple[int, int]:
@@ -63,43 +75,33 @@ def _inner_closers(field: Field, closer: int) -> int:
 
 
 @inlined
-def follow_layout(
-    buffer: np.ndarray, at: int, end: int, steps: np.ndarray, first: int, text: np.ndarray, spans: np.ndarray, line: int
-) -> bool:
-    """Whether the line has the layout that starts at `steps[first]`. Fills in `spans[line]`."""
-    for index in range(first, len(steps)):
+def follow_layout(buffer: np.ndarray, at: int, end: int, steps: np.ndarray, first: int, fields: np.ndarray) -> bool:
+    """Whether the line has the layout that starts at `steps[first]`. Fills in `fields`."""
+    for index in range(first, steps[first].next_layout):
         step = steps[np.uint64(index)]
-        if not _starts_with(buffer, at, end, text, step.text, step.text_size):
+        if not _has_text(buffer, at, end, step):
             if not step.optional:
                 return False
             # Other fields may stand before an optional one that is quoted.
             at = find(buffer, at + 1, end, QUOTE) - 1
-            if step.text_size != 2 or not _starts_with(buffer, at, end, text, step.text, step.text_size):
+            if step.length != 2 or not _has_text(buffer, at, end, step):
                 return True
-        start = at + step.text_size
+        start = at + step.length
         at = _field_end(buffer, start, end, step)
         if at == end and step.closer > SPACE:
             return False
-        spans[line, np.uint32(step.slot), START] = start
-        spans[line, np.uint32(step.slot), END] = at
-        if step.is_last:
-            break
+        fields[step.slot].start, fields[step.slot].end = start, at
     return True
 
 
 @inlined
-def _starts_with(buffer: np.ndarray, at: int, end: int, text: np.ndarray, start: int, size: int) -> bool:
-    if at + size > end:
-        return False
-    differences = 0
-    for i in range(size):
-        differences |= buffer[np.uint64(at + i)] ^ text[np.uint64(start + i)]
-    return differences == 0
+def _has_text(buffer: np.ndarray, at: int, end: int, step: np.record) -> bool:
+    return (at + step.length <= end) & (load_word(buffer, at) & step.mask == step.text)
 
 
 @inlined
 def _field_end(buffer: np.ndarray, start: int, end: int, step: np.record) -> int:
-    at, inner = start, step.inner
+    at, inner = start, np.int64(step.inner)
     while True:
         at = find(buffer, at, end, step.closer)
         if at == end:

@@ -2,97 +2,32 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from matching.logs.page_rules import Drop
 from matching.logs.page_views import count_drops
 from matching.sessions import heuristics
-from matching.sessions.heuristics import Rules, Steps, Views
-from matching.sessions.ordering import order_by_user, runs_of
+from matching.sessions.heuristics import Rules, Views
+from matching.sessions.ordering import numbered, order_by_user, runs_of
 from matching.sessions.robots import find_robots
 from matching.sessions.settings import SessionSettings
 from matching.sessions.site_map import are_listed
 from matching.sessions.survey import Site
-from matching.sessions.users import SecretKey, network_names
-from matching.sessions.views import NO_REFERRER, UNDATED, UNKNOWN_REFERRER, Kind, site_codes
+from matching.sessions.tables import Sessions
+from matching.sessions.users import SecretKey
+from matching.sessions.views import (
+    NO_REFERRER,
+    UNKNOWN_REFERRER,
+    Kind,
+    site_codes,
+)
 from matching.storage.tally import Tally
 
-WEEKDAYS = pl.Series(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun", None])
-DAYPARTS = pl.Enum(["night", "morning", "afternoon", "evening"])
-"""Six hours each, from midnight."""
-_UTC = pl.Datetime(time_zone="UTC")
 _NEVER = 1 << 62
-
-
-@dataclass(frozen=True)
-class Sessions:
-    """Arrays with one value for each row of the pageviews table, in its order."""
-
-    rows: pl.DataFrame
-    """The input, which `view` and `shown` of `steps` point into."""
-    steps: Steps
-    user: np.ndarray
-    user_id: np.ndarray
-    session_id: np.ndarray
-    bounds: np.ndarray
-    """Where each session starts, and at the end the number of rows."""
-    tally: Tally
-
-    @property
-    def inferred(self) -> np.ndarray:
-        return self.steps.view != self.steps.shown
-
-    def pageview_table(self) -> pl.DataFrame:
-        return pl.DataFrame(
-            {
-                "session_id": self.session_id,
-                "user_id": self.user_id,
-                "step": self.steps.step.view(np.int32),
-                "time": self.rows["time"].gather(self.steps.view).cast(_UTC),
-                "page": self.rows["page"].gather(self.steps.shown),
-                "dwell_s": pl.Series(self.steps.dwell, nan_to_null=True),
-                "inferred": self.inferred,
-            }
-        )
-
-    def session_table(self) -> pl.DataFrame:
-        starts = self.bounds[:-1]
-        entry, exit_ = self.steps.view.take(starts), self.steps.view.take(self.bounds[1:] - 1)
-        hour = self.rows["hour"].to_numpy().take(entry)
-        return pl.DataFrame(
-            {
-                "session_id": self.session_id.take(starts),
-                "user_id": self.user_id.take(starts),
-                "start": self.rows["time"].gather(entry).cast(_UTC),
-                "end": self.rows["time"].gather(exit_).cast(_UTC),
-                "views": np.add.reduceat(~self.inferred, starts, dtype=np.int64),
-                "entry_page": self.rows["page"].gather(entry),
-                "exit_page": self.rows["page"].gather(exit_),
-                "weekday": WEEKDAYS.gather(np.where(hour < UNDATED // 2, (hour // 24 + 3) % 7, 7)),  # from a Thursday
-                "daypart": DAYPARTS.categories.gather(_daypart(hour)),
-                "network": network_names(self.rows["network"].gather(entry)),
-            }
-        )
-
-    def user_views(self) -> pl.DataFrame:
-        """One row for each page view: user (the unkeyed hash, never to be written), user_id, page, daypart."""
-        daypart = _daypart(self.rows["hour"].to_numpy().take(self.steps.view))
-        return pl.DataFrame(
-            {
-                "user": self.user,
-                "user_id": self.user_id,
-                "page": self.rows["page"].gather(self.steps.view),
-                "daypart": DAYPARTS.categories.cast(DAYPARTS).gather(daypart),
-            }
-        ).filter(~self.inferred)
-
-
-def _daypart(hour: np.ndarray) -> np.ndarray:
-    return np.where(hour < UNDATED // 2, hour, hour - UNDATED) % 24 // 6
 
 
 def build_sessions(
@@ -113,24 +48,33 @@ def build_sessions(
     users = runs_of(user)
     views = Views(time.take(order), key.take(order), source.take(order))
     reordered, trail = heuristics.follow(users, views, _rules(settings), site_map)
-    order = order.take(reordered).astype(np.uint32)
+    order = order.take(reordered)
     steps = heuristics.lay_out(views.time, trail)
 
     bounds = np.append(np.flatnonzero(steps.step == 1), len(steps.step))
-    entries, lengths = steps.view.take(bounds[:-1]), np.diff(bounds)
+    entries = steps.view.take(bounds[:-1])
     owners, starts = user.take(entries), views.time.take(entries)
     # An id is made from the user and the start, so that with one key a session keeps it from run to run.
     moments = runs_of(owners + starts.view(np.uint64))
     twin = np.arange(len(entries)) - np.repeat(moments[:-1], np.diff(moments))
     counts = Counter(pageviews=len(order), sessions=len(entries), users=len(users) - 1)
+    numbers, examples = numbered(views.key)
+    entry_rows = order.take(entries)
     return Sessions(
-        rows,
-        steps._replace(view=order.take(steps.view), shown=order.take(steps.shown)),
-        np.repeat(owners, lengths),
-        np.repeat(secret.ids(owners), lengths),
-        np.repeat(secret.ids(owners, (starts << 11) + twin + 1), lengths),
-        bounds,
-        Tally.merge([Tally(counts), count_drops(drops)]),
+        pages=rows["page"].gather(order.take(examples)).to_arrow().cast(pa.large_string()),
+        keys=views.key.take(examples),
+        page=numbers.take(steps.shown),
+        time=views.time.take(steps.view),
+        hour=rows["hour"].to_numpy().take(order.take(steps.view)),
+        step=steps.step.view(np.int32),
+        dwell=steps.dwell,
+        inferred=steps.view != steps.shown,
+        bounds=bounds,
+        user=owners,
+        user_id=secret.ids(owners),
+        session_id=secret.ids(owners, (starts << 11) + twin + 1),
+        network=rows["network"].to_numpy().take(entry_rows),
+        tally=Tally.merge([Tally(counts), count_drops(drops)]),
     )
 
 

@@ -1,6 +1,7 @@
-"""Putting page views in order, the same however the log's lines were ordered."""
+"""Sorting and numbering rows by hashes, the same however the log's lines were ordered."""
 
 import numpy as np
+import pyarrow as pa
 
 from matching.storage.intrinsics import inlined, kernel
 
@@ -10,6 +11,14 @@ def runs_of(values: np.ndarray) -> np.ndarray:
     changes = np.ones(len(values) + 1, np.bool_)
     np.not_equal(values[1:], values[:-1], out=changes[1:-1])
     return np.flatnonzero(changes)
+
+
+def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each distinct value, from 0, and for each number a row that has it."""
+    encoded = pa.array(values).dictionary_encode()
+    numbers, rows = encoded.indices.to_numpy(), np.empty(len(encoded.dictionary), np.uint32)
+    rows[numbers] = np.arange(len(numbers), dtype=np.uint32)
+    return numbers, rows
 
 
 def order_by_user(user: np.ndarray, time: np.ndarray, tie: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,21 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from matching.sessions.build import Sessions
 from matching.sessions.ordering import runs_of
+from matching.sessions.tables import Sessions
 from matching.storage.intrinsics import kernel
 
 _TOTALS = ("views", "users", "entries", "exits", "dwell_us")
-
-
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each distinct key, from 0, and for each number a row that has it."""
-    encoded = pa.array(keys).dictionary_encode()
-    numbers, rows = encoded.indices.to_numpy(), np.empty(len(encoded.dictionary), np.uint32)
-    rows[numbers] = np.arange(len(numbers), dtype=np.uint32)
-    return numbers, rows
 
 
 class PageParts(NamedTuple):
@@ -29,23 +20,17 @@ class PageParts(NamedTuple):
 
 
 def page_parts(sessions: Sessions) -> PageParts:
-    steps, page, real = sessions.steps, sessions.rows["page"], ~sessions.inferred
-    key = sessions.rows["key"].to_numpy().take(steps.shown)
-    numbers, rows = _numbered(key)
-    totals = np.zeros((len(rows), len(_TOTALS) + 1), np.int64)
-    _add_up(numbers, real, sessions.user_id, steps.step, steps.dwell, totals)
+    pages, keys, real = pl.Series(sessions.pages), sessions.keys, ~sessions.inferred
+    totals = np.zeros((len(pages), len(_TOTALS) + 1), np.int64)
+    _add_up(sessions.page, real, sessions.for_each_row(sessions.user), sessions.step, sessions.dwell, totals)
     columns = {name: totals[:, column].copy() for column, name in enumerate(_TOTALS)}
 
-    targets = np.flatnonzero(real & (steps.step > 1))
+    arrivals = np.flatnonzero(real & (sessions.step > 1))
+    source, target = sessions.page.take(arrivals - 1), sessions.page.take(arrivals)
+    pair = keys.take(source) * np.uint64(31) + keys.take(target)
     return PageParts(
-        pl.DataFrame({"page": page.gather(steps.shown.take(rows)), "key": key.take(rows), **columns}),
-        pl.DataFrame(
-            {
-                "source": page.gather(steps.shown.take(targets - 1)),
-                "target": page.gather(steps.shown.take(targets)),
-                "pair": key.take(targets - 1) * np.uint64(31) + key.take(targets),
-            }
-        ),
+        pl.DataFrame({"page": pages, "key": keys, **columns}),
+        pl.DataFrame({"source": pages.gather(source), "target": pages.gather(target), "pair": pair}),
     )
 
 
@@ -57,7 +42,7 @@ def _add_up(
     for row in range(len(pages)):
         if real[row]:
             page, is_exit = np.uint32(pages[row]), np.isnan(dwell[row])
-            totals[page, 1] += totals[page, 0] == 0 or totals[page, 5] != user[row]
+            totals[page, 1] += totals[page, 0] == 0 or totals[page, 5] != np.int64(user[row])
             totals[page, 0] += 1
             totals[page, 2] += step[row] == 1
             totals[page, 3] += is_exit

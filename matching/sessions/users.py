@@ -52,11 +52,9 @@ def _addresses(decode: Decoder, texts: pl.Series) -> pl.DataFrame:
     return _hashed(pl.Series.to_frame, 0, frame["text"]).with_columns(network=network.fill_null(-1))
 
 
-def network_names(networks: pl.Series) -> pl.Series:
-    """The first two octets, as `192.0` or `2001:`. Null for a host name."""
-    distinct = networks.filter(networks >= 0).unique()
-    names = [f"{code - _IPV6:x}:" if code >= _IPV6 else f"{code >> 8}.{code & 255}" for code in distinct]
-    return networks.replace_strict(distinct, names, default=None, return_dtype=pl.String)
+def network_name(network: int) -> str:
+    """The first two octets, as `192.0` or `2001:`. A host name has the network -1."""
+    return f"{network - _IPV6:x}:" if network >= _IPV6 else f"{network >> 8}.{network & 255}" if network >= 0 else ""
 
 
 def identify(batch: Batch, lines: np.ndarray) -> dict[str, np.ndarray]:

@@ -14,8 +14,8 @@ from matching.storage.tally import Tally
 
 CROWD_VIEWS = 5_000
 """A user with more page views in one day is a proxy or a machine, and would swamp the worker that got them."""
-UNDATED = 1 << 30
-"""Added to the `hour` of a log that names no month."""
+UNDATED = 24 << 25
+"""Added to the `hour` of a log that names no month. It is a whole number of days."""
 NO_REFERRER, UNKNOWN_REFERRER = 0, 1
 """Values of `source_site`: the browser sent none; the log has no such field."""
 

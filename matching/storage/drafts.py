@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from matching.errors import InputError
 from matching.storage.files import FileSystem
@@ -47,12 +49,10 @@ class Draft:
     def folder(self) -> str:
         return f"{self.out}/runs/{self.id}"
 
-    def write_table(self, table: str, part: int | str, frame: pl.DataFrame) -> Tally:
+    def write_table(self, table: str, part: int | str, frame: pl.DataFrame | pa.Table) -> Tally:
         """Write one file of a table. `part` must not depend on the attempt, so that a retry replaces its own file."""
-        content = io.BytesIO()
-        frame.write_parquet(content, compression="snappy", statistics=False)
-        self.write_file(f"{table}/part-{str(part).zfill(5)}.parquet", content.getbuffer())
-        return Tally(tables=Counter({table: frame.height}))
+        self.write_file(f"{table}/part-{str(part).zfill(5)}.parquet", _as_parquet(frame))
+        return Tally(tables=Counter({table: len(frame)}))
 
     def write_file(self, name: str, content: bytes | memoryview) -> None:
         self.files.write(f"{self.folder}/{name}", content)
@@ -112,3 +112,17 @@ class Draft:
                 f"{self.out}: this run gives ads to {now:,} pages, and the run it would replace to {before:,}. "
                 "Nothing was published. Check the inputs, name another --out, or add --force."
             )
+
+
+def _as_parquet(frame: pl.DataFrame | pa.Table) -> memoryview:
+    """Arrow is for the largest tables: its dictionary columns are written as they are, and read back as plain text."""
+    if isinstance(frame, pl.DataFrame):
+        content = io.BytesIO()
+        frame.write_parquet(content, compression="snappy", statistics=False)
+        return content.getbuffer()
+    sink = pa.BufferOutputStream()
+    coded = [field.name for field in frame.schema if pa.types.is_dictionary(field.type)]
+    pq.write_table(
+        frame, sink, use_dictionary=coded, dictionary_pagesize_limit=1 << 28, write_statistics=False, store_schema=False
+    )
+    return memoryview(sink.getvalue())

@@ -10,13 +10,17 @@ from numba.extending import intrinsic
 kernel = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")
 inlined = njit(forceinline=True, _nrt=False, error_model="numpy")
 
-VECTOR = 32
+VECTOR = 64
 _WORD = ir.IntType(64)
 
 
-def _load(context: Any, builder: Any, signature: Any, arguments: Any, kind: ir.Type) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: ir.Type) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer()), align=1)
+    return builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any, kind: ir.Type) -> Any:
+    return builder.load(_address(context, builder, signature, arguments, kind), align=1)
 
 
 @intrinsic
@@ -38,9 +42,22 @@ def positions_of(typing: Any, buffer: Any, at: Any, byte: Any) -> Any:
         first = builder.insert_element(vector(None), arguments[2], ir.IntType(32)(0))
         repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), VECTOR)(None))
         equal = builder.icmp_unsigned("==", _load(context, builder, signature, arguments, vector), repeated)
-        return builder.zext(builder.bitcast(equal, ir.IntType(VECTOR)), _WORD)
+        return builder.bitcast(equal, _WORD)
 
     return types.int64(buffer, types.int64, types.uint8), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Starts to bring `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, number = _address(context, builder, signature, arguments, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", fnty=kind)
+        builder.call(function, [address, number(0), number(3), number(1)])  # for reading, to keep, as data
+
+    return types.void(array, types.int64), generate
 
 
 @intrinsic
