@@ -1,12 +1,11 @@
 """Commands that read pages and ads, and no logs."""
 
-# ruff: noqa: B008 (the settings are frozen, so they are safe as defaults)
-
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from beam_jobs.cli.logs import Site
 from beam_jobs.cli.options import BeamArguments, Output, Running, flat
 from beam_jobs.cli.terminal import run_and_summarise
 from beam_jobs.settings import JobSettings
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 Pages = Annotated[PageFiles, flat("Pages")]
 Content = Annotated[ContentSettings, flat("Pages")]
-Site = Annotated[SiteSettings, flat("Site")]
 Ads = Annotated[AdFiles, flat("Ads")]
 Relevance = Annotated[RelevanceSettings, flat("Ranking")]
 Ranking = Annotated[RankingSettings, flat("Ranking")]

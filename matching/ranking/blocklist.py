@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
@@ -20,24 +21,28 @@ _PATTERNS_AT_ONCE = 200  # a regular expression has a size limit
 
 @dataclass(frozen=True, eq=False)
 class Blocklist:
-    keys: pl.Series
-    """Page keys in lower case, in which `*` stands for any text."""
+    """As in `--exclude`, `*` is any text, and an entry covers what lies below it. But `/` is the home page alone."""
+
+    patterns: tuple[str, ...] = ()
+    """Regular expressions for page keys in lower case."""
 
     @classmethod
-    def of(cls, entries: Sequence[str], sites: Sequence[str] = ()) -> "Blocklist":
-        """An entry that names no host holds for every site, and `/news/*` holds for `/news` too."""
-        wider = {*entries, *(entry.removesuffix("*") for entry in entries if entry.endswith("/*"))}
+    def of(cls, entries: Sequence[str], sites: Sequence[str] = ()) -> Self:
+        """An entry that names no host holds for every site."""
         orders = [(site, *sites) for site in sites] if len(sites) > 1 else [()]
-        return cls(pl.Series(sorted({page_key(e, order).lower() for e in wider for order in orders}), dtype=pl.String))
+        return cls(tuple(sorted({_pattern(page_key(entry, order).lower()) for entry in entries for order in orders})))
 
     def blocks(self, pages: pl.Series) -> pl.Series:
         pages = pages.str.to_lowercase()
-        blocked = pages.is_in(self.keys.implode())
-        wild = self.keys.filter(self.keys.str.contains("*", literal=True))
-        patterns = wild.str.escape_regex().str.replace_all(r"\*", ".*", literal=True)
-        for start in range(0, len(patterns), _PATTERNS_AT_ONCE):
-            blocked |= pages.str.contains(f"^(?:{'|'.join(patterns.slice(start, _PATTERNS_AT_ONCE))})$")
+        blocked = pl.repeat(False, len(pages), eager=True)
+        for start in range(0, len(self.patterns), _PATTERNS_AT_ONCE):
+            blocked |= pages.str.contains(f"^(?:{'|'.join(self.patterns[start : start + _PATTERNS_AT_ONCE])})")
         return blocked
+
+
+def _pattern(key: str) -> str:
+    stem = ".*".join(map(pl.escape_regex, key.removesuffix("/*").split("*")))
+    return stem + ("$" if key.endswith("/") else "(?:$|[/?&])")
 
 
 def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> Blocklist:

@@ -88,7 +88,7 @@ def load_ads(
     with Mistakes() as mistakes:
         ads = mistakes.attempt(read_ads, files, paths.ads)
         ctr = None if paths.ctr is None else mistakes.attempt(read_ctr, files, paths.ctr, site.site)
-        blocklist = Blocklist.of([])
+        blocklist = Blocklist()
         if paths.blocklist is not None:
             blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.site)
         if ads is not None:

@@ -2,7 +2,8 @@
 
 `data/harms.tsv` holds the evidence. A term weighs 3 if it is nearly always meant literally, 2 if mostly, and 1 if it
 only supports others; spellings joined by `/` are one term. An `idiom` hides the terms within it. `harmless` words, of
-fiction, games, cooking or advice, raise what it takes to call a page unsafe, and so does the page's length.
+fiction, games, cooking or advice, raise what it takes to call a page unsafe, and so does the page's length. However
+often it is used, one term of weight 2 does not decide without three weak ones: that is how a figure of speech looks.
 """
 
 from functools import cache
@@ -33,12 +34,15 @@ def harms_in(pages: pl.DataFrame) -> pl.DataFrame:
         .with_columns(points=_WEIGHT * pl.col("factor").fill_null(repeated))
     )
     judged = _evidence(harmful).join(lengths, on="row").join(harmless, on="row", how="left")
-    return judged.filter(_POINTS >= _NEEDED).select("row", "harm", "words")
+    return judged.filter(_POINTS >= _NEEDED, pl.max_horizontal("telling", "weak") >= _LITERAL).select(
+        "row", "harm", "words"
+    )
 
 
 def _evidence(harmful: pl.DataFrame) -> pl.DataFrame:
     """(row, harm, points, words). Weak terms at most double the strong ones, and other harms' terms count half."""
-    of_page = harmful.group_by("row", "phrase").agg(_POINTS.max()).group_by("row").agg(total=_POINTS.sum())
+    distinct = harmful.group_by("row", "phrase").agg(_POINTS.max(), _WEIGHT.max())
+    of_page = distinct.group_by("row").agg(total=_POINTS.sum(), telling=_WEIGHT.filter(_WEIGHT > 1).sum())
     of_harm = harmful.group_by("row", "harm").agg(
         strong=_POINTS.filter(_WEIGHT > 1).sum(),
         weak=_POINTS.filter(_WEIGHT == 1).sum(),
