@@ -33,6 +33,7 @@ setup(
         "scikit-learn>=1.8",
         "scipy>=1.15",
         "stop-words>=2025.11.4",
+        "threadpoolctl>=3.5",
         "tokenizers>=0.21,<1",  # WordLlama 0.4 cannot load its tokenizer with 1.0
         "trafilatura>=2.0",
         "wordllama>=0.4",

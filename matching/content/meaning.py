@@ -17,6 +17,7 @@ WORD_LIKENESS = 2.5  # the weight of shared words, beside the embedding's 1, in 
 TELLING_WORDS = 48  # of each sampled text; this bounds the search however long the texts are
 TOPIC_PULL = 2.0
 STYLE_EVIDENCE = 20  # with this many texts, half of their common style is removed
+_ROWS_AT_ONCE = 250
 _NEAR_COPY = 1.0  # a text as alike as this, such as one of the same template, has the same noise
 
 
@@ -48,12 +49,18 @@ class Neighbourhood:
     def averaged(self, reading: Reading) -> tuple[np.ndarray, sparse.csr_array]:
         """Each text's meaning and probabilities, averaged with its neighbours' by the square of their likeness."""
         meaning, topical = _without_style(reading, self.style)
-        likeness = meaning @ self.meaning.T + WORD_LIKENESS * (reading.words @ self.by_word).toarray()
-        likeness[likeness > _NEAR_COPY] = 0
-        weights = largest(likeness, NEIGHBOURS).power(2)
+        blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, max(len(meaning), 1), _ROWS_AT_ONCE))
+        weights = sparse.vstack([self._nearest(reading.words[rows], meaning[rows]) for rows in blocks]).power(2)
         shares = sparse.diags_array(1 / (1 + weights.sum(axis=1)))
         probabilities = shares @ (reading.probabilities + weights @ self.probabilities)
         return unit(topical + weights @ self.topical), probabilities
+
+    def _nearest(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
+        likeness = (words @ self.by_word).toarray()
+        likeness *= WORD_LIKENESS
+        likeness += meaning @ self.meaning.T
+        likeness[likeness > _NEAR_COPY] = 0
+        return largest(likeness, NEIGHBOURS)
 
 
 def fit_neighbourhood(sample: Reading) -> Neighbourhood:

@@ -16,6 +16,7 @@ from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, 
 
 FIT_PAGES = 4_000
 FIT_LABELS = 20_000
+LEAST_PAGE_WORDS = 16  # rare ones: a page known by two words has more, and one in common is no match of subject
 KNOWN_SHARE = 0.6  # of the probability goes to the categories that the user gave; the rest says what else the text is
 _ROWS_AT_ONCE = 2_000
 
@@ -68,12 +69,15 @@ class ContentModel:
         return stacked([self._describe_some(items.slice(start, _ROWS_AT_ONCE), side) for start in starts])
 
     def _describe_some(self, items: pl.DataFrame, side: _Side) -> Descriptions:
-        words, own_meaning, enough_text = self._reader.read(items["text"])
+        tfidf, own_meaning, enough_text = self._reader.read(items["text"])
+        words = self._reader.vocabulary.vectors(tfidf)
         meaning, found = side.neighbourhood.averaged(reading_of(self._classifier, words, own_meaning))
         known = examples.known_places(items, side.labelled, self.taxonomy, side.no_topics)
         given = KNOWN_SHARE * sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=found.shape)
         probabilities = sparse_largest(given + sparse.diags_array(1 - given.sum(axis=1)) @ found, LIKELIEST)
         classes = sparse_unit(probabilities @ self.taxonomy.with_ancestors)
+        if side is self._pages:
+            words = self._reader.vocabulary.vectors(tfidf, LEAST_PAGE_WORDS)
         return Descriptions(words, classes, meaning, enough_text, probabilities, self._chance)
 
 

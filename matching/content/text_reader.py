@@ -14,7 +14,7 @@ from matching.content.vectors import centred
 from matching.content.words import Texts, Vocabulary, cut, fit_vocabulary
 
 _ENGLISH = "english"
-_UNKNOWN = "another language"
+_UNKNOWN = "NAME"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +27,13 @@ class TextReader:
     notes: list[str]
 
     def read(self, whole: pl.Series) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Words, meaning, and whether there is enough text: two words, or one that an ad or a category uses."""
+        """TF-IDF, meaning, and whether there is enough text: two words, or one that an ad or a category uses."""
         texts = cut(whole, self.stop_words)
-        words = self.vocabulary.vectors(texts)
+        tfidf = self.vocabulary.tfidf(texts)
         distinct = np.diff(texts.bags.indptr)
-        enough = (distinct > 1) | ((distinct == 1) & (words @ self.vocabulary.is_matched > 0))
-        return words, centred(embed(self.embedding, texts), self.origin), enough
+        is_matched = self.vocabulary.is_matched
+        enough = (distinct > 1) | ((distinct == 1) & (tfidf[:, : len(is_matched)] @ is_matched > 0))
+        return tfidf, centred(embed(self.embedding, texts), self.origin), enough
 
 
 def fit_reader(
@@ -54,11 +55,11 @@ def fit_reader(
     language = _likely_language(texts, real, settings.language)
     # A fixed origin keeps the topic of a site that has only one. But to an English model, all German is one topic.
     origin = english = meaning[is_builtin].mean(axis=0)
-    if language != _ENGLISH:
+    if language != _ENGLISH and "multilingual" not in settings.embedding.lower():
         origin = meaning[real].sum(axis=0) / (real.sum() + 1)
     meaning = centred(meaning, np.where(is_builtin[:, None], english, origin))
     reader = TextReader(settings.embedding, stop_words, vocabulary, origin, _notes(language, settings))
-    return reader, vocabulary.vectors(texts), meaning
+    return reader, vocabulary.vectors(vocabulary.tfidf(texts)), meaning
 
 
 def _likely_language(texts: Texts, real: np.ndarray, given: str) -> str:
@@ -79,10 +80,8 @@ def _likely_language(texts: Texts, real: np.ndarray, given: str) -> str:
 def _notes(language: str, settings: ContentSettings) -> list[str]:
     notes = []
     if settings.language not in (language, NO_LANGUAGE):
-        advice = "Name it with --language." if language == _UNKNOWN else f"Pass --language {language}."
-        notes.append(
-            f"The text seems to be in {language.title()}, but was read as {settings.language.title()}. {advice}"
-        )
+        seems = "another language" if language == _UNKNOWN else language.title()
+        notes.append(f"The text seems to be in {seems}, not {settings.language.title()}. Pass --language {language}.")
     if language != _ENGLISH and settings.embedding == WORDLLAMA:
         notes.append(
             "The default embedding and the built-in keywords are English, so this text is matched mostly by its words, "

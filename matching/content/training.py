@@ -18,6 +18,7 @@ from matching.content.vectors import centred
 CANDIDATE_NEIGHBOURS = 4_000  # of each kind
 FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
 TOPICAL = 0.09  # the mean cosine within a category, where any two texts of the file have 0
+_NEGLIGIBLE = 0.01
 
 
 class Trained(NamedTuple):
@@ -59,10 +60,10 @@ def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, ca
     readings = [reading_of(first, words[rows], meaning[rows]) for rows in sides]
     found = sparse.vstack([fit_neighbourhood(reading).averaged(reading)[1] for reading in readings]).power(2).tocoo()
     trust = (found.sum(axis=0) / FULL_SELF_TRAINING).clip(max=1) ** 2
-    cells = np.concatenate(sides)[found.row], found.col
-    second = train(
-        words, meaning, weights + sparse.csr_array((found.data * trust[found.col], cells), weights.shape), label_counts
-    )
+    guesses = found.data * trust[found.col]
+    sure = guesses > _NEGLIGIBLE
+    cells = np.concatenate(sides)[found.row[sure]], found.col[sure]
+    second = train(words, meaning, weights + sparse.csr_array((guesses[sure], cells), weights.shape), label_counts)
 
     # Labelled texts are the best neighbours that a page or an ad can have.
     for side, kind in enumerate(("page", "ad")):

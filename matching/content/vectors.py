@@ -21,7 +21,7 @@ class Descriptions:
     """One row for each page or ad. A row has unit length, or is zero where the text says nothing."""
 
     words: sparse.csr_array
-    """TF-IDF, with a column for each term of the model's vocabulary."""
+    """TF-IDF, with a column for each term of the model's vocabulary. A page of a few words is shorter than 1."""
     classes: sparse.csr_array
     """Category probabilities, of which each ancestor gets half its child's; a column for each category."""
     meaning: np.ndarray
@@ -50,9 +50,10 @@ def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return unit((vectors - centre) * vectors.any(axis=1, keepdims=True))
 
 
-def sparse_unit(rows: sparse.csr_array) -> sparse.csr_array:
+def sparse_unit(rows: sparse.csr_array, shortest: float = 0) -> sparse.csr_array:
+    """A row is divided by its length, or by `shortest` if that is more."""
     rows = rows.sorted_indices()
-    lengths = np.sqrt(rows.multiply(rows).sum(axis=1))
+    lengths = np.sqrt(rows.multiply(rows).sum(axis=1)).clip(shortest)
     rows.data = _rounded(rows.data / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr)))
     rows.eliminate_zeros()
     return rows
@@ -61,7 +62,9 @@ def sparse_unit(rows: sparse.csr_array) -> sparse.csr_array:
 def largest(rows: np.ndarray, count: int) -> sparse.csr_array:
     """The `count` largest positive entries of each row."""
     count = min(count, rows.shape[1])
-    columns = np.sort(np.argpartition(rows, -count, axis=1)[:, -count:], axis=1) if count else rows.astype(int)
+    if not count:
+        return sparse.csr_array(rows.shape, dtype=rows.dtype)
+    columns = np.sort(np.argpartition(rows, -count, axis=1)[:, -count:], axis=1)
     values = np.take_along_axis(rows, columns, axis=1).clip(0)
     kept = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * count), shape=rows.shape)
     kept.eliminate_zeros()

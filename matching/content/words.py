@@ -11,7 +11,7 @@ from scipy import sparse
 from matching.content.languages import STEMMED
 from matching.content.vectors import sparse_unit
 
-MAX_CHARACTERS = 20_000  # about 3,000 words: a text has shown its subject by then
+MAX_CHARACTERS = 10_000  # about 1,600 words: a text has shown its subject by then
 IDF_POWER = 1.5
 STOP_WEIGHT = 0.7  # stop lists also hold words such as "interest" and "fire", so a stop word counts if it is rare
 COMMON_STOP = 0.1  # and not at all if it is in this share of the texts
@@ -86,8 +86,8 @@ class Vocabulary:
     rarest: float
     """The IDF of a term that the fit never saw."""
 
-    def vectors(self, texts: Texts) -> sparse.csr_array:
-        """Sublinear TF-IDF. A term that has no column still adds to the length."""
+    def tfidf(self, texts: Texts) -> sparse.csr_array:
+        """Sublinear TF-IDF, with further columns for the terms that only these texts have."""
         stems = stems_of(texts.words, self.language)
         stems_here = pl.concat([self.stems, stems.filter(~stems.is_in(self.stems.implode())).unique().sort()])
         places = _places(stems, stems_here)
@@ -102,7 +102,11 @@ class Vocabulary:
         unknown = np.repeat([self.rarest, PAIR_WEIGHT * self.rarest], [len(stems_here) - known_stems, len(new_pairs)])
         counts = sparse.hstack(parts, format="csr")
         counts.data = (1 + np.log(counts.data)) * np.concatenate([self.weights, unknown])[counts.indices]
-        return sparse_unit(counts)[:, : len(self.weights)]
+        return counts
+
+    def vectors(self, tfidf: sparse.csr_array, least_words: int = 0) -> sparse.csr_array:
+        """Unit vectors, in which unknown terms add to the length. So do as many as fill a text to `least_words`."""
+        return sparse_unit(tfidf, self.rarest * least_words**0.5)[:, : len(self.weights)]
 
 
 def fit_vocabulary(texts: Texts, language: str, real: np.ndarray, matched: np.ndarray) -> Vocabulary:
