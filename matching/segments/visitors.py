@@ -9,7 +9,7 @@ import polars as pl
 
 from matching.storage.runs import StoredRun
 
-HISTORY_WEIGHT = 0.3
+HISTORY_WEIGHT = 0.35
 """The share of a visitor's interests to take from their segments; the rest comes from the current page's content.
 
 benchmarks/next_page.py measures it.

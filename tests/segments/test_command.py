@@ -22,7 +22,8 @@ def log_of(tmp_path):
 
 
 def test_a_log_alone_gives_named_segments_and_none_for_a_health_condition(admatch, readers, log_of, tmp_path):
-    printed = admatch("segments", "--logs", log_of(readers(golf=150, physics=100, diabetes=100)), "--out", tmp_path)
+    views = readers(golf=150, physics=100, diabetes=100).with_columns(pl.col("page").str.replace("story-", ""))
+    printed = admatch("segments", "--logs", log_of(views), "--out", tmp_path)
     run = open_run(str(tmp_path))
     assert sorted(run.frame("segments")["label"]) == ["Golf", "Physics"]
     assert "Segments   2: " in printed.out
@@ -48,8 +49,9 @@ def test_a_bad_option_is_refused_and_nothing_is_written(admatch, readers, log_of
     assert not list(tmp_path.glob("out/run*"))
 
 
-def test_the_epa_log_has_readers_of_press_releases_and_of_vacancies(admatch, shared_data, tmp_path):
+def test_the_epa_log_parts_readers_of_press_releases_vacancies_ozone_and_water(admatch, shared_data, tmp_path):
     admatch("segments", "--logs", shared_data / "real_logs" / "epa.log.gz", "--out", tmp_path)
-    typical = [" ".join(pages[:3]) for pages in open_run(str(tmp_path)).frame("segments")["top_pages"].to_list()]
-    assert any(pages.count("/Press") == 3 for pages in typical)
-    assert any(pages.count("/hrmd") == 3 for pages in typical)
+    segment = dict(open_run(str(tmp_path)).frame("page_segments", ["page", "segment"]).iter_rows())
+    assert len({segment[page] for page in ("/PressReleases", "/hrmd", "/docs/ozone", "/OWOW")}) == 4
+    assert segment["/Press.html"] == segment["/PressReleases/1995/August"] == segment["/PressReleases"]
+    assert segment["/hrmd/vacancy"] == segment["/hrmd"]
