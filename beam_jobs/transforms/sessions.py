@@ -60,8 +60,10 @@ class BuildSessions(beam.PTransform):
     def expand(self, pages: beam.PCollection | beam.pvalue.PBegin) -> SessionOutputs:
         job, inputs, rules = self._job, self._inputs, self._inputs.rules
         shards = shard_count(inputs.logs.weight, _logs_per_shard(inputs.logs.weight))
-        by_user, moves = Exchange(job, "rows", shards), Exchange(job, "moves", shards)
-        doubtful, totals = (Exchange(job, name, shard_count(shards, 16)) for name in ("doubtful", "totals"))
+        by_user = Exchange(job, "rows", shards)
+        doubtful, totals, moves = (
+            Exchange(job, name, shard_count(shards, 4)) for name in ("doubtful", "totals", "moves")
+        )
         keep = partial(_keep_page_views, rules, by_user, doubtful)
         outputs = ["rows", "doubtful", "survey"]
         read = pages.pipeline | ReadLogs(job, inputs.logs, rules.reader, partial(_decoders, rules), keep, outputs)
@@ -86,7 +88,7 @@ class BuildSessions(beam.PTransform):
 
 def _logs_per_shard(weight: int) -> int:
     """A few shards even for a small log, so that every worker has some; then as many as keep each one small."""
-    return min(max(weight // 8, 4 * MEGABYTE), 160 * MEGABYTE)
+    return min(max(weight // 8, 4 * MEGABYTE), 320 * MEGABYTE)
 
 
 def _decoders(rules: PageViewRules) -> dict[str, Decoder]:
@@ -97,11 +99,10 @@ def _keep_page_views(
     rules: PageViewRules, by_user: Exchange, doubtful: Exchange, batch: Batch, _: str
 ) -> Iterator[Any]:
     selection = select_page_views(batch)
-    rows = view_rows(batch, selection, several_sites=len(rules.sites) > 1)
-    addresses = rows["address"].to_numpy()[: len(selection.views)]
-    yield TaggedOutput("survey", (0, Survey.of(batch, selection.views, addresses)))
+    rows = view_rows(selection, several_sites=len(rules.sites) > 1)
+    yield TaggedOutput("survey", (0, Survey.of(selection.views)))
     sightings = doubtful_sightings(rows)
-    rows, crowds = without_crowds(rows.drop("address"))
+    rows, crowds = without_crowds(rows)
     yield from (selection.tally, crowds)
     yield from by_user.send(rows, rows["user"].to_numpy())
     yield from doubtful.send(sightings, sightings["key"].to_numpy())
@@ -131,7 +132,9 @@ class _Builder:
         yield self.job.draft.write_table("sessions", shard.number, sessions.session_table())
         parts = page_parts(sessions)
         yield from self.totals.send(parts.totals, parts.totals["key"].to_numpy())
-        yield from self.moves.send(parts.moves, parts.moves["pair"].to_numpy())
+        yield from self.moves.send(
+            parts.moves, parts.moves["source_key"].to_numpy() + parts.moves["target_key"].to_numpy()
+        )
         if self.with_user_views:
             yield as_shard(self.job, shard.number, sessions.user_views())
 

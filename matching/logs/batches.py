@@ -20,14 +20,15 @@ from matching.logs.values import unescaped
 from matching.logs.window import Window, directive_before
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
+from matching.storage.intrinsics import kernel
 
 BATCH_LINES = 1 << 19
 _SCAN_LINES = 1 << 14
 _MOST_VALUES = 1 << 19  # that a column remembers from batch to batch
 
 COLUMNS: dict[str, tuple[Slot, ...]] = {
-    "target": (Slot.REQUEST, Slot.METHOD, Slot.URI, Slot.PATH, Slot.QUERY),
     "time": (Slot.DATE, Slot.TIME),
+    "target": (Slot.REQUEST, Slot.METHOD, Slot.URI, Slot.PATH, Slot.QUERY),
     "client": (Slot.CLIENT,),
     "forwarded": (Slot.FORWARDED, Slot.TRAILER),
     "cookie": (Slot.COOKIE, Slot.TRAILER),
@@ -41,18 +42,33 @@ COLUMNS: dict[str, tuple[Slot, ...]] = {
 _SHORT_LIVED = ("time", "client", "forwarded", "cookie")  # few of their values come again in the next batch
 
 Decoder = Callable[[pl.Series], pl.DataFrame]
-"""Distinct texts → a row for each. A null is a line without the field, and a dash has become the empty text."""
+"""Distinct texts → a row for each. A null is a line without the field, and a dash has become the empty text.
+
+Where the decoder of `target` calls a value `ignored`, later lines with it may have no column but that and `time`.
+"""
 
 
 class Column(NamedTuple):
     codes: np.ndarray
     values: pl.DataFrame
 
-    def array(self, name: str, lines: np.ndarray | None = None) -> np.ndarray:
-        return self.values[name].to_numpy().take(self.codes if lines is None else self.codes.take(lines))
+    def array(self, name: str) -> np.ndarray:
+        """A value for each line."""
+        return self.values[name].to_numpy().take(self.codes)
 
-    def series(self, name: str, lines: np.ndarray) -> pl.Series:
-        return self.values[name].gather(self.codes.take(lines))
+    def series(self, name: str) -> pl.Series:
+        return self.values[name].gather(self.codes)
+
+
+class Lines(dict[str, Column]):
+    """The columns of some lines of a batch, each made when it is first asked for."""
+
+    def __init__(self, columns: dict[str, Column], lines: np.ndarray) -> None:
+        self.all, self._lines, self.count = columns, lines, len(lines)
+
+    def __missing__(self, name: str) -> Column:
+        codes, values = self.all[name]
+        return self.setdefault(name, Column(codes.take(self._lines).astype(np.intp), values))
 
 
 @dataclass(frozen=True)
@@ -70,6 +86,9 @@ class Batch:
 
     def __getitem__(self, column: str) -> Column:
         return self.columns[column]
+
+    def pick(self, lines: np.ndarray) -> Lines:
+        return Lines(self.columns, lines)
 
     def files(self, lines: np.ndarray) -> pl.Series:
         return pl.Series("file", self.paths, pl.String).gather(np.searchsorted(self.path_starts, lines, "right") - 1)
@@ -110,11 +129,12 @@ class _Collector:
     def __init__(self, escaping: Escaping, decoders: Mapping[str, Decoder]) -> None:
         self._escaping, self._decoders = escaping, decoders
         self._spans = np.empty((_SCAN_LINES, SLOTS), SPAN)
-        self._hashes = np.empty(_SCAN_LINES, np.uint64)
+        self._every_line, self._wanted = np.arange(_SCAN_LINES, dtype=np.uint32), np.empty(_SCAN_LINES, np.uint32)
+        self._ignored = np.zeros(0, np.bool_)
         self._scratch = scratch_space()
         self._lines = tuple(np.empty(BATCH_LINES, kind) for kind in (np.int64, np.uint8, np.int16, np.int64))
-        self._codes = {name: np.empty(BATCH_LINES, np.uint32) for name in decoders}
-        self._lexicons = {name: Lexicon(COLUMNS[name]) for name in decoders}
+        self._codes = {name: np.zeros(BATCH_LINES, np.uint32) for name in decoders}
+        self._lexicons = {name: Lexicon(slots) for name, slots in COLUMNS.items() if name in decoders}
         self._values = {name: decode(pl.Series([None], dtype=pl.String)) for name, decode in decoders.items()}
         self._paths: list[tuple[str, int]] = []
         self.count = 0
@@ -124,9 +144,7 @@ class _Collector:
         lines = tuple(array[self.count :] for array in self._lines)
         place = window.at, window.stop, window.size
         count, window.at, seen = scan(window.buffer, *place, compiled(grammar), self._scratch, self._spans, lines)
-        for name, lexicon in self._lexicons.items():
-            codes = self._codes[name][self.count : self.count + count]
-            lexicon.encode(window.buffer, self._spans, seen, self._hashes, codes)
+        self._encode(window.buffer, count, seen)
         last = window.line_at(lines[0][count - 1]) if lines[1][count - 1] == Outcome.SKIPPED else b""
         lines[0][:count] += window.offset
         self._add(path, count)
@@ -134,8 +152,6 @@ class _Collector:
 
     def add_too_long(self, window: Window, path: str) -> None:
         self._lines[0][self.count], self._lines[1][self.count] = window.offset + window.at, Outcome.TOO_LONG
-        for codes in self._codes.values():
-            codes[self.count] = 0
         self._add(path, 1)
 
     def batch(self) -> Batch:
@@ -143,7 +159,18 @@ class _Collector:
         paths, starts = [path for path, _ in self._paths], np.array([start for _, start in self._paths], np.int64)
         offset, outcome, status, size = (array[: self.count] for array in self._lines)
         self._paths, self.count = [], 0
+        self._codes = {name: np.zeros(BATCH_LINES, np.uint32) for name in self._codes}
+        if "ignored" in self._values["target"].columns:
+            self._ignored = self._values["target"]["ignored"].to_numpy()
         return Batch(paths, starts, offset, outcome, status, size, columns)
+
+    def _encode(self, buffer: np.ndarray, count: int, seen: int) -> None:
+        lines = self._every_line[:count]
+        for name, lexicon in self._lexicons.items():
+            codes = self._codes[name][self.count : self.count + count]
+            lexicon.encode(buffer, self._spans, seen, lines, codes)
+            if name == "target":
+                lines = self._wanted[: _find_wanted(codes, self._ignored, self._wanted)]
 
     def _add(self, path: str, count: int) -> None:
         if not self._paths or self._paths[-1][0] != path:
@@ -159,3 +186,12 @@ class _Collector:
             lexicon.forget()
             self._values[name] = self._decoders[name](pl.Series([None], dtype=pl.String))
         return values
+
+
+@kernel
+def _find_wanted(targets: np.ndarray, ignored: np.ndarray, wanted: np.ndarray) -> int:
+    count = 0
+    for line in range(len(targets)):
+        wanted[np.uint64(count)] = line
+        count += not (targets[line] < len(ignored) and ignored[targets[line]])
+    return count

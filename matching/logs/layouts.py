@@ -8,15 +8,7 @@ from typing import NamedTuple
 
 from matching.errors import InputError
 from matching.logs import apache
-from matching.logs.formats import (
-    JSON_FORMATS,
-    OPTIONAL,
-    TEXT_FORMATS,
-    VARIABLES,
-    W3C_FIELDS,
-    W3C_NAMES,
-    Slot,
-)
+from matching.logs.formats import JSON_FORMATS, OPTIONAL, TEXT_FORMATS, VARIABLES, W3C_FIELDS, W3C_NAMES, Slot
 from matching.logs.settings import LogSettings
 
 _VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|(\w+))")

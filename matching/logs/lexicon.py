@@ -5,16 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from numba import njit
 
 from matching.logs.formats import Slot
 from matching.logs.spans import is_blank
 from matching.storage.hashing import combine, hash_bytes
-from matching.storage.intrinsics import kernel, prefetch
+from matching.storage.intrinsics import inlined, kernel, prefetch
 
 # A value is known by its hash alone: among a million values, the odds that any two share one are 1 in 18 million.
 _ENTRY = np.dtype([("hash", np.uint64), ("code", np.uint32)])
 _SPARE = 3  # places in the table for each value
-_LOOK_AHEAD = 16
+_GROUP = 32
 _SEPARATOR = ord("\n")
 _JOINERS = {Slot.QUERY: ord("?")}
 
@@ -30,24 +31,21 @@ class Lexicon:
         self._table = np.zeros(1 << 10, _ENTRY)
         self._text = np.empty(1 << 16, np.uint8)
         self._text_size = 0
+        self._seen, self._parts = 0, np.empty((0, 2), np.uint32)
         self.size = 0
 
-    def encode(self, buffer: np.ndarray, spans: np.ndarray, seen: int, hashes: np.ndarray, codes: np.ndarray) -> None:
-        """Fills in `codes` for the scanned lines. `seen` has a bit for each slot in use; `hashes` is scratch space."""
-        parts = [(slot, _JOINERS.get(slot, ord(" "))) for slot in self._slots if seen >> slot & 1]
-        if not parts:
-            codes[:] = 0
-            return
-        done, joined = 0, np.array(parts, np.int32)
-        _hash_values(buffer, spans, joined, hashes[: len(codes)])
-        while True:
-            state = done, self.size, self._text_size
-            done, self.size, self._text_size = _encode(
-                buffer, spans, joined, hashes, codes, self._table, self._text, *state
-            )
-            if done == len(codes):
-                return
-            self._grow()
+    def encode(self, buffer: np.ndarray, spans: np.ndarray, seen: int, lines: np.ndarray, codes: np.ndarray) -> None:
+        """Fills in the `codes` of these scanned lines. `seen` has a bit for each slot in use."""
+        if seen != self._seen:
+            parts = [(slot, _JOINERS.get(slot, ord(" "))) for slot in self._slots if seen >> slot & 1]
+            self._seen, self._parts = seen, np.array(parts, np.uint32).reshape(-1, 2)
+        done = 0
+        while len(self._parts) and done < len(lines):
+            state = self._table, self._text, self.size, self._text_size
+            count, self.size, self._text_size = _encode(buffer, spans, self._parts, lines[done:], codes, *state)
+            done += count
+            if done < len(lines):
+                self._grow()
 
     def new_values(self) -> pl.Series:
         """The values that got a code since the last call."""
@@ -67,61 +65,71 @@ class Lexicon:
             self._text = np.concatenate([self._text, np.empty_like(self._text)])
 
 
-@kernel
-def _hash_values(buffer: np.ndarray, spans: np.ndarray, parts: np.ndarray, hashes: np.ndarray) -> None:
-    for part in range(len(parts)):
-        slot = np.uint32(parts[part, 0])
-        for line in range(np.uint64(len(hashes))):
-            start, end = spans[line, slot].start, spans[line, slot].end
-            so_far = hashes[line] if part else np.uint64(0)
-            if end:
-                value = hash_bytes(buffer, start, end)
-                so_far = (combine(so_far, value) if so_far else value) | np.uint64(1 << 63)
-            hashes[line] = so_far
-
-
-@kernel
+@njit(nogil=True, cache=True, error_model="numpy")
 def _encode(
     buffer: np.ndarray,
     spans: np.ndarray,
     parts: np.ndarray,
-    hashes: np.ndarray,
+    lines: np.ndarray,
     codes: np.ndarray,
     table: np.ndarray,
     text: np.ndarray,
-    first: int,
     size: int,
     text_size: int,
 ) -> tuple[int, int, int]:
-    """Stops early where the table or the text needs more room."""
-    mask = np.uint64(len(table) - 1)
-    for line in range(first, len(codes)):
-        prefetch(table, np.int64(hashes[np.uint64(min(line + _LOOK_AHEAD, len(codes) - 1))] & mask))
-        value = hashes[np.uint64(line)]
-        place = value & mask
-        while table[place].hash != value and table[place].hash != 0:
-            place = (place + np.uint64(1)) & mask
-        if table[place].hash != value:
-            needed = 1
-            for slot in parts[:, 0]:
-                needed += max(spans[line, slot].end - spans[line, slot].start, 0) + 1
-            if _SPARE * size >= len(table) or text_size + needed > len(text):
-                return line, size, text_size
-            value_start = text_size
-            for part in range(len(parts)):
-                start, end = spans[line, parts[part, 0]].start, spans[line, parts[part, 0]].end
-                if not is_blank(buffer, start, end):
-                    if text_size > value_start:
-                        text[text_size] = parts[part, 1]
-                        text_size += 1
-                    for i in range(end - start):
-                        text[np.uint64(text_size + i)] = buffer[np.uint64(start + i)]
-                    text_size += end - start
-            text[text_size] = _SEPARATOR
-            text_size, size = text_size + 1, size + 1
-            table[place].hash, table[place].code = value, size
-        codes[np.uint64(line)] = table[place].code if value else 0
-    return len(codes), size, text_size
+    """Stops early where the table or the text needs more room. Returns the lines done, and the two new sizes."""
+    mask, hashes = np.uint64(len(table) - 1), np.empty(_GROUP, np.uint64)
+    for first in range(0, len(lines), _GROUP):
+        group = min(_GROUP, len(lines) - first)
+        # While the rest of a group is hashed, the table's entries are on their way from memory.
+        for i in range(np.uint64(group)):
+            hashes[i] = _hash_value(buffer, spans, lines[np.uint64(first) + i], parts)
+            prefetch(table, np.int64(hashes[i] & mask))
+        for i in range(np.uint64(group)):
+            line, value = lines[np.uint64(first) + i], hashes[i]
+            place = value & mask
+            while table[place].hash != value and table[place].hash != 0:
+                place = (place + np.uint64(1)) & mask
+            if table[place].hash != value:
+                end = _append(buffer, spans, line, parts, text, text_size) if _SPARE * size < len(table) else -1
+                if end < 0:
+                    return first + np.int64(i), size, text_size
+                text_size, size = end, size + 1
+                table[place].hash, table[place].code = value, size
+            codes[line] = table[place].code if value else 0
+    return len(lines), size, text_size
+
+
+@inlined
+def _hash_value(buffer: np.ndarray, spans: np.ndarray, line: int, parts: np.ndarray) -> np.uint64:
+    """0 for a line that has none of the parts."""
+    value = np.uint64(0)
+    for part in range(np.uint64(len(parts))):
+        span = spans[line, parts[part, 0]]
+        if span.end:
+            own = hash_bytes(buffer, np.int64(span.start), np.int64(span.end))
+            value = (combine(value, own) if value else own) | np.uint64(1 << 63)
+    return value
+
+
+@inlined
+def _append(buffer: np.ndarray, spans: np.ndarray, line: int, parts: np.ndarray, text: np.ndarray, start: int) -> int:
+    """Writes a value at `text[start]`. Returns where it ends, or -1 if there is no room."""
+    at = start
+    for part in range(len(parts)):
+        span = spans[line, parts[part, 0]]
+        first, size = np.int64(span.start), np.int64(span.end) - span.start
+        if at + max(size, 0) + 2 > len(text):
+            return -1
+        if not is_blank(buffer, first, first + size):
+            if at > start:
+                text[at] = parts[part, 1]
+                at += 1
+            for i in range(size):
+                text[np.uint64(at + i)] = buffer[np.uint64(first + i)]
+            at += size
+    text[at] = _SEPARATOR
+    return at + 1
 
 
 @kernel

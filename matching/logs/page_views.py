@@ -9,14 +9,9 @@ import numpy as np
 import polars as pl
 
 from matching.logs import values
-from matching.logs.batches import Batch, Decoder
+from matching.logs.batches import Batch, Decoder, Lines
 from matching.logs.crawlers import judge_agents
-from matching.logs.page_rules import (
-    Drop,
-    judge_content_types,
-    judge_pages,
-    judge_purposes,
-)
+from matching.logs.page_rules import Drop, judge_content_types, judge_pages, judge_purposes
 from matching.logs.requests import LogReader
 from matching.logs.settings import ViewSettings
 from matching.logs.times import local_day, local_hour
@@ -25,15 +20,14 @@ from matching.storage.intrinsics import kernel
 from matching.storage.tally import Tally
 from matching.urls import keys_of, page_keys, site_of, split_urls
 
-_JUDGED = ("time", "agent", "purpose", "content_type")
+_JUDGED = ("target", "time", "agent", "purpose", "content_type")
 _NO_NAME = r"^([0-9.]+|\[?[0-9a-f:]*:[0-9a-f:.]*\]?|_|localhost|)$"
 _ROBOTS_FILE = "/robots.txt"
 
 
 class Selection(NamedTuple):
-    views: np.ndarray
-    """The lines that are page views."""
-    robots: np.ndarray
+    views: Lines
+    robots: Lines
     """The lines where something that claims to be a browser asks for robots.txt."""
     tally: Tally
 
@@ -78,7 +72,7 @@ class PageViewRules:
             key=hash_text(page),
             drop=pl.when(pl.col("method") == "GET").then(verdict["drop"]).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
             robots=(page == _ROBOTS_FILE).fill_null(False),
-        )
+        ).with_columns(ignored=pl.col("drop").is_between(1, int(Drop.ASSET)) & ~pl.col("robots"))
 
     def _referrers(self, texts: pl.Series) -> pl.DataFrame:
         """`site` is null unless the referrer is an address, and `key` 0 unless it could be a page view."""
@@ -86,7 +80,8 @@ class PageViewRules:
         page = page_keys(target)
         viewable = judge_pages(page, self.settings)["drop"] == 0
         key = hash_text(site + page if len(self.sites) > 1 else page)
-        return pl.DataFrame({"site": site, "key": key * viewable.to_numpy(), "home": (page == "/").fill_null(False)})
+        columns = {"site_code": site_codes(site), "key": key * viewable.to_numpy(), "home": page.eq_missing("/")}
+        return pl.DataFrame({"site": site, **columns})
 
     def _times(self, texts: pl.Series) -> pl.DataFrame:
         day, epoch = local_day(pl.col("local")), date(1970, 1, 1)
@@ -108,20 +103,31 @@ def _sites(hosts: pl.Series) -> pl.Series:
     return pl.select(site=pl.when(~sites.str.contains(_NO_NAME)).then(sites)).to_series()
 
 
-def select_page_views(batch: Batch) -> Selection:
-    target, agent = batch["target"], batch["agent"]
-    drops = np.empty(len(batch.outcome), np.uint8)
-    _judge_responses(batch.outcome, batch.status, drops)
-    for column in (target, *map(batch.columns.__getitem__, _JUDGED)):
-        if column.values["drop"].sum():
-            _add_verdicts(column.codes, column.values["drop"].to_numpy(), drops)
-    counts = np.bincount(drops).tolist()
-    tally = count_drops({reason: count for reason, count in zip(Drop, counts, strict=False) if reason})
+def site_codes(sites: pl.Series) -> np.ndarray:
+    """32 bits of hash for each site, never 1; and 0 for a null."""
+    return (hash_text(sites).astype(np.uint32) | np.uint32(2)) * sites.is_not_null().to_numpy()
 
-    robots = np.flatnonzero(target.array("robots")) if target.values["robots"].any() else np.empty(0, np.int64)
-    return Selection(
-        np.flatnonzero(drops == 0), robots[(agent.array("drop", robots) == 0) & (batch.outcome[robots] == 0)], tally
-    )
+
+def select_page_views(batch: Batch) -> Selection:
+    drops, counts = np.empty(len(batch.outcome), np.uint8), np.zeros(_NO_REQUEST + 1, np.int64)
+    _judge_responses(batch.outcome, batch.status, drops)
+    for column in map(batch.__getitem__, _JUDGED):
+        if column.values["drop"].max():
+            _add_verdicts(column.codes, column.values["drop"].to_numpy(), drops)
+    _count(drops, counts)
+    tally = count_drops({reason: int(counts[reason]) for reason in Drop if reason})
+
+    target = batch["target"]
+    robots = np.flatnonzero(np.isin(target.codes, target.values["robots"].arg_true().to_numpy()))
+    robots = robots[(batch.pick(robots)["agent"].array("drop") == 0) & (drops[robots] != _NO_REQUEST)]
+    return Selection(batch.pick(np.flatnonzero(drops == 0)), batch.pick(robots), tally)
+
+
+def site_of_lines(lines: Lines) -> pl.Series | None:
+    """The site that each line names, or None if no line of the batch names one."""
+    if not any(lines.all[name].values["site"].is_not_null().any() for name in ("target", "host")):
+        return None
+    return lines["target"].series("site").fill_null(lines["host"].series("site"))
 
 
 def count_drops(drops: dict[Drop, int]) -> Tally:
@@ -145,3 +151,9 @@ def _add_verdicts(codes: np.ndarray, verdicts: np.ndarray, drops: np.ndarray) ->
         # Less one, "kept" wraps round to the highest value, so the least is the first reason.
         first = min(np.uint8(drops[line] - 1), np.uint8(verdicts[codes[line]] - 1)) + 1
         drops[line] = _NO_REQUEST if drops[line] == _NO_REQUEST else first
+
+
+@kernel
+def _count(drops: np.ndarray, counts: np.ndarray) -> None:
+    for drop in drops:
+        counts[drop] += 1

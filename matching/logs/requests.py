@@ -54,33 +54,33 @@ def _reject_bad_values(batch: Batch) -> None:
         (batch["target"], ~batch["target"].values["idle"], Outcome.IDLE_CONNECTION),
         (batch["time"], batch["time"].values["valid"], Outcome.BAD_TIME),
         (batch["target"], batch["target"].values["valid"], Outcome.BAD_REQUEST),
-        (batch["client"], batch["client"].values["text"].is_not_null(), Outcome.BAD_ADDRESS),
     ):
-        bad = column.codes == 0 if valid[1:].all() and not valid[0] else ~valid.to_numpy().take(column.codes)
-        batch.outcome[bad & (batch.outcome == Outcome.REQUEST.value)] = outcome
+        if not valid[1:].all() or not column.codes.all():
+            batch.outcome[~valid.to_numpy().take(column.codes) & (batch.outcome == Outcome.REQUEST.value)] = outcome
 
 
 def request_table(batch: Batch) -> pl.DataFrame:
     lines = np.flatnonzero(batch.outcome == Outcome.REQUEST.value)
-    target, client = batch["target"], batch["client"].series("text", lines)
+    requests = batch.pick(lines)
+    target, client = requests["target"], requests["client"].series("text")
     if "forwarded" in batch.columns:
-        client = batch["forwarded"].series("text", lines).fill_null(client)
-    host = target.series("host", lines).fill_null(batch["host"].series("text", lines))
+        client = requests["forwarded"].series("text").fill_null(client)
+    host = target.series("host").fill_null(requests["host"].series("text"))
     return pl.DataFrame(
         {
             "file": batch.files(lines),
             "offset": batch.offset[lines],
             "client": client,
-            "user": batch["user"].series("text", lines),
-            "time": batch["time"].series("time", lines).cast(pl.Datetime(time_zone="UTC")),
-            "method": target.series("method", lines),
+            "user": requests["user"].series("text"),
+            "time": requests["time"].series("time").cast(pl.Datetime(time_zone="UTC")),
+            "method": target.series("method"),
             "host": host.str.replace(r":\d+$", "") if host.null_count() < len(host) else host,
-            "path": target.series("path", lines),
-            "query": target.series("query", lines),
+            "path": target.series("path"),
+            "query": target.series("query"),
             "status": pl.Series(batch.status[lines]).replace(-1, None),
             "bytes": pl.Series(batch.size[lines]).replace(-1, None),
-            "referrer": batch["referrer"].series("text", lines),
-            "user_agent": batch["agent"].series("text", lines),
+            "referrer": requests["referrer"].series("text"),
+            "user_agent": requests["agent"].series("text"),
         }
     )
 

@@ -17,7 +17,7 @@ MAX_LINE = 1 << 20
 
 
 class Outcome(IntEnum):
-    """What became of a line. From `IDLE` on it is rejected, and the name in lower case is the reason."""
+    """What became of a line. From `IDLE_CONNECTION` on it is rejected, and the name in lower case is the reason."""
 
     REQUEST = 0
     SKIPPED = 1
@@ -26,7 +26,6 @@ class Outcome(IntEnum):
     TOO_LONG = 4
     BAD_REQUEST = 5
     BAD_TIME = 6
-    BAD_ADDRESS = 7
 
 
 SLOTS = 20  # one more than there are, for the fields that are passed over

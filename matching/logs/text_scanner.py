@@ -10,8 +10,8 @@ from matching.logs.layouts import Field, Layout
 from matching.logs.spans import COMMA, QUOTE, SPACE, TAB, find, is_escaped
 from matching.storage.intrinsics import inlined, load_word
 
-# One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that has
-# `follower` after it (any, if 0), passing over `inner` closers that belong to it.
+# One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that
+# has `follower` after it (any, if 0), passing over `inner` closers that belong to it.
 STEP = np.dtype(
     [
         *((name, np.uint64) for name in ("text", "mask")),

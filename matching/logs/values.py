@@ -73,11 +73,11 @@ def decode_target(texts: pl.Series) -> pl.DataFrame:
 
 def decode_client(texts: pl.Series) -> pl.DataFrame:
     """The first address of a list, without port or brackets."""
-    frame, text = texts.to_frame("text"), pl.col("text")
-    if texts.str.contains(r"[,: ]").any():
-        first = text.str.replace(r"^(?i:unknown),\s*", "").str.extract(r"^[^,]*", 0).str.strip_chars()
-        frame = frame.select(first.str.replace(r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$", "$1$2"))
-    return frame.select(pl.when(text.str.contains(r"^\S+$")).then(text))
+    text = pl.col("text")
+    if texts.str.contains_any([",", ":", " "]).any():
+        text = text.str.replace(r"^(?i:unknown),\s*", "").str.extract(r"[^, ]+", 0)
+        text = text.str.replace(r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$", "$1$2")
+    return texts.to_frame("text").select(_or_null(text))
 
 
 def decode_forwarded(texts: pl.Series) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from matching.logs.page_rules import Drop
-from matching.logs.page_views import count_drops
+from matching.logs.page_views import count_drops, site_codes
 from matching.sessions import heuristics
 from matching.sessions.heuristics import Rules, Views
 from matching.sessions.ordering import numbered, order_by_user, runs_of
@@ -19,12 +19,7 @@ from matching.sessions.site_map import are_listed
 from matching.sessions.survey import Site
 from matching.sessions.tables import Sessions
 from matching.sessions.users import SecretKey
-from matching.sessions.views import (
-    NO_REFERRER,
-    UNKNOWN_REFERRER,
-    Kind,
-    site_codes,
-)
+from matching.sessions.views import NO_REFERRER, UNKNOWN_REFERRER, Kind
 from matching.storage.tally import Tally
 
 _NEVER = 1 << 62

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from matching.sessions.ordering import runs_of
-from matching.sessions.tables import Sessions
+from matching.sessions.ordering import numbered, runs_of
+from matching.sessions.tables import Sessions, coded
 from matching.storage.intrinsics import kernel
 
 _TOTALS = ("views", "users", "entries", "exits", "dwell_us")
@@ -16,7 +17,7 @@ class PageParts(NamedTuple):
     totals: pl.DataFrame
     """page, its hash `key`, and the sums."""
     moves: pl.DataFrame
-    """One row for each view that follows another page: source, target, and a hash of the `pair`."""
+    """One row for each view that follows another page: source and target, each with its hash."""
 
 
 def page_parts(sessions: Sessions) -> PageParts:
@@ -27,10 +28,11 @@ def page_parts(sessions: Sessions) -> PageParts:
 
     arrivals = np.flatnonzero(real & (sessions.step > 1))
     source, target = sessions.page.take(arrivals - 1), sessions.page.take(arrivals)
-    pair = keys.take(source) * np.uint64(31) + keys.take(target)
+    moves = {"source": pages.gather(source), "source_key": keys.take(source)}
+    moves |= {"target": pages.gather(target), "target_key": keys.take(target)}
     return PageParts(
         pl.DataFrame({"page": pages, "key": keys, **columns}),
-        pl.DataFrame({"source": pages.gather(source), "target": pages.gather(target), "pair": pair}),
+        pl.DataFrame(moves),
     )
 
 
@@ -51,13 +53,36 @@ def _add_up(
 
 
 def page_stats_table(totals: pl.DataFrame) -> pl.DataFrame:
-    sums = totals.group_by("key").agg(pl.first("page"), pl.sum(*_TOTALS)).sort("views", "key", descending=True)
+    pages, examples = _in_order_of_key(totals["key"].to_numpy())
+    sums = {name: np.bincount(pages, totals[name].to_numpy()).astype(np.int64) for name in _TOTALS[:-1]}
+    dwell = np.zeros(len(examples), np.int64)
+    np.add.at(dwell, pages, totals["dwell_us"].to_numpy())
     stays = pl.col("views") - pl.col("exits")
-    return sums.select("page", *_TOTALS[:-1], mean_dwell_s=pl.when(stays > 0).then(pl.col("dwell_us") / stays / 1e6))
+    table = pl.DataFrame({"page": totals["page"].gather(examples), **sums})
+    return table.with_columns(mean_dwell_s=pl.when(stays > 0).then(pl.Series(dwell) / stays / 1e6))
 
 
-def transitions_table(moves: pl.DataFrame) -> pl.DataFrame:
-    pairs = moves["pair"].to_numpy()
-    order = np.argsort(pairs)
-    runs = runs_of(pairs.take(order))
-    return moves.select("source", "target")[order.take(runs[:-1])].with_columns(count=np.diff(runs))
+def transitions_table(moves: pl.DataFrame) -> pa.Table:
+    """Only the distinct pages' names are ever touched; the rest is sorting numbers."""
+    (source, sources), (target, targets) = (
+        _in_order_of_key(moves[f"{end}_key"].to_numpy()) for end in ("source", "target")
+    )
+    pairs = np.sort(source.astype(np.int64) << 32 | target)
+    runs = runs_of(pairs)
+    pairs = pairs.take(runs[:-1])
+    return pa.table(
+        {
+            "source": coded(pairs >> 32, moves["source"].gather(sources).to_arrow()),
+            "target": coded(pairs & 0xFFFFFFFF, moves["target"].gather(targets).to_arrow()),
+            "count": np.diff(runs),
+        }
+    )
+
+
+def _in_order_of_key(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`numbered`, with numbers that do not depend on the order of the rows."""
+    numbers, examples = numbered(keys)
+    order = np.argsort(keys.take(examples))
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return ranks.take(numbers), examples.take(order)

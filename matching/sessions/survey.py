@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from matching.errors import InputError
-from matching.logs.batches import Batch, Column
-from matching.logs.page_views import PageViewRules
+from matching.logs.batches import Column, Lines
+from matching.logs.page_views import PageViewRules, site_of_lines
+from matching.sessions.users import addresses
 from matching.storage.tally import Tally
 from matching.urls import site_of
 
@@ -40,27 +41,27 @@ class Survey:
     """Those in which there was a view."""
 
     @classmethod
-    def of(cls, batch: Batch, lines: np.ndarray, addresses: np.ndarray) -> Self:
-        if not len(lines):
+    def of(cls, views: Lines) -> Self:
+        if not views.count:
             return cls()
-        survey, target, time = cls(len(lines)), batch["target"], batch["time"]
-        if any(batch[name].values["site"].is_not_null().any() for name in ("target", "host")):
-            hosts = target.series("site", lines).fill_null(batch["host"].series("site", lines))
+        survey = cls(views.count)
+        if (hosts := site_of_lines(views)) is not None:
             survey.hosts.update(dict(hosts.drop_nulls().value_counts().iter_rows()))
-        if "referrer" in batch.columns:
-            referrers = _used(batch["referrer"], lines).drop_nulls("site")
+        if "referrer" in views.all:
+            referrers = _used(views["referrer"], "site", "home", "key").drop_nulls("site")
             by_site = referrers.group_by("site", "home").agg(pl.sum("views"))
-            survey.referrers.update({(site, home): views for site, home, views in by_site.iter_rows()})
+            survey.referrers.update({(site, home): count for site, home, count in by_site.iter_rows()})
             survey.referred = _lowest(referrers.filter(~pl.col("home"), pl.col("key") != 0).select("site", "key"))
-            survey.pages = _lowest(_used(target, lines).select("key"))["key"].to_numpy()
-        sample = np.sort(addresses[:: len(addresses) // 99 + 1])
+            survey.pages = _lowest(_used(views["target"], "key").select("key"))["key"].to_numpy()
+        address = addresses(views)
+        sample = np.sort(address[:: len(address) // 99 + 1])
         common = sample[len(sample) // 2]  # an address with most of the views is also their median
-        survey.busiest_addresses[int(common)] = np.count_nonzero(addresses == common)
-        for name in {"forwarded", "cookie"} & set(batch.columns):
-            survey.with_field[name] = np.count_nonzero(batch[name].array("hash", lines))
-        last = time.codes[lines[time.array("time", lines).argmax()]]
-        survey.latest = time.values.select("time", "offset").row(int(last))
-        survey.hours = set(time.series("hour", lines).unique())
+        survey.busiest_addresses[int(common)] = int(np.count_nonzero(address == common))
+        for name in {"forwarded", "cookie"} & set(views.all):
+            survey.with_field[name] = int(np.count_nonzero(views[name].array("hash")))
+        times = _used(views["time"], "time", "offset", "hour")
+        survey.latest = times.select("time", "offset").row(times["time"].arg_max() or 0)
+        survey.hours = set(times["hour"].unique())
         return survey
 
     @classmethod
@@ -80,9 +81,9 @@ class Survey:
         return total
 
 
-def _used(column: Column, lines: np.ndarray) -> pl.DataFrame:
-    views = np.bincount(column.codes.take(lines), minlength=column.values.height)
-    return column.values.with_columns(views=views).filter(views > 0)
+def _used(column: Column, *names: str) -> pl.DataFrame:
+    views = np.bincount(column.codes, minlength=column.values.height)
+    return column.values.select(names).with_columns(views=views).filter(views > 0)
 
 
 def _lowest(frame: pl.DataFrame) -> pl.DataFrame:

@@ -52,7 +52,7 @@ class Sessions:
                 "user_id": self.for_each_row(self.user_id),
                 "step": self.step,
                 "time": pa.array(self.time, _UTC),
-                "page": _coded(self.page, self.pages),
+                "page": coded(self.page, self.pages),
                 "dwell_s": pa.array(self.dwell, from_pandas=True),
                 "inferred": self.inferred,
             }
@@ -72,9 +72,9 @@ class Sessions:
                 "views": np.add.reduceat(~self.inferred, entry, dtype=np.int64),
                 "entry_page": self._named(self.page.take(entry)),
                 "exit_page": self._named(self.page.take(exit_)),
-                "weekday": _coded((hour // 24 + _THURSDAY) % 7, pa.array(WEEKDAYS), missing=hour >= UNDATED // 2),
-                "daypart": _coded(_daypart(hour), pa.array(DAYPARTS)),
-                "network": _coded(networks, names, missing=self.network < 0),
+                "weekday": coded((hour // 24 + _THURSDAY) % 7, pa.array(WEEKDAYS), missing=hour >= UNDATED // 2),
+                "daypart": coded(_daypart(hour), pa.array(DAYPARTS)),
+                "network": coded(networks, names, missing=self.network < 0),
             }
         )
 
@@ -92,10 +92,11 @@ class Sessions:
     def _named(self, pages: np.ndarray) -> pa.Array:
         """With only the names in use, since a file holds its whole dictionary."""
         codes, examples = numbered(pages)
-        return _coded(codes, self.pages.take(pages.take(examples)))
+        return coded(codes, self.pages.take(pages.take(examples)))
 
 
-def _coded(codes: np.ndarray, names: pa.Array, missing: np.ndarray | None = None) -> pa.Array:
+def coded(codes: np.ndarray, names: pa.Array, missing: np.ndarray | None = None) -> pa.Array:
+    """A column of texts, as their places in `names`."""
     return pa.DictionaryArray.from_arrays(codes.astype(np.int32, copy=False), names, mask=missing, safe=False)
 
 

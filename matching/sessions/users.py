@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from matching.errors import InputError
 from matching.logs import values
-from matching.logs.batches import Batch, Decoder
+from matching.logs.batches import Decoder, Lines
 from matching.storage.files import FileSystem
 from matching.storage.hashing import combine_hashes, hash_text, reseeded
 
@@ -57,19 +57,22 @@ def network_name(network: int) -> str:
     return f"{network - _IPV6:x}:" if network >= _IPV6 else f"{network >> 8}.{network & 255}" if network >= 0 else ""
 
 
-def identify(batch: Batch, lines: np.ndarray) -> dict[str, np.ndarray]:
-    """For each line its `user`: the login, else the named cookie, else the `address` with the agent."""
-    address, network = (batch["client"].array(name, lines) for name in ("hash", "network"))
-    if "forwarded" in batch.columns:
-        forwarded = batch["forwarded"].array("hash", lines)
-        network = np.where(forwarded, batch["forwarded"].array("network", lines), network)
-        address = np.where(forwarded, forwarded, address)
-    user = combine_hashes(address, batch["agent"].array("hash", lines))
+def addresses(lines: Lines, part: str = "hash") -> np.ndarray:
+    """The forwarded address where a line has one, else the client's."""
+    own = lines["client"].array(part)
+    if "forwarded" not in lines.all:
+        return own
+    return np.where(lines["forwarded"].array("hash"), lines["forwarded"].array(part), own)
+
+
+def identify(lines: Lines) -> np.ndarray:
+    """A hash of each line's user: the login, else the named cookie, else the address with the agent."""
+    user = combine_hashes(addresses(lines), lines["agent"].array("hash"))
     for name in ("cookie", "user"):
-        if name in batch.columns and batch[name].values["hash"].max():
-            named = batch[name].array("hash", lines)
+        if name in lines.all and lines.all[name].values["hash"].max():
+            named = lines[name].array("hash")
             user = np.where(named, named, user)
-    return {"user": user, "address": address, "network": network}
+    return user
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from matching.logs.batches import Batch
+from matching.logs.batches import Lines
 from matching.logs.page_rules import Drop
-from matching.logs.page_views import Selection, count_drops
-from matching.sessions.users import identify
+from matching.logs.page_views import Selection, count_drops, site_codes, site_of_lines
+from matching.sessions.users import addresses, identify
 from matching.storage.hashing import combine_hashes, hash_text
 from matching.storage.tally import Tally
 
@@ -27,47 +27,43 @@ class Kind(IntEnum):
     CROWD = 3  # stands for views that were dropped before the shuffle
 
 
-def view_rows(batch: Batch, selection: Selection, several_sites: bool) -> pl.DataFrame:
-    """user, address, network, time, hour, kind, site, page with its hash `key`, and the referrer as `source(_site)`."""
-    lines = np.concatenate([selection.views, selection.robots])
-    target, time = batch["target"], batch["time"]
-    page, key = target.series("page", lines), target.array("key", lines)
-    site = target.series("site", lines).fill_null(batch["host"].series("site", lines)) if _names_hosts(batch) else None
+def view_rows(selection: Selection, several_sites: bool) -> pl.DataFrame:
+    """user, network, time, hour, kind, site, page with its hash `key`, and the referrer as `source(_site)`."""
+    rows = _rows(selection.views, several_sites)
+    if not selection.robots.count:
+        return rows
+    marks = _rows(selection.robots, several_sites).with_columns(kind=pl.lit(Kind.ROBOTS_FILE.value, pl.UInt8))
+    return pl.concat([rows, marks])
+
+
+def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
+    target, time, site = lines["target"], lines["time"], site_of_lines(lines)
+    page, key = target.series("page"), target.array("key")
     if several_sites and site is not None:
         page = site.fill_null("") + page
         key = hash_text(page)
-    kind = (target.array("doubtful", lines) | _holds_login(batch, lines, page)).astype(np.uint8)
-    kind[len(selection.views) :] = Kind.ROBOTS_FILE
+    hours = time.values["hour"].to_numpy() + ~time.values["dated"].to_numpy() * np.int32(UNDATED)
     columns = {
-        **identify(batch, lines),
-        "time": time.array("time", lines),
-        "hour": time.array("hour", lines) + ~time.array("dated", lines) * np.int32(UNDATED),
-        "kind": kind,
-        "site": np.zeros(len(lines), np.uint32) if site is None else site_codes(site),
+        "user": identify(lines),
+        "network": addresses(lines, "network"),
+        "time": time.array("time"),
+        "hour": hours.take(time.codes),
+        "kind": (target.array("doubtful") | _holds_login(lines, page)).view(np.uint8),
+        "site": np.zeros(lines.count, np.uint32) if site is None else site_codes(site),
         "page": page,
         "key": key,
     }
-    if "referrer" in batch.columns:
-        referrer = batch["referrer"]
-        sites = site_codes(referrer.values["site"])
-        sites[0] = UNKNOWN_REFERRER
-        columns |= {"source": referrer.array("key", lines), "source_site": sites.take(referrer.codes.take(lines))}
+    if "referrer" in lines.all:
+        referrer = lines["referrer"]
+        sites = np.where(referrer.codes, referrer.array("site_code"), np.uint32(UNKNOWN_REFERRER))
+        columns |= {"source": referrer.array("key"), "source_site": sites}
     return pl.DataFrame(columns)
 
 
-def site_codes(sites: pl.Series) -> np.ndarray:
-    """32 bits of hash for each site, and 0 for a null."""
-    return (hash_text(sites).astype(np.uint32) | np.uint32(2)) * sites.is_not_null().to_numpy()
-
-
-def _names_hosts(batch: Batch) -> bool:
-    return any(batch[name].values["site"].is_not_null().any() for name in ("target", "host"))
-
-
-def _holds_login(batch: Batch, lines: np.ndarray, page: pl.Series) -> np.ndarray | bool:
-    if not batch["user"].values["hash"].max():
+def _holds_login(lines: Lines, page: pl.Series) -> np.ndarray | bool:
+    if not lines.all["user"].values["hash"].max():
         return False
-    login = batch["user"].series("text", lines).str.to_lowercase()
+    login = lines["user"].series("text").str.to_lowercase()
     return page.str.to_lowercase().str.contains(login, literal=True).fill_null(False).to_numpy()
 
 
