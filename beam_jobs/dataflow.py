@@ -18,6 +18,7 @@ from matching.errors import InputError
 def check_dataflow_options(options: PipelineOptions) -> None:
     require_extra("DataflowRunner", "google.cloud.dataflow", "gcp")
     cloud = options.view_as(GoogleCloudOptions)
+    cloud.temp_location = cloud.temp_location or cloud.staging_location
     if missing := [f"--{name}" for name in ("project", "region", "temp_location") if not getattr(cloud, name)]:
         raise InputError(f"DataflowRunner needs {' and '.join(missing)}.")
     for name in ("temp_location", "staging_location"):

@@ -22,6 +22,7 @@ from beam_jobs.job import Job
 from beam_jobs.progress import PROGRESS
 from beam_jobs.runners import check_workers_reach, pipeline_options, runs_in_process, runs_on_cluster
 from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
+from beam_jobs.spark import choose_spark_workers, prepare_job_server
 from beam_jobs.transforms.publish import Publish
 from matching.errors import InputError
 from matching.storage.drafts import Draft
@@ -40,7 +41,9 @@ class Launcher:
         if settings.verbose:
             logging.getLogger().setLevel(logging.INFO)
         self._options = pipeline_options(settings, beam_arguments)
-        if settings.beam_runner == DATAFLOW:
+        if settings.beam_runner == SPARK:
+            choose_spark_workers(self._options)
+        elif settings.beam_runner == DATAFLOW:
             check_dataflow_options(self._options)
         check_workers_reach(self._options, [] if is_remote(output.out) else [output.out])
         self._on_cluster = runs_on_cluster(self._options)
@@ -105,9 +108,7 @@ class Launcher:
         local_inputs = (self.files.local_inputs | files.local_inputs) - {values.get("key_file")}
         check_workers_reach(self._options, sorted(local_inputs))
         if self._settings.beam_runner == SPARK:
-            from beam_jobs.spark import prepare_spark
-
-            prepare_spark(pipeline, show)
+            prepare_job_server(pipeline, show)
         elif self._settings.beam_runner == DATAFLOW:
             prepare_dataflow(pipeline)
         return pipeline, job

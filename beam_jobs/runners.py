@@ -20,8 +20,11 @@ from matching.errors import InputError
 def pipeline_options(settings: JobSettings, arguments: Sequence[str]) -> PipelineOptions:
     if arguments:
         PipelineOptions([]).get_all_options(add_extra_args_fn=lambda parser: _check_arguments(parser, arguments))
-    labels = [f"--labels={label}" for label in settings.job_labels]
-    return PipelineOptions([*arguments, *labels], runner=settings.beam_runner, pipeline_type_check=False)
+    added = [f"--labels={label}" for label in settings.job_labels]
+    if settings.beam_runner != LOCAL:
+        # Beam would run `pip freeze` only to log it, and print pip's errors in an environment that has no pip.
+        added.append("--experiments=disable_logging_submission_environment")
+    return PipelineOptions([*arguments, *added], runner=settings.beam_runner, pipeline_type_check=False)
 
 
 def runs_in_process(options: PipelineOptions) -> bool:

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
+import sysconfig
 import tempfile
 from collections.abc import Callable
 from http.client import HTTPException
@@ -26,20 +28,27 @@ from beam_jobs.runners import has_local_master
 from matching.errors import InputError
 
 FEWEST_PARTITIONS = 16
+_WORKER = "admatch-worker"
 _RECIPE = Path(__file__).parent / "data" / "job_server.xml"
 _WAYS_OUT = "Name a mirror with --maven_repository_url, or the jar with --spark_job_server_jar."
 
 
-def prepare_spark(pipeline: beam.Pipeline, show: Callable[[str], None]) -> None:
-    options = pipeline.options
+def choose_spark_workers(options: PipelineOptions) -> None:
+    """Each executor starts `admatch-worker`. Beam's default for a local Spark prints a traceback for bad input."""
     portable = options.view_as(PortableOptions)
-    if not has_local_master(options) and portable.environment_type in (None, "PROCESS"):
+    if portable.environment_type in (None, "PROCESS"):
         portable.environment_type = "PROCESS"
         if not portable.environment_config and not portable.lookup_environment_option("process_command"):
-            portable.add_environment_option("process_command=admatch-worker")
+            # The launcher's own environment need not be on the PATH.
+            own = has_local_master(options) and shutil.which(_WORKER, path=sysconfig.get_path("scripts"))
+            portable.add_environment_option(f"process_command={own or _WORKER}")
     # Otherwise Spark starts Python anew for each stage.
     portable.environment_cache_millis = portable.environment_cache_millis or 600_000
-    if portable.job_endpoint:
+
+
+def prepare_job_server(pipeline: beam.Pipeline, show: Callable[[str], None]) -> None:
+    options = pipeline.options
+    if options.view_as(PortableOptions).job_endpoint:
         return
     server = options.view_as(JobServerOptions)
     server.job_server_java_launcher = _java(server.job_server_java_launcher)
@@ -51,6 +60,8 @@ def prepare_spark(pipeline: beam.Pipeline, show: Callable[[str], None]) -> None:
         properties.append("-Dspark.ui.enabled=false")
     # Of two values for one property, Java takes the later: the user's.
     server.job_server_jvm_properties = [*properties, *server.job_server_jvm_properties]
+    # Beam stops Java when Python exits, which a plain SIGTERM skips.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _java(launcher: str) -> str:

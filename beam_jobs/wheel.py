@@ -49,13 +49,18 @@ def _pins() -> list[str]:
     requirements = [Requirement(line) for line in metadata.requires("admatch") or ()]
     pins = set()
     for extra in {"", *metadata.metadata("admatch").get_all("Provides-Extra", [])} - {"dev"}:
-        names = [need.name for need in requirements if not need.marker or need.marker.evaluate({"extra": extra})]
+        needs = [need for need in requirements if not need.marker or need.marker.evaluate({"extra": extra})]
         try:
-            pins |= {f"{name}=={Version(metadata.version(name)).public}" for name in names}
+            pins |= set(map(_as_installed, needs))
         except metadata.PackageNotFoundError:
             if not extra:
                 raise
     return sorted(pins)
+
+
+def _as_installed(need: Requirement) -> str:
+    extras = f"[{','.join(sorted(need.extras))}]" if need.extras else ""
+    return f"{need.name}{extras}=={Version(metadata.version(need.name)).public}"
 
 
 def _record_line(name: str, content: bytes) -> str:

@@ -20,7 +20,7 @@ class StandIn(ThreadingHTTPServer):
         self.refuses_upload = lambda name: False
         self.execute = lambda job: None
         """Called when a job's state is first asked for. What it returns is the job's error."""
-        self.outcomes = {}
+        self.outcomes, self.cancelled, self.stays_running = {}, [], False
 
     @property
     def url(self):
@@ -105,8 +105,13 @@ class _Handler(BaseHTTPRequestHandler):
     def job_state(self, number):
         if first_time := number not in self.server.outcomes:
             self.server.outcomes[number] = self.server.execute(self.server.jobs[int(number)])
-        state = "RUNNING" if first_time else "FAILED" if self.server.outcomes[number] else "DONE"
+        ended = "FAILED" if self.server.outcomes[number] else "DONE"
+        state = "RUNNING" if first_time or self.server.stays_running else ended
         self.reply({"id": f"job-{number}", "currentState": f"JOB_STATE_{state}"})
+
+    def cancel_job(self, number):
+        self.server.cancelled.append(number)
+        self.reply({"id": f"job-{number}"})
 
     def job_messages(self, number):
         message = {"time": "2026-03-08T00:00:00Z", "messageImportance": "JOB_MESSAGE_ERROR"}
@@ -125,5 +130,6 @@ _ROUTES = [
     ("PUT", r"/resume/(\d+)", _Handler.resume),
     ("POST", _JOBS, _Handler.create_job),
     ("GET", rf"{_JOBS}/job-(\d+)", _Handler.job_state),
+    ("PUT", rf"{_JOBS}/job-(\d+)", _Handler.cancel_job),
     ("GET", rf"{_JOBS}/job-(\d+)/messages", _Handler.job_messages),
 ]

@@ -49,6 +49,14 @@ def kill(process):
     process.wait()
 
 
+def has_survivors(process):
+    try:
+        os.killpg(process.pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 def wait_until(condition, process, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

@@ -12,8 +12,11 @@ from pathlib import Path
 import pytest
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
 
 from beam_jobs.files import BeamFiles
+from matching.sessions.users import SecretKey
+from matching.storage.drafts import Draft
 from matching.storage.runs import open_run
 from tests.deployed.machines import environment_with, uv
 from tests.runners.sample_runs import CHECKOUT, KEY, assert_same_run, main_job, save
@@ -96,8 +99,23 @@ def test_the_job_carries_beams_options_and_the_labels_but_not_the_key(admatch, g
     assert job["labels"] == {"team": "ads", "tier": "1"}
     assert job["environment"]["workerPools"][0]["autoscalingSettings"]["maxNumWorkers"] == 9
     visible = json.dumps(job)
-    for trace in ("site/key", KEY, KEY.encode().hex(), base64.b64encode(KEY.encode()).decode()[:20]):
-        assert trace not in visible
+    assert KEY not in visible
+    for secret in (KEY.encode(), SecretKey.load(BeamFiles(), "gs://bucket/site/key").secret):
+        for trace in (secret.hex(), base64.b64encode(secret).decode()[:20], json.dumps(repr(secret))[3:20]):
+            assert trace not in visible
+
+
+def test_an_interrupted_wait_cancels_the_job_and_spares_its_files(admatch, google, on_dataflow, monkeypatch):
+    def interrupt(result):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(DataflowPipelineResult, "wait_until_finish", interrupt)
+    monkeypatch.setattr(Draft, "discard", lambda draft: pytest.fail("the job may still commit"))
+    google.stays_running = True
+
+    admatch(*SESSIONS, *on_dataflow, expect=1)
+
+    assert google.cancelled == ["0"]
 
 
 @pytest.mark.parametrize("option", ["logs", "pages", "ads", "ctr", "out"])

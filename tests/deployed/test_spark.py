@@ -1,5 +1,4 @@
 import gzip
-import os
 from collections import Counter
 
 import pytest
@@ -8,7 +7,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from beam_jobs.cli import main
 from beam_jobs.spark import job_server_jar
 from matching.storage.runs import open_run
-from tests.deployed.machines import environment_with, kill, running, uv, wait_until
+from tests.deployed.machines import environment_with, has_survivors, kill, running, uv, wait_until
 from tests.deployed.spark_cluster import EventLog, sandbox, standalone
 from tests.runners.sample_runs import assert_same_run, main_job, sample_site, save
 
@@ -71,10 +70,22 @@ def test_a_local_spark_starts_by_itself_and_gives_the_local_tables(programs, ent
 
     with running(command, tmp_path / "log", cwd=tmp_path) as job:
         assert job.wait(timeout=600) == 0, (tmp_path / "log").read_text()
-        with pytest.raises(ProcessLookupError):
-            os.killpg(job.pid, 0)  # Java has ended too
+        assert not has_survivors(job)
 
     assert_same_run(open_run(str(tmp_path / "out")), local_run)
+
+
+def test_a_terminated_launcher_takes_java_with_it_and_publishes_nothing(programs, enter, site, tmp_path):
+    command = [*enter, programs / "admatch", *main_job(site, tmp_path / "out"), "--runner=SparkRunner"]
+
+    with running(command, tmp_path / "log", cwd=tmp_path) as job:
+        wait_until(lambda: any(tmp_path.glob("out/runs/*/*/*.parquet")), job)
+        job.terminate()
+        assert job.wait(timeout=120) == 1
+        assert not has_survivors(job)
+
+    assert (tmp_path / "log").read_text() == "admatch: interrupted. The earlier output is as it was.\n"
+    assert not (tmp_path / "out" / "run.json").exists()
 
 
 def test_the_main_job_gives_the_local_tables_and_both_workers_share_it(start, large_site, tmp_path):
@@ -104,15 +115,14 @@ def test_a_worker_killed_while_sessions_are_built_changes_no_row(start, cluster,
     log = EventLog(tmp_path / "events")
     outcomes = Counter(task.outcome for task in log.tasks)
     print(f"Tasks by outcome: {dict(outcomes)}.")
-    assert log.of_kind("ExecutorRemoved")
-    assert set(outcomes) > {"Success"}
+    assert log.of_kind("ExecutorRemoved")[0]["Timestamp"] < log.of_kind("JobStart")[-1]["Submission Time"]
 
 
-def test_a_workers_input_error_reads_as_in_a_local_run(admatch, start, site, tmp_path):
+def test_a_workers_input_error_reads_as_in_a_local_run(admatch, start, programs, site, tmp_path):
     save({"cut.log.gz": gzip.compress((site / "access.log").read_bytes(), 1)[:-100]}, tmp_path)
     command = ["parse", "--logs", tmp_path / "cut.log.gz", "--out", tmp_path / "out"]
 
-    with start(command) as job:
+    with start([*command, f"--environment_options=process_command={programs}/admatch-worker"]) as job:
         assert job.wait(timeout=600) == 2
 
     assert "ExceptionFailure" in {task.outcome for task in EventLog(tmp_path / "events").tasks}

@@ -30,6 +30,12 @@ def test_any_other_error_is_cut_down_to_what_the_step_raised():
     assert str(error).startswith("the job failed on SparkRunner: MemoryError: no room (--verbose")
 
 
+def test_a_worker_program_that_java_cannot_find_is_named():
+    reported = "Pipeline job-1 failed in state FAILED: java.io.IOException: error=2, No such file or directory"
+
+    assert "cannot start admatch-worker" in str(explained(RuntimeError(reported), "SparkRunner"))
+
+
 def test_an_input_error_in_another_process_reads_as_in_this_one(admatch, tmp_path):
     save({"cut.log.gz": gzip.compress(sample_site()["access.log"], 1)[:-100]}, tmp_path)
     command = ["sessions", "--logs", tmp_path / "cut.log.gz", "--out", tmp_path / "out"]
