@@ -12,6 +12,7 @@ setup(
     entry_points={"console_scripts": ["admatch = beam_jobs.cli:console", "admatch-worker = beam_jobs.worker:main"]},
     install_requires=[
         "apache-beam>=2.79",
+        "attrs>=23.1",
         "backports.zstd>=1.0; python_version < '3.14'",
         "charset-normalizer>=3.4",
         "crawlerdetect>=0.4",
@@ -21,6 +22,7 @@ setup(
         "filelock>=3.16",
         "isal>=1.7",
         "jinja2>=3.1",
+        "markupsafe>=2.1",
         "numba>=0.68",
         "numpy>=2.2",
         "packaging>=24",
@@ -37,6 +39,7 @@ setup(
         "tokenizers>=0.21,<1",  # WordLlama 0.4 cannot load its tokenizer with 1.0
         "trafilatura>=2.0",
         "wordllama>=0.4",
+        "xlsxwriter>=3.2",
     ],
     extras_require={
         "aws": ["apache-beam[aws]>=2.79"],
@@ -47,11 +50,13 @@ setup(
             "duckdb>=1.4",
             "hypothesis>=6.140",
             "mypy>=1.18",
+            "onnx>=1.17",
+            "onnxruntime>=1.20",
+            "playwright>=1.50",
             "pytest>=8.4",
             "pytest-xdist>=3.8",
             "ruff>=0.14",
             "uv>=0.14",
-            "xlsxwriter>=3.2",
         ],
     },
 )

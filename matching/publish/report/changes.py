@@ -1,0 +1,57 @@
+"""What differs from the run that this one replaces."""
+
+from typing import Any
+
+import polars as pl
+
+from matching.errors import InputError
+from matching.publish.report.site import HAS_RELEVANT_AD, Listing, Site, first_ads
+from matching.storage.runs import StoredRun
+
+_NOW, _BEFORE = pl.col("first_ad"), pl.col("earlier_ad")
+_CHANGE = (
+    pl.when(_NOW.eq_missing(_BEFORE))
+    .then(None)
+    .when(_BEFORE.is_null())
+    .then(pl.lit("gained"))
+    .when(_NOW.is_null())
+    .then(pl.lit("lost"))
+    .otherwise(pl.lit("swapped"))
+)
+
+
+def changes(site: Site, previous: StoredRun | None) -> dict[str, Any] | None:
+    """None if there is nothing to compare with. A damaged earlier run must not stop the one that would mend it."""
+    if previous is None or not previous.has("assignments"):
+        return None
+    try:
+        earlier = first_ads(previous)
+        earlier_pages = previous.frame("pages", ["page", "views"])
+        earlier_ads = previous.frame("ads", ["ad_id", "barred"])
+    except (InputError, pl.exceptions.PolarsError):
+        return None
+    weights = earlier_pages.select("page", weight=pl.col("views").fill_null(1))
+    covered = weights.join(earlier.filter(HAS_RELEVANT_AD), on="page", how="semi")
+    running, ran = (ads.filter(pl.col("barred").is_null()).select("ad_id") for ads in (site.ads, earlier_ads))
+    return {
+        "manifest": previous.manifest,
+        "same_measure": site.has_logs == ("pageviews" in previous.manifest["counts"]),
+        "whole": weights["weight"].sum(),
+        "covered": {"weight": covered["weight"].sum(), "pages": covered.height},
+        "started_ads": Listing.of(running.join(ran, on="ad_id", how="anti").sort("ad_id")),
+        "stopped_ads": Listing.of(ran.join(running, on="ad_id", how="anti").sort("ad_id")),
+        **_page_changes(site, earlier.select("page", earlier_ad="first_ad")),
+    }
+
+
+def _page_changes(site: Site, earlier: pl.DataFrame) -> dict[str, Any]:
+    compared = site.pages.join(earlier, on="page", how="left", maintain_order="left")
+    changed = compared.with_columns(change=_CHANGE).drop_nulls("change")
+    named = changed.filter("public")
+
+    return {
+        "kinds": dict(changed["change"].value_counts().iter_rows()),
+        "gone": earlier.height - compared["earlier_ad"].count(),
+        "pages": Listing.of(named),
+        "ad_titles": dict(site.ads.select("ad_id", "ad_title").iter_rows()),
+    }

@@ -1,0 +1,80 @@
+"""What to act on: pages and topics that lack ads, ads that lack pages, and goals that will be missed."""
+
+from typing import Any
+
+import polars as pl
+
+from matching.publish.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, Site, rows_where
+from matching.ranking.relevance_settings import RelevanceSettings
+
+# Selling an ad on the subject would fill these pages. The others are kept clear on purpose, or have no known subject.
+_UNSOLD = pl.col("outcome").is_in(["no_relevant_ad", "no_eligible_ad", "fallback"])
+_IS_HOME_PAGE = pl.col("page").str.ends_with("/")  # it is about everything, so its topic misleads
+_WEIGHT = pl.col("weight").sum()
+
+
+def coverage(site: Site) -> dict[str, Any]:
+    outcomes = site.pages.group_by("outcome").agg(_WEIGHT, pages=pl.len())
+    settings = site.run.manifest["settings"]
+    return {
+        "outcomes": outcomes.sort(~HAS_RELEVANT_AD, -pl.col("weight"), "outcome").to_dicts(),
+        "whole": outcomes.select(_WEIGHT, pl.sum("pages")).row(0, named=True),
+        "covered": outcomes.filter(HAS_RELEVANT_AD).select(_WEIGHT, pl.sum("pages")).row(0, named=True),
+        "floor": RelevanceSettings(*(settings[name] for name in ("scoring", "alpha", "beta", "min_relevance"))).floor,
+    }
+
+
+def with_details(site: Site, pages: pl.DataFrame) -> pl.DataFrame:
+    """With the `detail` of why a page has no ad."""
+    wanted = pl.col("page").is_in(pages["page"].implode())
+    details = rows_where(site.run, "unassigned", ["page", "detail"], wanted)
+    return pages.join(details, on="page", how="left", maintain_order="left")
+
+
+def bare_pages(site: Site) -> Listing:
+    bare = site.public_pages.filter(~HAS_RELEVANT_AD)
+    return Listing(with_details(site, bare.head(LISTED_ROWS)).to_dicts(), bare.height)
+
+
+def unsold_topics(site: Site) -> Listing:
+    running = site.ads.filter(pl.col("barred").is_null()).group_by(category="ad_category").agg(ads=pl.len())
+    topics = (
+        site.public_pages.filter(pl.col("category").is_not_null(), ~_IS_HOME_PAGE)
+        .group_by("category")
+        .agg(
+            _WEIGHT,
+            unsold=pl.col("weight").filter(_UNSOLD).sum(),
+            pages=_UNSOLD.sum(),
+            example=pl.coalesce("title", "page").filter(_UNSOLD).first(),
+        )
+        .filter(pl.col("unsold") > 0)
+        .join(running, on="category", how="left")
+    )
+    return Listing.of(topics.with_columns(pl.col("ads").fill_null(0)).sort(-pl.col("unsold"), "category"))
+
+
+def idle_ads(site: Site) -> Listing:
+    """Running ads that are on no page, with how many pages share their topic."""
+    tables = filter(site.run.has, ["assignments", "allocations"])
+    placed = pl.concat(part.unique() for table in tables for part in site.run.parts(table, ["ad_id"]))
+    on_topic = site.pages.group_by(ad_category="category").agg(pages=pl.len())
+    idle = site.ads.filter(pl.col("barred").is_null()).join(placed, on="ad_id", how="anti")
+    idle = idle.join(on_topic, on="ad_category", how="left").with_columns(pl.col("pages").fill_null(0))
+    return Listing.of(idle.sort("pages", "ad_id"))
+
+
+def stopped_ads(site: Site) -> Listing:
+    return Listing.of(site.ads.drop_nulls("barred").sort("barred", "ad_id"))
+
+
+def goals(site: Site) -> dict[str, Any] | None:
+    delivery = site.run.manifest["findings"].get("delivery", {})
+    if not (campaigns := [campaign for campaign in delivery.get("campaigns", []) if campaign["goal"]]):
+        return None
+    planned = site.with_ads(pl.DataFrame(campaigns, infer_schema_length=None))
+    return {
+        "campaigns": Listing.of(planned.sort(-pl.col("shortfall"), pl.col("planned") / pl.col("goal"), "ad_id")),
+        "at_risk": (planned["shortfall"] > 0).sum(),
+        "shortfall": planned["shortfall"].sum(),
+        "log_days": delivery["log_days"],
+    }

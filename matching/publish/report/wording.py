@@ -1,0 +1,121 @@
+"""How the report spells numbers, dates, and the names that tables and counts use."""
+
+import re
+from collections.abc import Callable
+from datetime import date, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from matching.content.taxonomy import SEPARATOR
+from matching.publish.report.site import LONGEST_TEXT
+
+_WORDS = {
+    "outcome": {
+        "relevant": "Relevant ad",
+        "fallback": "Fallback ad only",
+        "no_eligible_ad": "Rules bar every relevant ad",
+        "brand_safety": "Kept clear for brand safety",
+        "blocklist": "On the blocklist",
+        "too_few_users": "Seen by too few users",
+        "too_little_text": "Too little text to match",
+    },
+    "rule": {
+        "paused": "is paused",
+        "ended": "has ended",
+        "not_started": "has not started",
+        "capped": "is capped at 0",
+        "negative_keyword": "has a negative keyword that is on the page",
+        "blocked_category": "blocks the page’s topic",
+        "size": "does not fit the page’s slots",
+    },
+    "drop": {
+        "not_get": "Form posts, other methods",
+        "error": "Errors, such as 404",
+        "redirect_or_partial": "Redirects, partial content",
+        "asset": "Images, scripts, files",
+        "feed": "Feeds and sitemaps",
+        "health_check": "Health checks",
+        "api": "API calls",
+        "prefetch": "Browser prefetches",
+        "crawler": "Crawlers",
+        "private": "Private pages",
+        "excluded": "Pages that you excluded",
+        "outside_dates": "Outside the chosen dates",
+        "other_site": "Other sites",
+        "robot_behaviour": "Users who behave like robots",
+        "shared_address": "Crowds behind one address",
+    },
+    "ctr_source": {
+        "page": "This ad on this page",
+        "category": "This ad on this topic",
+        "ad": "This ad anywhere",
+        "ad_mean": "The mean of this ad’s other rates",
+        "overall": "The mean of all ads",
+    },
+}
+_CLOSEST = re.compile(r"the closest is (.*), (?:with relevance ([\d.]+)|barred by: (\w+))", re.DOTALL)
+_HARM = re.compile(r"(?:^|; )(\w+):")
+
+
+def clipped(value: Any) -> Any:
+    """Everything that a template prints passes here, so no text of the user's can swell the report."""
+    if isinstance(value, str) and len(value) > LONGEST_TEXT and not isinstance(value, Markup):
+        return value[: LONGEST_TEXT - 1] + "…"
+    return value
+
+
+def number(count: float) -> str:
+    return f"{count:,.0f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def share(part: float, whole: float) -> str:
+    """0% means none and 100% means all."""
+    rounded = f"{part / (whole or 1):.0%}"
+    if 0 < part < whole:
+        return {"0%": "<1%", "100%": ">99%"}.get(rounded, rounded)
+    return rounded
+
+
+def extent(part: float, whole: float) -> str:
+    """A CSS length."""
+    return f"{min(part / (whole or 1), 1):.1%}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def day(value: date | str) -> str:
+    value = datetime.fromisoformat(value) if isinstance(value, str) else value
+    return f"{value.day} {value:%B %Y}"
+
+
+def moment(value: str) -> str:
+    return f"{day(value)}, {datetime.fromisoformat(value):%H:%M} UTC"
+
+
+def topic(category: str) -> str:
+    return category.rpartition(SEPARATOR)[2]
+
+
+def words(name: str, kind: str) -> str:
+    return _WORDS[kind].get(name) or name.replace("_", " ").capitalize()
+
+
+def explained(detail: str, outcome: str) -> str:
+    """A `detail` of the unassigned table. The words that brand safety found are left out: they may offend."""
+    if outcome == "brand_safety":
+        return f"About {', '.join(_HARM.findall(detail))}"
+    if not (found := _CLOSEST.fullmatch(detail)):
+        return detail
+    ad_id, relevance, rule = found.groups()
+    return f"The closest ad, {ad_id}, " + (words(rule, "rule").lower() if rule else f"has relevance {relevance}")
+
+
+FILTERS: list[Callable[..., str]] = [number, counted, share, extent, duration, day, moment, topic, words, explained]
