@@ -164,4 +164,4 @@ def test_the_flex_template_describes_its_job_and_does_not_wait(google, on_datafl
     job = json.loads(google.objects["launch/job"])
     assert (job["name"], job["labels"]) == ("nightly", {"team": "ads"})
     assert job["environment"]["workerPools"][0]["workerHarnessContainerImage"] == "example.com/admatch:1"
-    assert not [name for name in staged_files(google, job) if name.endswith(".whl")]
+    assert not [name for name in google.objects if name.endswith(".whl")]
