@@ -18,7 +18,6 @@ WORD_WEIGHT = 2.5
 CONCENTRATION = 10.0
 SMOOTHING = 600.0  # how much average text each category is taken to have seen
 PRIOR_WEIGHT = 0.5
-LABEL_BONUS = 3.0  # in nats: a category that the user labelled beats a built-in one that says much the same
 LIKELIEST = 12  # the other categories count as 0
 
 
@@ -38,16 +37,20 @@ class NaiveBayes:
         return largest(odds / odds.sum(axis=1, keepdims=True) * meaning.any(axis=1, keepdims=True), LIKELIEST)
 
 
-def train(words: sparse.csr_array, meaning: np.ndarray, weights: sparse.csr_array, labels: np.ndarray) -> NaiveBayes:
-    """`weights` is texts × categories: how much each text counts as an example. `labels` counts each one's labels.
+def train(
+    words: sparse.csr_array, meaning: np.ndarray, weights: sparse.csr_array, head_start: np.ndarray
+) -> NaiveBayes:
+    """`weights` is texts × categories: how much each text counts as an example. `head_start` adds to log P(c).
 
     P(w | c) = (count(w, c) + μ · P(w)) / (count(c) + μ), so a category with few examples says little either way.
     """
     usual = words.sum(axis=0) / max(words.sum(), 1)
     counts = (words.T @ weights).tocoo()
     seen_word = sparse.csr_array((np.log1p(counts.data / (SMOOTHING * usual[counts.row])), counts.coords), counts.shape)
+    examples = weights.sum(axis=0)
+    log_prior = PRIOR_WEIGHT * np.log1p(examples) + head_start
     return NaiveBayes(
-        log_prior=PRIOR_WEIGHT * np.log1p(weights.sum(axis=0)) + LABEL_BONUS * labels / (labels + 10),
+        log_prior=np.where(examples > 0, log_prior, -np.inf),
         seen_word=seen_word.astype(np.float32),
         any_word=-np.log1p(counts.sum(axis=0) / SMOOTHING),
         centres=unit(weights.T @ meaning),

@@ -4,7 +4,7 @@ import importlib.util
 import json
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from matching.errors import InputError
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 256
+_REMEMBERED = 1 << 14
 _LOADING = threading.Lock()
 
 
@@ -80,18 +81,19 @@ class _SentenceModel:
         self.tokenizer.enable_truncation(_MAX_TOKENS)
         pooling = _model_file(name, "1_Pooling/config.json")
         self.first_token = bool(pooling and json.loads(Path(pooling).read_bytes()).get("pooling_mode_cls_token"))
-        self.size = len(self._vector(""))
+        self.vector = lru_cache(_REMEMBERED)(self._vector)  # the fit reads its sample, and the run then reads it again
+        self.size = len(self.vector("text"))
 
     def __call__(self, texts: Texts) -> np.ndarray:
         # One at a time: padding to a batch's longest text would change the last digits, and saves no time on a CPU.
-        return np.array([self._vector(text) for text in texts.whole], np.float32).reshape(-1, self.size)
+        return np.array([self.vector(text) for text in texts.whole], np.float32).reshape(-1, self.size)
 
     def _vector(self, text: str) -> np.ndarray:
-        tokens = self.tokenizer.encode(text)
+        tokens = self.tokenizer.encode(text.strip() or "?")
         known = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
         inputs = {wanted.name: np.array([known[wanted.name]], np.int64) for wanted in self.session.get_inputs()}
         states = np.atleast_2d(self.session.run(None, inputs)[0][0])
-        return states[0] if self.first_token else states.mean(axis=0)
+        return states[0].copy() if self.first_token else states.mean(axis=0)
 
 
 def _model_file(model: str, name: str) -> str | None:

@@ -52,8 +52,8 @@ def cross_validate(
 ) -> Evaluation:
     """Classifies each fold as `classify` would, given the other folds as labels. Labels with no text are left out."""
     labels = labels.drop_nulls("text")
-    taxonomy = examples.taxonomy_for(taxonomy, labels["category"], pl.Series(dtype=pl.String), keep_builtin=False)
-    paths = pl.Series("category", taxonomy.paths, pl.String).gather(examples.placed(labels["category"], taxonomy))
+    tree = examples.taxonomy_for(taxonomy, labels["category"], pl.Series(dtype=pl.String), keep_builtin=False)
+    paths = pl.Series("category", tree.paths, pl.String).gather(examples.placed(labels["category"], tree))
     labels = examples.sample(labels.with_columns(paths), len(labels), seed).sort("category", maintain_order=True)
     texts = labels["text"].unique(maintain_order=True)
     if not 2 <= folds <= len(texts):
@@ -73,7 +73,7 @@ def cross_validate(
 
 
 def _answers(
-    test: pl.DataFrame, train: pl.DataFrame, taxonomy: Taxonomy, settings: ContentSettings, seed: int
+    test: pl.DataFrame, train: pl.DataFrame, taxonomy: Taxonomy | None, settings: ContentSettings, seed: int
 ) -> pl.DataFrame:
     pages = test.select(
         "text", page=pl.lit(None, pl.String), title=pl.lit(""), categories=pl.lit([], pl.List(pl.String))

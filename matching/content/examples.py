@@ -17,7 +17,7 @@ from matching.content.words import cut
 from matching.errors import InputError
 
 ALIKE = 0.4
-SEED_WEIGHT = 2.0  # a category's keywords count as this many labelled texts
+SEED_WEIGHT = 5.0  # a category's keywords count as this many labelled texts
 EXAMPLES = {"text": pl.String, "place": pl.Int64, "weight": pl.Float64}
 NO_LABELS = pl.DataFrame(schema=dict.fromkeys(("category", "text", "page", "ad_id"), pl.String))
 
@@ -53,17 +53,17 @@ def taxonomy_for(given: Taxonomy | None, labelled: pl.Series, in_files: pl.Serie
             )
         return given
     builtin = builtin_taxonomy()
-    paths = dict(zip(builtin.ids, builtin.paths, strict=True))
-    # Labels 1, 2 and 3 are the user's own classes, unless all of them are ids.
-    named = [paths[name] for name in labelled.unique()] if _all_ids(labelled) else labelled.unique().to_list()
+    names = set(labelled)
+    numbered = set(map(str, range(1, len(names) + 1)))
+    # Labels 1, 2 and 3 are the user's own classes, though they are also ids.
+    paths = {} if names == numbered or "0" in names else dict(zip(builtin.ids, builtin.paths, strict=True))
+    named = [paths.get(name, name) for name in names]
     if named and not keep_builtin:
-        return Taxonomy().with_paths(named)
+        own = Taxonomy().with_paths(named)
+        ids = {own.place(paths[name]): name for name in names if name in paths}
+        return Taxonomy(tuple(c._replace(id=ids.get(place, c.id)) for place, c in enumerate(own.categories)))
     taxonomy = builtin.with_paths(named)
     return taxonomy.with_paths(name for name in in_files.unique() if taxonomy.place(name) is None)
-
-
-def _all_ids(labelled: pl.Series) -> bool:
-    return labelled.is_in(builtin_taxonomy().ids).all()
 
 
 def seeds(taxonomy: Taxonomy, embedding: str) -> pl.DataFrame:

@@ -98,6 +98,7 @@ def fit_content(
     labels = examples.NO_LABELS if labels is None else labels.cast(examples.NO_LABELS.schema)
     page_items, ad_items = examples.page_items(pages), examples.ad_items(ads)
     in_files = pl.concat([page_items["categories"], ad_items["categories"]]).explode().drop_nulls()
+    labels_alone = taxonomy is None and not keep_builtin and not labels.is_empty()
     topics = len(examples.taxonomy_for(taxonomy, labels["category"], in_files.clear(), keep_builtin))
     taxonomy = examples.taxonomy_for(taxonomy, labels["category"], in_files, keep_builtin)
     labels = labels.with_columns(examples.placed(labels["category"], taxonomy))
@@ -108,6 +109,8 @@ def fit_content(
         labels.select("text", "place", weight=1.0).drop_nulls(),
     ]
     seeds = examples.seeds(taxonomy, settings.embedding)
+    if labels_alone:  # the ancestors of the labels are no answers
+        seeds = seeds.join(labels, on="place", how="semi", maintain_order="left")
     parts = {
         "seed": pl.concat([seeds, examples.untaught(builtin_taxonomy(), seeds)]),
         "label": examples.sample(pl.concat(known, how="diagonal").drop("row", "listed"), FIT_LABELS, seed),

@@ -79,6 +79,10 @@ class Taxonomy:
     def iab_ids(self) -> list[str | None]:
         return [category.iab_id for category in self.categories]
 
+    @cached_property
+    def name_words(self) -> list[set[str]]:
+        return [_words(category.name) for category in self.categories]
+
     def resolve(self, text: str) -> str | None:
         """The path of the category with this id, path or name, in any case; of several so named, the highest."""
         place = self.place(text)
@@ -169,7 +173,7 @@ def _iab_topics(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def builtin_namesakes(path: str) -> list[int]:
-    """The built-in categories that a user's category means: the one of its name, else the highest that hold its name.
+    """The built-in categories that a user's category means: the one of its name, else the top ones that hold its name.
 
     "Golf" is Sports > Golf; "Finance" is both Personal Finance and Business and Finance.
     """
@@ -179,19 +183,18 @@ def builtin_namesakes(path: str) -> list[int]:
         place = builtin.place(SEPARATOR.join(names[start:]))
         if place is not None and _plain(builtin.categories[place].name) == names[-1]:
             return [place]
-    wanted = set(names[-1].split())
-    return [
-        place
-        for place, category in enumerate(builtin.categories)
-        if category.parent is None and wanted <= set(_plain(category.name).split())
-    ]
+    wanted = _words(names[-1])
+    return [place for place, name in enumerate(builtin.name_words) if builtin.parents[place] is None and wanted <= name]
 
 
 def _like_builtin(category: Category) -> Category:
     namesakes = builtin_namesakes(category.path)
     builtin = builtin_taxonomy()
+    # For privacy a looser likeness is enough: "Debt" is as sensitive as Personal Debt, "Diabetes care" as Diabetes.
+    words = _words(category.name)
+    related = namesakes or [place for place, name in enumerate(builtin.name_words) if words <= name or name <= words]
     return category._replace(
-        sensitive=category.sensitive or any(builtin.sensitive[place] for place in namesakes),
+        sensitive=category.sensitive or any(builtin.sensitive[place] for place in related),
         iab_id=category.iab_id or (builtin.ids[namesakes[0]] if len(namesakes) == 1 else None),
     )
 
@@ -218,6 +221,10 @@ def _tree(table: pl.DataFrame, source: str) -> list[Category]:
 
 def _names_in(path: str) -> list[str]:
     return [" ".join(name.split()) for name in path.split(">") if name.strip()]
+
+
+def _words(name: str) -> set[str]:
+    return set(_plain(name).split())
 
 
 def _plain(path: str) -> str:

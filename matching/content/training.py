@@ -18,6 +18,7 @@ from matching.content.vectors import centred
 CANDIDATE_NEIGHBOURS = 4_000  # of each kind
 FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
 TOPICAL = 0.09  # the mean cosine within a category, where any two texts of the file have 0
+LISTED_HEAD_START = 3.0  # in nats
 _NEGLIGIBLE = 0.01
 
 
@@ -52,18 +53,20 @@ def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, ca
     taught = corpus.drop_nulls("place")
     weights = sparse.csr_array((taught["weight"], (taught["row"], taught["place"])), shape=(len(corpus), categories))
     labelled = taught.filter(kind="label")
-    label_counts = weights[labelled["row"].to_numpy()].sum(axis=0)
+    listed = weights[labelled.drop_nulls("listed_in")["row"].to_numpy()].sum(axis=0)
+    # The pages' own categories have no ad to learn from, nor the ads' a page: a head start lets the two sides meet.
+    head_start = LISTED_HEAD_START * listed / (listed + 10)
     unlabelled = corpus.join(taught, on="text", how="anti", maintain_order="left")
     sides = [unlabelled.filter(kind=kind)["row"].to_numpy()[:CANDIDATE_NEIGHBOURS] for kind in ("page", "ad")]
 
-    first = train(words, meaning, weights, label_counts)
+    first = train(words, meaning, weights, head_start)
     readings = [reading_of(first, words[rows], meaning[rows]) for rows in sides]
     found = sparse.vstack([fit_neighbourhood(reading).averaged(reading)[1] for reading in readings]).power(2).tocoo()
     trust = (found.sum(axis=0) / FULL_SELF_TRAINING).clip(max=1) ** 2
     guesses = found.data * trust[found.col]
     sure = guesses > _NEGLIGIBLE
     cells = np.concatenate(sides)[found.row[sure]], found.col[sure]
-    second = train(words, meaning, weights + sparse.csr_array((guesses[sure], cells), weights.shape), label_counts)
+    second = train(words, meaning, weights + sparse.csr_array((guesses[sure], cells), weights.shape), head_start)
 
     # Labelled texts are the best neighbours that a page or an ad can have.
     for side, kind in enumerate(("page", "ad")):

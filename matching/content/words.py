@@ -112,7 +112,7 @@ class Vocabulary:
 def fit_vocabulary(texts: Texts, language: str, real: np.ndarray, matched: np.ndarray) -> Vocabulary:
     """IDF comes from the `real` texts, which are not lists of keywords. Only `matched` texts add pairs: most pairs
     occur once, and one that only pages hold can match nothing."""
-    uses = np.bincount(texts.occurrences, minlength=len(texts.words))
+    uses = np.bincount(texts.occurrences[real[texts.rows]], minlength=len(texts.words))
     words = pl.DataFrame({"word": texts.words, "stem": stems_of(texts.words, language), "stop": texts.is_stop})
     stems = (
         words.sort("stem", pl.Series(-uses), "word")
