@@ -25,14 +25,22 @@ IGNORED_PARAMETER = (
 SESSION_PARAMETER = r"(s|sid|session)=[0-9a-z]{24,}"
 EMAIL = r"[\w.+-]+(@|%(25)*40)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}"
 
-_SCHEME_AND_HOST = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#]*)")
-_BARE_HOST = re.compile(r"((?:[\w-]+\.)+(?!s?html?\b|php\b|aspx?\b|jsp\b)[A-Za-z]{2,}(?::\d+)?)(?=[/?#]|$)")
-_SESSION_IN_PATH = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/]*|/\((?:[A-Z]\(\w+\))+\)(?=/)", re.IGNORECASE)
-_INDEX_FILE = re.compile(r"index\.(?:s?html?|php)|default\.(?:aspx?|html?)", re.IGNORECASE)
-_IGNORED = re.compile(f"({IGNORED_PARAMETER})(=.*)?|{SESSION_PARAMETER}", re.IGNORECASE)
+# The browser snippet runs these too. So case is ASCII's, and `\w` is Unicode's only within brackets.
+_ANY_CASE = re.IGNORECASE | re.ASCII | re.DOTALL
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
+_SCHEME_AND_HOST = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#]*@)?([^/?#]*)")
+_BARE_HOST = re.compile(
+    r"^((?:(?:[\w-]+\.)+(?!(?:s?html?|php|aspx?|jsp)(?![A-Za-z]))(?:[A-Za-z]{2,}|xn--[a-z0-9-]+)"
+    r"|localhost|[0-9]{1,3}(?:\.[0-9]{1,3}){3})(?::[0-9]+)?)(?![^/?#])"
+)
+_SESSION = r";(?:jsessionid|phpsessid|sid)=.*"
+_SESSION_IN_PATH = re.compile(rf"^\((?:[A-Z]\(\w+\))+\)(?:{_SESSION})?$|{_SESSION}", _ANY_CASE)
+_INDEX_FILE = re.compile(r"^(?:index\.(?:s?html?|php)|default\.(?:aspx?|html?))$", _ANY_CASE)
+_ESCAPED_AMPERSAND = re.compile(r"^(?:amp;)+", _ANY_CASE)  # what is left of HTML's `&amp;` after a split at `&`
+_IGNORED = re.compile(f"^(?:({IGNORED_PARAMETER})(=.*)?|{SESSION_PARAMETER})$", _ANY_CASE)
 _EMAIL = re.compile(r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+"))  # no leading repeat, so that a search is linear
 # These stay escaped: they would change how the key splits, cannot be seen, or stand for a byte that is not UTF-8.
-_KEEP_ESCAPED = r"\x00-\x20\x7f-\xa0%#\udc80-\udcff"
+_KEEP_ESCAPED = rf"\x00-\x20\x7f-\xa0%#\udc80-\udcff{_SPACES}"
 _UNSAFE_IN_PATH = re.compile(f"[{_KEEP_ESCAPED}/?]")
 _UNSAFE_IN_QUERY = re.compile(f"[{_KEEP_ESCAPED}&=+]")
 # Most paths are their own key, and `page_keys` need not call Python for them.
@@ -44,13 +52,13 @@ _UP_TO_PATH = r"^(?:[A-Za-z][A-Za-z0-9+.-]*://)?[^/?#]*"
 def site_of(host: str) -> str:
     """`WWW.Example.com:443` and `https://example.com/` are both the site `example.com`."""
     origin = _SCHEME_AND_HOST.match(host)
-    host = (origin[1] if origin else host).strip().rstrip("/").lower()
-    return re.sub(r":\d*$", "", host).rstrip(".").removeprefix("www.")
+    host = (origin[1] if origin else host).strip(_SPACES).rstrip("/").lower()
+    return re.sub(r":[0-9]*$", "", host).rstrip(".").removeprefix("www.")
 
 
 def split_url(url: str) -> tuple[str | None, str]:
     """The site, if the address names one, and what follows it."""
-    url = url.strip()
+    url = url.strip(_SPACES)
     origin = _SCHEME_AND_HOST.match(url) or _BARE_HOST.match(url)
     return (site_of(origin[1]), url[origin.end() :]) if origin else (None, url)
 
@@ -69,17 +77,16 @@ def page_keys(urls: pl.Series, sites: Sequence[str] = ()) -> pl.Series:
     site, target = split_urls(urls.cast(pl.String))
     parts = target.str.splitn("#", 2).struct[0].str.splitn("?", 2)
     keys = keys_of(parts.struct[0], parts.struct[1]).alias(urls.name)
-    return (site.fill_null(site_of(sites[0])) + keys).alias(urls.name) if len(sites) > 1 else keys
+    return (site.replace("", None).fill_null(site_of(sites[0])) + keys).alias(urls.name) if len(sites) > 1 else keys
 
 
 def split_urls(urls: pl.Series) -> tuple[pl.Series, pl.Series]:
     """`split_url` of each address. Python sees only the distinct origins."""
-    urls = urls.str.strip_chars()
+    urls = urls.str.strip_chars(_SPACES)
     origins = urls.str.extract(_UP_TO_PATH, 0)
-    named = [origin for origin in origins.drop_nulls().unique() if split_url(origin)[0] is not None]
-    sites = origins.replace_strict(
-        named, [split_url(origin)[0] for origin in named], default=None, return_dtype=pl.String
-    )
+    found = {origin: split_url(f"{origin}/")[0] for origin in origins.drop_nulls().unique()}
+    named = {origin: site for origin, site in found.items() if site is not None}
+    sites = origins.replace_strict(list(named), list(named.values()), default=None, return_dtype=pl.String)
     return sites, urls.str.strip_prefix(origins).zip_with(sites.is_not_null(), urls)
 
 
@@ -94,16 +101,36 @@ def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
     return keys
 
 
+def patterns_for_javascript() -> dict[str, tuple[str, str]]:
+    """The source and flags of each pattern, by its name in the browser snippet."""
+    patterns = {
+        "outerSpace": re.compile(f"^[{_SPACES}]+|[{_SPACES}]+$"),
+        "schemeAndHost": _SCHEME_AND_HOST,
+        "bareHost": _BARE_HOST,
+        "sessionInPath": _SESSION_IN_PATH,
+        "indexFile": _INDEX_FILE,
+        "escapedAmpersand": _ESCAPED_AMPERSAND,
+        "ignored": _IGNORED,
+        "email": _EMAIL,
+        "unsafeInPath": _UNSAFE_IN_PATH,
+        "unsafeInQuery": _UNSAFE_IN_QUERY,
+    }
+    return {
+        name: (found.pattern, "is") if found.flags & re.ASCII else (found.pattern.replace(r"[\w", r"[\p{L}\p{N}_"), "u")
+        for name, found in patterns.items()
+    }
+
+
 @lru_cache(1 << 17)
 def _plain_path(path: str) -> str:
     segments: list[str] = []
-    for segment in _SESSION_IN_PATH.sub("", path).split("/"):
-        segment = _respelt(segment, _UNSAFE_IN_PATH)
+    for segment in path.split("/"):
+        segment = _SESSION_IN_PATH.sub("", _respelt(segment, _UNSAFE_IN_PATH))
         if segment == "..":
             del segments[-1:]
         elif segment not in ("", "."):
             segments.append(segment)
-    while segments and _INDEX_FILE.fullmatch(segments[-1]):
+    while segments and _INDEX_FILE.match(segments[-1]):
         segments.pop()
     return "/" + "/".join(segments)
 
@@ -111,10 +138,11 @@ def _plain_path(path: str) -> str:
 @lru_cache(1 << 12)
 def _content_query(query: str) -> str:
     kept = set()
-    for parameter in query.replace("&amp;", "&").replace("+", " ").split("&"):
+    for parameter in query.replace("+", " ").split("&"):
         name, _, value = (_respelt(part, _UNSAFE_IN_QUERY) for part in parameter.partition("="))
+        name = _ESCAPED_AMPERSAND.sub("", name)
         parameter = f"{name}={value}" if value else name
-        if name and not _IGNORED.fullmatch(parameter) and not _EMAIL.search(parameter):
+        if name and not _IGNORED.match(parameter) and not _EMAIL.search(parameter):
             kept.add(parameter)
     return "&".join(sorted(kept))
 
