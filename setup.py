@@ -44,6 +44,7 @@ setup(
     extras_require={
         "aws": ["apache-beam[aws]>=2.79"],
         "gcp": ["apache-beam[gcp]>=2.79"],
+        "neural": ["jax>=0.7"],
         "onnx": ["huggingface-hub>=1.0", "onnxruntime>=1.20"],
         "dev": [
             "build>=1.2",

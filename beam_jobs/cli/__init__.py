@@ -5,18 +5,32 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, Parameter
 
-from beam_jobs.cli import content, logs, run, segments
+from beam_jobs.cli import bandit, content, ctr, export, logs, run, segments
+from beam_jobs.cli.binding import bind
+from beam_jobs.cli.command_line import Command, unknown_command
+from beam_jobs.cli.help import PlainHelp
 from matching.errors import InputError
 
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("admatch")
+
+
 app = App(
+    version=_version,
     name="admatch",
     help="From web server logs, pages and ads to a table of which ads belong on which page, and why.",
     default_parameter=Parameter(consume_multiple=True, negative=()),
+    help_formatter=PlainHelp(),
 )
-for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match):
+for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match, export.export):
     app.command(command)
+app.command(bandit.bandit)
+app.command(ctr.ctr)
 
 
 def console() -> int:
@@ -34,15 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Beam logs warnings on import, and a traceback for each error that it goes on to raise.
     logging.basicConfig(level=logging.CRITICAL)
     try:
-        command, bound, unknown, passed_through = app.parse_known_args(arguments)
-        if "beam_arguments" in passed_through:
-            bound.arguments["beam_arguments"] = unknown
-        elif unknown:
-            raise InputError(f"{unknown[0]} is not a command or an option here. See --help.")
-        command(*bound.args, **bound.kwargs)
-    except CycloptsError as error:
-        error.verbose = False
-        return _fail(str(error), 2)
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:
         return _fail(str(error), 2)
     except OSError as error:
@@ -50,6 +56,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted. The earlier output is as it was.", 1)
     return 0
+
+
+def _dispatch(words: Sequence[str]) -> None:
+    names, (*_, chosen), rest = app.parse_commands([word for word in words if word not in app.help_flags])
+    if "--version" in words:
+        app.version_print()
+    elif rest and chosen.default_command is None:
+        raise unknown_command(rest[0], chosen)
+    elif chosen.default_command is None or set(words) & set(app.help_flags):
+        app.help_print(names)
+    else:
+        bind(Command(" ".join(names), chosen), rest, _pipelines)()
+
+
+def _pipelines() -> dict[str, Command]:
+    commands = (Command(name, app[name]) for name in app if app[name].default_command and not name.startswith("-"))
+    return {command.name: command for command in commands if command.is_pipeline}
 
 
 def _fail(message: str, code: int) -> int:

@@ -10,7 +10,7 @@ from beam_jobs.cli.options import BeamArguments, Output, Running, flat
 from beam_jobs.cli.terminal import run_and_summarise
 from beam_jobs.settings import JobSettings
 from matching.content.settings import ContentSettings
-from matching.errors import InputError
+from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
@@ -23,8 +23,6 @@ Content = Annotated[ContentSettings, flat("Pages")]
 Ads = Annotated[AdFiles, flat("Ads")]
 Relevance = Annotated[RelevanceSettings, flat("Ranking")]
 Ranking = Annotated[RankingSettings, flat("Ranking")]
-
-_NO_PAGES = "--pages is missing. Name a table of pages, a folder of HTML or a WordPress export."
 
 
 def classify(
@@ -51,8 +49,7 @@ def classify(
             raise InputError(f"--folds tests on labelled texts and only prints its result. {fix}")
         _cross_validate(pages, site, content, folds, running.seed)
         return
-    if not pages.pages or output is None:
-        raise InputError("--out is missing. Name a folder for the run." if pages.pages else _NO_PAGES)
+    assert output is not None
 
     from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.content import wire_classify
@@ -76,12 +73,9 @@ def match(
     beam_arguments: BeamArguments = (),
 ) -> None:
     """Find the best ads for each page, without logs."""
-    if not pages.pages:
-        raise InputError(_NO_PAGES)
-
     from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.content import wire_match
-    from matching.ranking.inputs import Mistakes, load_ads, load_pages
+    from matching.ranking.inputs import load_ads, load_pages
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:

@@ -9,6 +9,7 @@ from beam_jobs.cli.segments import Segments
 from beam_jobs.cli.terminal import run_and_summarise
 from beam_jobs.settings import JobSettings
 from matching.content.settings import ContentSettings
+from matching.errors import Mistakes
 from matching.logs.settings import SiteSettings, ViewSettings
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import PageFiles, RankingSettings
@@ -36,7 +37,7 @@ def run(
     from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.run import RunInputs, wire_run
-    from matching.ranking.inputs import Mistakes, load_ads, load_pages
+    from matching.ranking.inputs import load_ads, load_pages
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:

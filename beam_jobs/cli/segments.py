@@ -9,6 +9,7 @@ from beam_jobs.cli.options import BeamArguments, Output, Running, flat
 from beam_jobs.cli.terminal import run_and_summarise
 from beam_jobs.settings import JobSettings
 from matching.content.settings import ContentSettings
+from matching.errors import Mistakes
 from matching.logs.settings import SiteSettings, ViewSettings
 from matching.ranking.settings import PageFiles
 from matching.segments.settings import SegmentSettings
@@ -34,7 +35,7 @@ def segments(
     from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.segments import wire_segments
-    from matching.ranking.inputs import Mistakes, load_pages
+    from matching.ranking.inputs import load_pages
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:

@@ -29,7 +29,11 @@ def readable_assignments(run: StoredRun) -> pl.DataFrame:
 
 
 def assignments_csv(run: StoredRun) -> bytes:
-    table = readable_assignments(run).with_columns(cs.float().round_sig_figs(6), pl.col("page_title").replace("", None))
+    return spreadsheet_csv(readable_assignments(run))
+
+
+def spreadsheet_csv(table: pl.DataFrame) -> bytes:
+    table = table.with_columns(cs.float().round_sig_figs(6), cs.string().replace("", None))
     content = io.BytesIO()
     # Without the byte order mark, Excel reads UTF-8 as the local code page. Where it splits on semicolons, only quotes
     # keep `a;=b` in one cell.

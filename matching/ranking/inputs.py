@@ -1,9 +1,8 @@
 """The small inputs of a run, read and checked before any work. All mistakes in them are reported together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, TypeVar
 
 import polars as pl
 
@@ -12,7 +11,7 @@ from matching.content.labels import read_labels
 from matching.content.pages import PageSource, plan_pages
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, read_taxonomy
-from matching.errors import InputError
+from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings
 from matching.ranking.bids import check_comparable, filled_bids
 from matching.ranking.blocklist import Blocklist, read_blocklist
@@ -22,7 +21,7 @@ from matching.ranking.rules import ad_bar, today
 from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
 from matching.storage.files import FileSystem, find_inputs
 
-T = TypeVar("T")
+_HTML_TO_TEXT = 10  # about how many times larger an HTML file is than its main text
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class PageInputs:
 
     sources: list[PageSource]
     size: int
-    """Of the pages' files, in bytes."""
+    """Roughly how many bytes of text the pages' files hold."""
     taxonomy: Taxonomy | None
     labels: pl.DataFrame | None
     sites: tuple[str, ...]
@@ -50,35 +49,13 @@ class AdInputs:
     timezone: str | None
 
 
-class Mistakes:
-    """Collects the errors of checks that do not depend on each other, and raises them as one on leaving `with`."""
-
-    def __init__(self) -> None:
-        self._messages: list[str] = []
-
-    def __enter__(self) -> "Mistakes":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._messages and error is None:
-            raise InputError("\n".join(self._messages))
-
-    def attempt(self, check: Callable[..., T], *arguments: Any) -> T:
-        """What `check` returns. After a mistake that is None, which is of no use but within the `with` block."""
-        try:
-            return check(*arguments)
-        except InputError as mistake:
-            self._messages.append(str(mistake))
-            return None  # type: ignore[return-value]
-
-
 def load_pages(files: FileSystem, paths: PageFiles, site: SiteSettings, settings: ContentSettings) -> PageInputs:
     with Mistakes() as mistakes:
         sources = mistakes.attempt(plan_pages, files, paths.pages)
         taxonomy = None if paths.taxonomy is None else mistakes.attempt(read_taxonomy, files, paths.taxonomy)
         labels = None if paths.labels is None else mistakes.attempt(read_labels, files, paths.labels, site.site)
-    read = {path for source in sources for path in source.paths}
-    size = sum(file.size for file in find_inputs(files, paths.pages) if file.path in read)
+    markup = {path: _HTML_TO_TEXT if source.kind == "html" else 1 for source in sources for path in source.paths}
+    size = sum(file.size // markup[file.path] for file in find_inputs(files, paths.pages) if file.path in markup)
     return PageInputs(sources, size, taxonomy, labels, site.site, settings)
 
 

@@ -1,0 +1,115 @@
+"""From what was asked to a command's arguments, with every mistake in them reported at once."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, get_args, get_type_hints
+
+from cyclopts import Argument
+
+from beam_jobs.cli.command_line import Asked, Command, add_config, read_command_line
+from beam_jobs.cli.values import takes_path, value_of
+from matching.errors import InputError, Mistakes
+from matching.storage.files import LOCAL
+
+# Options that other commands can do without, so that their declaration cannot require them.
+_ALSO_NEEDED = {"match": ("--pages",), "classify": ("--pages", "--out")}
+
+
+def bind(command: Command, words: Sequence[str], pipelines: Callable[[], Mapping[str, Command]]) -> Callable[[], Any]:
+    """The command, ready to call. `pipelines` gives the commands that a settings file may serve."""
+    with Mistakes() as mistakes:
+        asked = read_command_line(command, words, mistakes)
+        complete = True
+        if asked.config is not None:
+            try:
+                add_config(asked, command, pipelines(), mistakes)
+            except InputError as unreadable:
+                mistakes.add(str(unreadable))
+                complete = False
+        builder = _Builder(asked, mistakes)
+        parameters = [parameter for parameter in command.parameters if not parameter.keys and parameter.parse]
+        arguments = {name: value for parameter in parameters for name, value in builder.build(parameter).items()}
+        also_needed = () if "--folds" in asked.texts else _ALSO_NEEDED.get(command.name, ())
+        builder.missing += [command.by_name[name] for name in also_needed if name not in asked.texts]
+        for option in builder.missing if complete else ():
+            name = option.name if option.index is None else option.name.lstrip("-").upper()
+            mistakes.add(f"{name} is missing. {command.help_of(option)}".strip())
+        if mistakes and complete and command.is_pipeline:
+            _check_inputs(command, asked, arguments, mistakes)
+    if command.takes_beams_options:
+        arguments["beam_arguments"] = asked.for_beam
+    bound = inspect.BoundArguments(inspect.signature(command.function), arguments)
+    return partial(command.function, *bound.args, **bound.kwargs)
+
+
+class _Builder:
+    """Leaves out each value that is wrong, so that the rest can still be checked."""
+
+    def __init__(self, asked: Asked, mistakes: Mistakes) -> None:
+        self._asked, self._mistakes = asked, mistakes
+        self.missing: list[Argument] = []
+
+    def build(self, parameter: Argument) -> dict[str, Any]:
+        """{name: value} of an option or of a step's settings; empty if it is not given, or cannot be made."""
+        name, needed = parameter.field_info.name, parameter.field_info.required
+        if parameter.children:
+            given = any(child.name in self._asked.texts for child in parameter.children)
+            return self._settings(parameter) if given or needed else {}
+        if needed and parameter.name not in self._asked.texts:
+            self.missing.append(parameter)
+        if (texts := self._asked.texts.get(parameter.name)) is None:
+            return {}
+        try:
+            return {name: value_of(parameter, texts)}
+        except InputError as mistake:
+            self._report(mistake)
+            return {}
+
+    def _settings(self, parameter: Argument) -> dict[str, Any]:
+        """A dataclass stops at its first bad value, and names the option. So it is tried again without that one."""
+        kind = next(iter(get_args(parameter.hint)), parameter.hint)
+        values = {name: value for child in parameter.children for name, value in self.build(child).items()}
+        while all(child.field_info.name in values for child in parameter.children if child.field_info.required):
+            try:
+                return {parameter.field_info.name: kind(**values)}
+            except InputError as mistake:
+                blamed = {option[2:].replace("-", "_") for option in self._report(mistake)} & values.keys()
+                if not blamed:
+                    break
+                values = {name: value for name, value in values.items() if name not in blamed}
+        return {}
+
+    def _report(self, mistake: InputError) -> set[str]:
+        """Gives the options that the message names."""
+        named: set[str] = set()
+        for line in str(mistake).splitlines():
+            options = set(re.findall(r"--[a-z][a-z-]*", line))
+            self._mistakes.add(f"{self._asked.config}: {line}" if options & self._asked.from_config else line)
+            named |= options
+        return named
+
+
+def _check_inputs(command: Command, asked: Asked, arguments: dict[str, Any], mistakes: Mistakes) -> None:
+    """Run each of the commands' loaders for which there are settings, as the command itself would have.
+
+    Remote files are left alone: the mistake may be in the option that says which server holds them.
+    """
+    paths = [
+        text for name, texts in asked.texts.items() if takes_path(name) and name != "--out" for text in texts or ()
+    ]
+    if not paths or any("://" in path for path in paths):
+        return
+    from beam_jobs.pipelines.logs import load_session_inputs
+    from matching.logs.plan import find_logs
+    from matching.ranking.inputs import load_ads, load_pages
+
+    defaults = {name: parameter.default for name, parameter in inspect.signature(command.function).parameters.items()}
+    settings = {type(value): value for value in (defaults | arguments).values()}
+    for load in (load_session_inputs, load_pages, load_ads):
+        kinds = [kind for name, kind in get_type_hints(load).items() if name not in ("files", "return")]
+        if all(kind in settings for kind in kinds):
+            mistakes.attempt(load, LOCAL, *(settings[kind] for kind in kinds))
+    if logs := asked.texts.get("--logs"):
+        mistakes.attempt(find_logs, LOCAL, logs)

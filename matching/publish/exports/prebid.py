@@ -1,0 +1,33 @@
+"""Prebid's first-party data for each page: its IAB content categories, as OpenRTB's `site.content.data`."""
+
+from typing import Any
+
+from matching.errors import InputError
+from matching.publish.exports.source import Source
+from matching.publish.exports.text import as_json
+from matching.urls import site_of, split_url
+
+
+def ortb2_by_page(source: Source) -> dict[str, dict[str, Any]]:
+    """Segments of users never go here. OpenRTB's `segment` is its word for a category."""
+    categories = source.categories.drop_nulls("iab_id").group_by("page", "segtax", maintain_order=True).agg("iab_id")
+    urls = dict(source.run.frame("pages", ["page", "url"]).iter_rows())
+    manifest = source.run.manifest
+    sites = manifest["settings"].get("site") or manifest["findings"].get("sites") or ["admatch"]
+    found = {}
+    for page, segtax, ids in categories.iter_rows():
+        # The name says who resolved the categories, which is the publisher.
+        name = split_url(page)[0] or split_url(urls[page] or "")[0] or site_of(sites[0])
+        data = {"name": name, "ext": {"segtax": segtax}, "segment": [{"id": id} for id in ids]}
+        found[page] = {"site": {"content": {"data": [data]}}}
+    return found
+
+
+def first_party_data(source: Source) -> bytes:
+    """{page: the argument of `pbjs.mergeConfig`}."""
+    if source.run.frame("taxonomy", ["iab_id"])["iab_id"].is_null().all():
+        raise InputError(
+            "Prebid takes IAB's category ids, and this run's categories are your own. "
+            "Run again without --taxonomy, or with one of IAB's files."
+        )
+    return as_json({page: {"ortb2": ortb2} for page, ortb2 in ortb2_by_page(source).items()})

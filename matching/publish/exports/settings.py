@@ -1,0 +1,20 @@
+"""What to export, and where."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from matching.errors import InputError
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    out: str
+    """The file to write, or a folder for `json`: a local path, s3:// or gs://."""
+    format: str | None = None
+    """csv, xlsx, jsonl, sqlite, json (for a CDN), gam or prebid; by default it follows the extension of --out."""
+    table: Literal["assignments", "segment_assignments", "allocations", "segments", "ads"] | None = None
+    """For csv and jsonl, which hold one table; by default assignments."""
+
+    def __post_init__(self) -> None:
+        if not self.out.strip():
+            raise InputError("--out is empty. Name a file.")

@@ -1,0 +1,20 @@
+"""One table as text, and JSON as the other formats write it."""
+
+import json
+from typing import Any
+
+from matching.publish.assignments_csv import spreadsheet_csv
+from matching.publish.exports.source import Source
+
+
+def as_csv(source: Source) -> bytes:
+    return spreadsheet_csv(source.chosen)
+
+
+def as_json_lines(source: Source) -> bytes:
+    return source.chosen.write_ndjson().encode()
+
+
+def as_json(value: Any) -> bytes:
+    """With `<` escaped, so that a template may put it inside a script element."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).replace("<", r"\u003c").encode()
