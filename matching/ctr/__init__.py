@@ -1,0 +1,1 @@
+"""Click-through-rate models: features, training, calibration, saving and comparison."""

@@ -1,0 +1,99 @@
+"""Starting weights for each network, and its training on encoded rows."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from matching.ctr.calibration import base_logit
+from matching.ctr.descent import Examples, descend
+from matching.ctr.features import Rows
+from matching.ctr.networks import NETWORKS
+from matching.ctr.scorers import Scorer
+from matching.ctr.settings import NetworkSettings
+from matching.ctr.stopping import Staged
+from matching.errors import InputError
+
+_PENALTIES = {"fm": (60.0, 20.0, 6.0, 2.0), "ffm": (20.0, 6.0, 2.0)}
+_DEEP_PENALTIES = (20.0, 3.0)
+_ROWS_TO_A_STAGE = 150_000
+_LSTM_WIDTH = 16
+_MAX_WEIGHTS = 100_000_000
+
+
+def neural(name: str, settings: NetworkSettings, seed: int) -> Staged:
+    stages_per_epoch = 0
+
+    def stages(rows: Rows, penalty: float) -> Iterator[Scorer]:
+        nonlocal stages_per_epoch  # set once, so that a refit on more rows makes as many passes
+        stages_per_epoch = stages_per_epoch or -(-len(rows) // _ROWS_TO_A_STAGE)
+        trained = train_network(name, rows, np.ones(len(rows)), penalty, settings, seed, stages_per_epoch)
+        return (centred(scorer, rows) for scorer in trained)
+
+    return Staged(stages, _PENALTIES.get(name, _DEEP_PENALTIES))
+
+
+def train_network(
+    name: str,
+    rows: Rows,
+    weight: np.ndarray,
+    penalty: float,
+    settings: NetworkSettings,
+    seed: int,
+    stages_per_epoch: int = 1,
+) -> Iterator[Scorer]:
+    start = starting_weights(name, rows, settings, seed)
+    start["bias"] = np.array([base_logit(rows.clicked * weight)])
+    examples, batch = Examples(rows.codes, rows.clicked, weight), batch_size(settings, len(rows))
+    stages = descend(NETWORKS[name].logits, start, examples, penalty, batch, seed, stages_per_epoch=stages_per_epoch)
+    return (Scorer(name, arrays) for arrays in islice(stages, settings.epochs * stages_per_epoch))
+
+
+def batch_size(settings: NetworkSettings, rows: int) -> int:
+    return settings.batch_size or (64 if rows < 12_000 else 256 if rows < 200_000 else 1024)
+
+
+def starting_weights(name: str, rows: Rows, settings: NetworkSettings, seed: int) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(seed)
+    fields, size = len(rows.fields), settings.embedding_size
+    width = fields * max(size // 2, 1) if name == "ffm" else size
+    if rows.starts[-1] * width > _MAX_WEIGHTS:
+        raise InputError(
+            f"{name} would have {rows.starts[-1] * width:,} weights, over the limit of {_MAX_WEIGHTS:,}. "
+            "Lower --embedding-size or --max-rows, or --ignore some columns."
+        )
+    table = random.standard_normal((rows.starts[-1], 1 + width), np.float32) * (0.03 if name in _PENALTIES else 0.1)
+    table[:, 0] = 0
+    table[np.bincount(rows.codes.ravel(), minlength=len(table)) == 0] = 0  # a value never trained on says nothing
+    weights = {"table": table}
+
+    def matrix(inputs: int, outputs: int, gain: float = 1) -> np.ndarray:
+        return random.normal(0, (gain / inputs) ** 0.5, (inputs, outputs))
+
+    if name == "can":
+        weights |= {part: matrix(size, size, fields if part == "value" else 1) for part in ("query", "key", "value")}
+    if name == "lstm":
+        weights |= {
+            "input": matrix(size, 4 * _LSTM_WIDTH, 4),
+            "recurrent": matrix(_LSTM_WIDTH, 4 * _LSTM_WIDTH),
+            "gate_bias": np.repeat([0, 1.5, 0, 0], _LSTM_WIDTH),  # the first fields must not be forgotten at once
+            "output": matrix(_LSTM_WIDTH, 1)[:, 0],
+        }
+    if deep_inputs := NETWORKS[name].deep_inputs:
+        for layer, (inputs, outputs) in enumerate(pairwise([deep_inputs(fields, size), *settings.layers])):
+            weights |= {f"layer{layer}": matrix(inputs, outputs, 2), f"layer{layer}_bias": np.zeros(outputs)}
+        weights["output"] = matrix(settings.layers[-1], 1)[:, 0]
+    return weights
+
+
+def centred(scorer: Scorer, rows: Rows) -> Scorer:
+    """With the bias that predicts as many clicks as there are.
+
+    The last few batches leave the bias a little off, and differently in a refit, which no calibration could know.
+    """
+    logits = scorer.logits(rows[np.random.default_rng(0).permutation(len(rows))[:10_000]])
+    reach, rate = np.abs(logits).max() + 30, expit(base_logit(rows.clicked))
+    shift = brentq(lambda shift: expit(logits + shift).mean() - rate, -reach, reach, xtol=1e-5)
+    return Scorer(scorer.kind, {**scorer.arrays, "bias": scorer.arrays["bias"] + np.float32(shift)})

@@ -1,0 +1,49 @@
+"""Predictions for a table file of any length, a batch at a time."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from matching.ctr.model import CtrModel
+from matching.ctr.sampling import read_tables
+from matching.errors import InputError
+from matching.storage.cells import as_text
+from matching.storage.files import FileSystem
+from matching.storage.table_writer import write_table
+from matching.storage.tables import table_files
+
+_KEYS = ("page", "ad_id")
+
+
+def write_predictions(
+    files: FileSystem, model: CtrModel, path: str, out: str, columns: Sequence[str] = ()
+) -> list[tuple[str, str]]:
+    """Writes `row`, `columns` and `pctr` in the input's order, and gives the lines of a summary.
+
+    Other columns may name visitors, so by default only those that `admatch run --ctr` joins on are copied.
+    """
+    if {os.path.abspath(found.path) for found in files.find(out)} & set(map(os.path.abspath, table_files(files, path))):
+        raise InputError(f"--out {out} is also the input. Name another file.")
+    if clashing := {"row", "pctr"} & set(columns):
+        raise InputError(f"--columns {min(clashing)}: the output has its own column of that name. Leave it out.")
+    rows, clicks, unseen = 0, 0.0, Counter[str]()
+
+    def batches() -> Iterator[pl.DataFrame]:
+        nonlocal columns, rows, clicks
+        for table in read_tables(files, path, model.columns):
+            columns = columns if columns or rows else [name for name in _KEYS if table.find(name)]
+            table.require(columns, "the output copies")
+            encoded = model.encode(table)
+            pctr = model.predict_encoded(encoded)
+            rows, clicks = rows + len(pctr), clicks + pctr.sum()
+            unseen.update(encoded.unseen())
+            copied = {name: as_text(table.cells(name)) for name in columns}
+            yield pl.DataFrame({"row": table.row_numbers.cast(pl.Int64), **copied, "pctr": pctr})
+
+    write_table(files, out, batches())
+    lines = [("Rows", f"{rows:,}, with a mean pCTR of {clicks / max(rows, 1):.2%}")]
+    if strange := [f"{name} {count / rows:.0%}" for name, count in unseen.most_common(8) if count > rows / 2]:
+        lines.append(("Note", f"Values that training saw once or never: {', '.join(strange)}. Are they spelt alike?"))
+    return [*lines, ("Saved", out)]
