@@ -1,0 +1,187 @@
+"""The commands that keep learning between runs. They need no pipeline."""
+
+import datetime
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from cyclopts import App, Parameter
+
+from beam_jobs.cli.logs import Site
+from beam_jobs.cli.options import BeamArguments, flat
+from beam_jobs.cli.remote import files_for
+from matching.bandits.settings import BanditSettings
+from matching.errors import InputError, Mistakes
+from matching.logs.settings import SiteSettings
+
+if TYPE_CHECKING:
+    from matching.bandits.pools import Offer
+    from matching.bandits.state import State
+    from matching.storage.files import FileSystem
+
+bandit = App(name="bandit", help="Choose ads request by request, and learn from their clicks between runs.")
+
+
+class Changes(BanditSettings):
+    """Notes which settings were given, since a state keeps the others as they were."""
+
+    given: dict[str, Any]
+
+    def __new__(cls, **given: Any) -> Self:
+        changes = super().__new__(cls)
+        changes.given = given
+        return changes
+
+
+Learning = Annotated[Changes, flat("Learning (a state keeps these until they are given again)")]
+
+
+@bandit.command
+def choose(
+    *,
+    state: str,
+    requests: str,
+    out: str,
+    ads: str | None = None,
+    date: datetime.date | None = None,
+    site: Site = SiteSettings(),
+    changes: Learning = Changes(),
+    beam_arguments: BeamArguments = (),
+) -> None:
+    """Choose an ad for each request, and record each choice with its propensity.
+
+    Parameters
+    ----------
+    state
+        The local folder that holds what has been learnt. It is created if need be.
+    requests
+        request_id and any context columns; `page`; and `eligible`, a list of ad ids, to narrow the choice.
+    out
+        The file for request_id, ad_id and propensity.
+    ads
+        The ads on offer. Further columns are their features, and `pctr` is a rate to start from.
+    date
+        The day on which the ads must be running, as YYYY-MM-DD; by default today.
+    """
+    from matching.bandits import inputs
+    from matching.bandits.features import describe_features
+    from matching.bandits.learner import Learner
+    from matching.bandits.state import State
+    from matching.bandits.state_file import find_state, locked, write_state
+    from matching.ranking.rules import today
+    from matching.storage.table_writer import check_table_name, write_table
+
+    files = files_for([requests, out, ads or ""], beam_arguments)
+    with locked(state):
+        learnt = find_state(state) or State()
+        learnt.settings = replace(learnt.settings, **changes.given)
+        with Mistakes() as mistakes:
+            mistakes.attempt(check_table_name, out)
+            asked = mistakes.attempt(inputs.read_requests, files, requests, learnt, site.site)
+            offer = mistakes.attempt(_offer, files, ads, learnt, date or today(site.timezone))
+        inputs.check_requests(asked, offer, requests)
+        learner, made, lapsed = Learner(learnt), learnt.made, learnt.lapsed
+        learner.offer = offer
+        chosen = learner.choose(asked, requests)
+        # The state comes first: if the output is lost, the same call gives the same answers again.
+        write_state(state, learner.state)
+        write_table(files, out, chosen)
+    _say(f"{learnt.settings.policy} chose {chosen['ad_id'].count():,} ads, from {learnt.answered:,} answers: {out}")
+    _say(f"Features of requests: {describe_features(asked)}. Of ads: {describe_features(offer.ads)}.")
+    _note(chosen["ad_id"].null_count(), "requests have no eligible ad, and so an empty ad_id.")
+    _note(chosen.height - (learnt.made - made), "requests were asked before, and have the same answers.")
+    _note(learnt.lapsed - lapsed, "old choices were forgotten with no feedback. A larger --window waits for longer.")
+
+
+@bandit.command
+def update(*, state: str, feedback: str, beam_arguments: BeamArguments = ()) -> None:
+    """Learn from what was clicked and what was not. Feedback may come in any order, and counts once.
+
+    Parameters
+    ----------
+    state
+        The folder that `choose` had.
+    feedback
+        request_id and clicked, with a row for each ad that was shown, clicked or not.
+    """
+    from matching.bandits.inputs import read_feedback
+    from matching.bandits.state_file import locked, read_state, write_state
+
+    answers = read_feedback(files_for([feedback], beam_arguments), feedback)
+    with locked(state, create=False):
+        learnt = read_state(state)
+        counted = learnt.answer(answers, feedback)
+        if counted.new or counted.late_clicks:
+            write_state(state, learnt)
+    _say(f"Learnt from {counted.new:,} choices and {counted.clicks:,} clicks; {learnt.answered:,} choices in all.")
+    _note(counted.late_clicks, "of the clicks are on choices that had been reported as not clicked.")
+    if counted.new == counted.clicks - counted.late_clicks > 10:
+        _say("Note: all of them are clicks. Send the ads that were shown and not clicked too, before the next choose.")
+    _note(counted.repeated, "requests had been reported before, and count once.")
+    _note(counted.unknown, "request ids are not among the latest choices, and were left out.")
+
+
+@bandit.command
+def evaluate(
+    log: Annotated[str, Parameter(name="LOG")],
+    /,
+    *,
+    ads: str | None = None,
+    state: str | None = None,
+    out: str | None = None,
+    changes: Annotated[Changes, flat("The policy to judge")] = Changes(),
+    beam_arguments: BeamArguments = (),
+) -> None:
+    """Estimate from a log what a policy would have earned, and say whether the log can tell.
+
+    Parameters
+    ----------
+    log
+        ad_id, clicked, propensity and any context columns, oldest first; or a state's folder, for its own choices.
+    ads
+        The ads that a logged file chose from, with their features; by default those that it names.
+    state
+        Judge this state as it stands. By default the policy starts with nothing, and learns as the log goes by.
+    out
+        A file for the estimates.
+    """
+    from matching.bandits import evaluation
+    from matching.bandits.state import State
+    from matching.bandits.state_file import read_state
+    from matching.storage.table_writer import check_table_name, write_table
+
+    files = files_for([log, ads or "", state or "", out or ""], beam_arguments)
+    if out is not None:
+        check_table_name(out)
+    judged = State() if state is None else read_state(state, files)
+    judged.settings = replace(judged.settings, **changes.given)
+    result = evaluation.evaluate(evaluation.read_log(files, log, ads, judged), judged)
+    _say(f"{judged.settings.policy:<20}{'click rate':>11}{'95% interval':>22}{'effective sample size':>23}")
+    for name, rate, low, high, size in (result.logged, *result.estimates):
+        _say(f"{name:<20}{rate:>11.3%}{f'{low:.3%} to {high:.3%}':>22}{size:>23,.0f}")
+    _say(result.verdict)
+    if out is not None:
+        write_table(files, out, result.table())
+
+
+def _offer(files: "FileSystem", ads: str | None, state: "State", day: datetime.date) -> "Offer":
+    from matching.bandits.inputs import read_catalogue
+    from matching.bandits.pools import Offer
+    from matching.ranking.rules import ad_bar
+
+    if ads is None:
+        raise InputError("--ads is missing. Name the ads on offer.")
+    catalogue = read_catalogue(files, ads, state)
+    running = catalogue.filter(ad_bar(day).is_null())
+    if running.is_empty():
+        raise InputError(f"{ads}: no ad is running on {day}. Check their status and dates, or give --date.")
+    return Offer(running, idle=tuple(catalogue.filter(ad_bar(day).is_not_null())["ad_id"]))
+
+
+def _note(count: int, text: str) -> None:
+    if count:
+        _say(f"Note: {count:,} {text}")
+
+
+def _say(line: str) -> None:
+    sys.stdout.write(f"{line}\n")

@@ -1,0 +1,1 @@
+"""Learning from clicks between runs: LinUCB, Gaussian-process policies and off-policy evaluation."""

@@ -1,0 +1,104 @@
+"""What the evidence says about some ads, in the form in which choices are made."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from matching.bandits import decisions
+from matching.bandits.evidence import for_fitting, thin
+from matching.bandits.model import Evidence, fit_kernel
+from matching.bandits.policies import POLICIES, Family
+from matching.bandits.pools import Pools
+from matching.bandits.posterior import Posterior
+from matching.bandits.state import State
+
+_TUNING_ROWS, _TUNING_ADS = 10_000, 200
+_GROWTH_TO_RETUNE = 0.3
+_BLOCK = 4096  # requests, or ads, at a time
+
+
+class Assessed(NamedTuple):
+    """Each request's every ad, end to end."""
+
+    log_odds: np.ndarray
+    deviation: np.ndarray
+    propensity: np.ndarray
+
+
+class Beliefs:
+    """`sample` is the state's evidence, with the priors that hold today. The kernel is refitted when due."""
+
+    def __init__(self, state: State, sample: pl.DataFrame, ad_ids: pl.Series, has_priors: bool) -> None:
+        policy = POLICIES[state.settings.policy]
+        self.rule, self.ad_ids = policy.rule(state.settings), ad_ids.alias("ad_id")
+        ads = state.ads.filter(pl.col("ad_id").is_in(pl.concat([self.ad_ids, sample["ad_id"].unique()]).implode()))
+        # The matrices are small, so more threads only wait for each other, and would change the last digits.
+        with threadpool_limits(1, "blas"):
+            _retune(state, policy.family, sample, ads, has_priors)
+            self._kernel = state.kernel
+            self._evidence = Evidence(for_fitting(sample, state.made, state.settings.half_life), ads, has_priors)
+            self.basis, of_ad, problem = self._evidence.pose(policy.family, self._kernel)
+            self.scaling = self._evidence.requests.scaling
+            seen = self._evidence.ad_ids.to_frame().with_row_index("place")
+            wanted = self.ad_ids.to_frame().join(ads, "ad_id", "left", maintain_order="left")
+            places = wanted.join(seen, "ad_id", "left", maintain_order="left")["place"].cast(pl.Int64).fill_null(-1)
+            ad_values = of_ad(self._evidence.ads.scaling.encode(wanted))
+            self.weights = _packed(Posterior.at_mode(problem), ad_values, places.to_numpy())
+
+    def offsets(self, priors: np.ndarray) -> np.ndarray:
+        return self._evidence.log_odds(priors, self._kernel).astype(np.float32)
+
+    def choose(self, requests: pl.DataFrame, pools: Pools, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each request, the chosen place in `pools.members` and its propensity. No pool may be empty."""
+        given = pools.starts, pools.members, self.offsets(pools.priors), *self.weights, *self.rule
+        places, propensities = np.empty(len(draws), np.int64), np.empty(len(draws))
+        for rows, psi in self._blocks(requests):
+            places[rows], propensities[rows] = decisions.choose(psi, pools.of_request[rows], draws[rows], *given)
+        return places, propensities
+
+    def assess(self, requests: pl.DataFrame, pools: Pools, awaited: bool = False) -> Assessed:
+        given = pools.starts, pools.members, self.offsets(pools.priors), *self.weights, *self.rule, awaited
+        parts = [decisions.assess(psi, pools.of_request[rows], *given) for rows, psi in self._blocks(requests)]
+        return Assessed(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def allow_for(self, choices: pl.DataFrame) -> None:
+        """Count what these earlier choices will teach, once they are answered."""
+        choices = choices.join(self.ad_ids.to_frame().with_row_index("member"), "ad_id", maintain_order="left")
+        own = choices.select("member", "prior").with_row_index("pool")
+        self.assess(choices, Pools.of(own["pool"], own, own.height), awaited=True)
+
+    def _blocks(self, requests: pl.DataFrame) -> Iterator[tuple[slice, np.ndarray]]:
+        step = _BLOCK * 8
+        for start in range(0, max(requests.height, 1), step):
+            rows = self.scaling.encode(requests.slice(start, step))
+            yield slice(start, start + step), self.basis(rows)
+
+
+def _retune(state: State, family: Family, sample: pl.DataFrame, ads: pl.DataFrame, has_priors: bool) -> None:
+    kind, settings = family.name + " beside priors" * has_priors, state.settings
+    due = min(_GROWTH_TO_RETUNE * state.kernel_at, settings.memory)
+    if kind == state.kernel_for and state.answered - state.kernel_at <= due:
+        return
+    most_shown = (
+        sample.group_by("ad_id").agg(pl.col("weight").sum().round(3)).top_k(_TUNING_ADS, by=["weight", "ad_id"])
+    )
+    sample = sample.join(most_shown, "ad_id", "semi", maintain_order="left")
+    rows = for_fitting(thin(sample, _TUNING_ROWS, settings.half_life, settings.seed), state.made, settings.half_life)
+    state.kernel = fit_kernel(Evidence(rows, ads, has_priors), family) if rows["clicked"].any() else {}
+    state.kernel_for, state.kernel_at = kind, state.answered
+
+
+def _packed(posterior: Posterior, ad_values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The means, covariances and unpaid narrowing that `decisions` works on."""
+    size = posterior.shared.shape[1]
+    below = np.tril_indices(size)
+    means = np.empty((len(places), size), np.float32)
+    covariances = np.zeros((len(places), -(-len(below[0]) // decisions.LANES) * decisions.LANES), np.float32)
+    for start in range(0, len(places), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        means[rows], square = posterior.of_ads(ad_values[rows].astype(float), places[rows])
+        covariances[rows, : len(below[0])] = square[:, *below]
+    return means, covariances, np.zeros(len(places))

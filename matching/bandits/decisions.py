@@ -1,0 +1,203 @@
+"""The loop over requests, compiled: each choice narrows the doubt about its ad before the next is made.
+
+An ad's covariance is stored as its lower triangle, so that a variance is one dot product with the products of ψ.
+The pools lie end to end in `members` (rows of the ads) and `offsets` (log-odds); `starts` says where each begins.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+LANES = 32  # dot products of a multiple of this length have no slow tail
+_WORTH_NARROWING = 0.01  # smaller changes to a variance are saved up
+_GRID = 40
+_REACH = 4.0  # in standard deviations
+
+_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_inlined = njit(inline="always", fastmath=True, error_model="numpy")
+
+
+@_compiled
+def choose(
+    psi: np.ndarray,
+    pools: np.ndarray,
+    draws: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    offsets: np.ndarray,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    owed: np.ndarray,
+    optimism: float,
+    floor: float,
+    samples: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each request, the chosen place in `members` and the probability with which it was chosen."""
+    places, propensities = np.empty(len(psi), np.int64), np.empty(len(psi))
+    products, room = np.zeros(covariances.shape[1], np.float32), _largest(pools, starts)
+    mean, deviation, chance = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room)
+    for row in range(len(psi)):
+        first, count = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]]
+        _moments(psi, row, products, members, offsets, first, count, means, covariances, mean, deviation)
+        _chances(mean, deviation, count, optimism, floor, samples, chance)
+        place, left = 0, draws[row] - chance[0]
+        while left >= 0 and place < count - 1:
+            place += 1
+            left -= chance[place]
+        places[row], propensities[row] = first + place, chance[place]
+        _narrow(psi, row, members[first + place], mean[place], deviation[place], covariances, owed)
+    return places, propensities
+
+
+@_compiled
+def assess(
+    psi: np.ndarray,
+    pools: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    offsets: np.ndarray,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    owed: np.ndarray,
+    optimism: float,
+    floor: float,
+    samples: bool,
+    awaited: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The log-odds, its deviation and the propensity of each request's every ad, end to end.
+
+    If `awaited`, each pool is the one ad that was chosen earlier, and the doubt about it narrows as in `choose`.
+    """
+    size, at = (starts[pools + 1] - starts[pools]).sum(), 0
+    mean, deviation, chance = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size)
+    products = np.zeros(covariances.shape[1], np.float32)
+    for row in range(len(psi)):
+        first, count = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]]
+        _moments(psi, row, products, members, offsets, first, count, means, covariances, mean[at:], deviation[at:])
+        _chances(mean[at:], deviation[at:], count, optimism, floor, samples, chance[at:])
+        if awaited:
+            _narrow(psi, row, members[first], mean[at], deviation[at], covariances, owed)
+        at += count
+    return mean, deviation, chance
+
+
+@_inlined
+def _largest(pools: np.ndarray, starts: np.ndarray) -> int:
+    largest = 0
+    for pool in pools:
+        largest = max(largest, starts[pool + 1] - starts[pool])
+    return largest
+
+
+@_inlined
+def _moments(
+    psi: np.ndarray,
+    row: int,
+    products: np.ndarray,
+    members: np.ndarray,
+    offsets: np.ndarray,
+    first: int,
+    count: int,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    mean: np.ndarray,
+    deviation: np.ndarray,
+) -> None:
+    at = np.uint64(0)
+    for i in range(psi.shape[1]):
+        for j in range(i):
+            products[at] = np.float32(2) * psi[row, i] * psi[row, j]
+            at += np.uint64(1)
+        products[at] = psi[row, i] * psi[row, i]
+        at += np.uint64(1)
+    for place in range(count):
+        ad, total, variance = members[first + place], offsets[first + place], np.float32(0)
+        for i in range(psi.shape[1]):
+            total += means[ad, i] * psi[row, i]
+        for i in range(len(products)):
+            variance += covariances[ad, i] * products[i]
+        mean[place], deviation[place] = total, np.sqrt(max(variance, np.float32(1e-12)))
+
+
+@_inlined
+def _chances(
+    mean: np.ndarray,
+    deviation: np.ndarray,
+    count: int,
+    optimism: float,
+    floor: float,
+    samples: bool,
+    chance: np.ndarray,
+) -> None:
+    if samples and optimism > 0:
+        _chances_of_being_best(mean, deviation, count, optimism, chance)
+    else:
+        best = -1e30
+        for place in range(count):
+            chance[place] = mean[place] + optimism * deviation[place]
+            best = max(best, chance[place])
+        for place in range(count):
+            chance[place] = chance[place] >= best - 1e-6  # equals share
+    total = 0.0
+    for place in range(count):
+        total += chance[place]
+    earned, given = (1 - floor) / total, floor / count
+    for place in range(count):
+        chance[place] = chance[place] * earned + given if count > 1 else 1.0
+
+
+@_compiled
+def _chances_of_being_best(
+    mean: np.ndarray, deviation: np.ndarray, count: int, width: float, chance: np.ndarray
+) -> None:
+    """Thompson sampling, integrated and not drawn, so that the propensity is known.
+
+    The best draw falls in each cell of a grid with a known probability, which the ads share by how much the logarithm
+    of their own distribution function rises across the cell.
+    """
+    low, high = -1e30, -1e30
+    for place in range(count):
+        reach = _REACH * width * deviation[place]
+        low, high = max(low, mean[place] - reach), max(high, mean[place] + reach)
+    log_below, rise, before = np.full(count, -30.0), np.zeros(count), 0.0
+    chance[:count] = 0
+    for cell in range(_GRID + 1):
+        edge = low + (high - low) * (cell / _GRID) ** 2  # finest where the surest ad lies
+        for place in range(count):
+            distance = (edge - mean[place]) / (width * deviation[place])
+            now = 0.0 if distance > _REACH else math.log(0.5 * math.erfc(-distance / math.sqrt(2)))
+            rise[place], log_below[place] = now - log_below[place], now
+        below = math.exp(log_below.sum())
+        share = (below - before) / max(rise.sum(), 1e-300)
+        for place in range(count):
+            chance[place] += share * rise[place]
+        before = below
+
+
+@_inlined
+def _narrow(
+    psi: np.ndarray, row: int, ad: int, log_odds: float, deviation: float, covariances: np.ndarray, owed: np.ndarray
+) -> None:
+    """How much an answer will teach is known before it comes, so count it now."""
+    odds = math.exp(-abs(log_odds))
+    owed[ad] += odds / (1 + odds) ** 2
+    if owed[ad] * deviation**2 >= _WORTH_NARROWING:
+        _subtract_answer(psi[row], covariances[ad], owed[ad] / (1 + owed[ad] * deviation**2))
+        owed[ad] = 0
+
+
+@_compiled
+def _subtract_answer(psi: np.ndarray, covariance: np.ndarray, gain: float) -> None:
+    """Sherman and Morrison's update."""
+    spread, at = np.zeros(len(psi)), 0
+    for i in range(len(psi)):
+        for j in range(i + 1):
+            spread[i] += covariance[at + j] * psi[j]
+            spread[j] += covariance[at + j] * psi[i] * (j < i)
+        at += i + 1
+    at = 0
+    for i in range(len(psi)):
+        for j in range(i + 1):
+            covariance[at + j] -= gain * spread[i] * spread[j]
+        at += i + 1

@@ -1,0 +1,139 @@
+"""Playing a policy over a log."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from matching.bandits import inputs
+from matching.bandits.beliefs import Beliefs
+from matching.bandits.estimators import Evaluation, estimate
+from matching.bandits.features import feature_columns
+from matching.bandits.pools import Offer, Pools
+from matching.bandits.settings import BanditSettings
+from matching.bandits.state import State
+from matching.bandits.state_file import find_state
+from matching.errors import InputError, Mistakes
+from matching.storage.cells import cells_of
+from matching.storage.files import FileSystem
+from matching.storage.tables import Column, read_table
+
+LESSONS = 10
+_PAIRS = 1 << 22  # assessed at a time
+
+LOG = (
+    replace(inputs.AD, synonyms=tuple(name for name in inputs.AD.synonyms if name != "id")),
+    inputs.CLICKED,
+    Column("propensity", "number", ("propensity score", "pscore", "probability"), required=True),
+    replace(inputs.REQUEST_ID, required=False),
+    *inputs.CONTEXT,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    rows: pl.DataFrame
+    """(request_id, ad_id, clicked, propensity, prior, features), oldest first."""
+    ads: pl.DataFrame
+    """(ad_id, features)."""
+    pools: Pools
+
+
+def read_log(files: FileSystem, path: str, ads: str | None, judged: State) -> Log:
+    """A logged file, or a state's folder."""
+    if (logger := find_state(path, files)) is not None:
+        if ads is not None:
+            raise InputError(f"--ads {ads}: the state in {path} knows its own ads. Leave --ads out.")
+        return log_of_state(logger, path)
+    with Mistakes() as mistakes:
+        table = mistakes.attempt(read_table, files, path, LOG, True)
+        catalogue = None if ads is None else mistakes.attempt(inputs.read_catalogue, files, ads, judged)
+    return log_of_table(table, path, catalogue, judged)
+
+
+def log_of_table(table: pl.DataFrame, source: str, ads: pl.DataFrame | None, state: State) -> Log:
+    """From `conform` to `LOG` with the other columns kept. Without `ads`, those are the ones that the log names."""
+    if table.is_empty():
+        raise InputError(f"{source}: there are no impressions below the header.")
+    for name in ("ad_id", "clicked", "propensity"):
+        cells_of(table, name, source).refuse(table[name].is_null(), "needs a value. Add it, or delete the row.")
+    cells_of(table, "propensity", source).refuse(
+        ~table["propensity"].is_between(1e-12, 1), "is not a probability above 0, up to 1. Write it like 0.05."
+    )
+    if ads is None:
+        ad_ids = pl.concat([table["ad_id"], table["eligible"].explode()]).drop_nulls().unique().sort()
+        ads = ad_ids.to_frame().with_columns(prior=pl.lit(None, pl.Float64))
+    offer = Offer(ads)
+    requests = inputs.conform_requests(table.drop("ad_id", "propensity", "request_id"), source, state)
+    inputs.check_requests(requests, offer, source)
+    shown = cells_of(table, "ad_id", source)
+    shown.refuse(~table["ad_id"].is_in(ads["ad_id"].implode()), "is not in the ads file. Add it there.")
+    barred = table.select((pl.col("eligible").list.len() > 0) & ~pl.col("eligible").list.contains(pl.col("ad_id")))
+    shown.refuse(barred.to_series(), "is not among the row's eligible ads. Add it to them.")
+    rows = requests.hstack(table["request_id", "ad_id", "clicked", "propensity"])
+    return Log(rows.join(ads["ad_id", "prior"], "ad_id", maintain_order="left"), ads, offer.pools(requests))
+
+
+def log_of_state(state: State, source: str) -> Log:
+    """The answered choices in a state's window."""
+    rows = state.choices.drop_nulls("clicked")
+    if rows.is_empty():
+        raise InputError(f"{source}: no choice has had feedback yet. Run `admatch bandit update` first.")
+    pools = state.pools.rename({"pool": "stored"}).with_row_index("pool")
+    of_request = rows.select(stored="pool").join(pools["stored", "pool"], "stored", maintain_order="left")["pool"]
+    pairs = pools.explode("ad_id", "prior").join(state.ads[["ad_id"]].with_row_index("member"), "ad_id")
+    return Log(rows, state.ads, Pools.of(of_request, pairs, pools.height))
+
+
+def evaluate(log: Log, judged: State) -> Evaluation:
+    """Of a state that has chosen before, as it stands; a new one learns as the log goes by.
+
+    Either way a row is judged by a model that has not seen it.
+    """
+    parts = [
+        _judged(beliefs, log, rows)
+        for beliefs, lesson in (_as_it_stands(log, judged) if judged.made else _learning(log, judged.settings))
+        for rows in np.array_split(lesson, min(len(lesson), log.pools.sizes()[lesson].sum() // _PAIRS + 1))
+    ]
+    propensity, predicted_shown, predicted_policy = map(np.concatenate, zip(*parts, strict=True))
+    weights = propensity / log.rows["propensity"].to_numpy()
+    return estimate(log.rows["clicked"].to_numpy(), weights, predicted_shown, predicted_policy, judged.settings.seed)
+
+
+def _learning(log: Log, settings: BanditSettings) -> Iterator[tuple[Beliefs, np.ndarray]]:
+    evidence = log.rows.select("ad_id", "prior", "clicked", *feature_columns(log.rows))
+    evidence = evidence.with_columns(number=pl.int_range(pl.len()), weight=1.0)
+    state = State(settings, ads=log.ads.select("ad_id", *feature_columns(log.ads)))
+    for start, end in pairwise(np.unique(np.linspace(0, evidence.height, LESSONS + 1).astype(int)).tolist()):
+        state.archive, state.made, state.answered = evidence.head(start), start, start
+        yield Beliefs(state, state.evidence(), log.ads["ad_id"], _has_priors(log)), np.arange(start, end)
+
+
+def _as_it_stands(log: Log, trained: State) -> Iterator[tuple[Beliefs, np.ndarray]]:
+    if seen := trained.choices.drop_nulls("clicked").join(log.rows, "request_id", "semi").height:
+        raise InputError(
+            f"The state has learnt from {seen:,} of the log's requests, so it would look better than it is. "
+            "Use a later log, or leave out --state."
+        )
+    state = replace(trained)
+    # A log without an ads file has only ids, and then the state's own features stand.
+    state.know(log.ads if feature_columns(log.ads) else log.ads[["ad_id"]].join(trained.ads, "ad_id", "left"))
+    evidence = state.evidence().with_columns(pl.when(_has_priors(log)).then("prior"))
+    yield Beliefs(state, evidence, log.ads["ad_id"], _has_priors(log)), np.arange(log.rows.height)
+
+
+def _has_priors(log: Log) -> bool:
+    return log.rows["prior"].count() > 0
+
+
+def _judged(beliefs: Beliefs, log: Log, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: the policy's propensity for the shown ad, that ad's predicted rate, and the policy's."""
+    requests, pools = log.rows[rows], log.pools._replace(of_request=log.pools.of_request[rows])
+    log_odds, _, propensity = beliefs.assess(requests, pools)
+    members = requests[["ad_id"]].join(log.ads[["ad_id"]].with_row_index(), "ad_id", maintain_order="left")["index"]
+    sizes, rates = pools.sizes(), expit(log_odds.astype(float))
+    shown = pools.members[pools.places()] == np.repeat(members.to_numpy(), sizes)
+    return propensity[shown], rates[shown], np.add.reduceat(propensity * rates, sizes.cumsum() - sizes)

@@ -1,0 +1,160 @@
+"""Features of requests and ads: from the user's columns to typed ones, and from those to scaled numbers."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from matching.errors import InputError
+from matching.storage.cells import Cells, as_number, as_text
+from matching.storage.columns import plain_name
+
+PREFIX = "x:"  # keeps the user's names apart from the state's own
+PAGE = f"{PREFIX}page"
+MAX_FEATURES = 500
+MAX_LEVELS = 200
+_SPREADS = 3.0  # numbers further out count as this far out
+
+# These name a person or a moment. They say nothing about the next request, and must not be stored.
+_NO_FEATURE = re.compile(
+    r"(?:client|remote|user)?ip(?:address)?|remoteaddr|(?:user|visitor|session|cookie|device)id"
+    r"|user(?:name)?|login|email(?:address)?|cookie|time|timestamp|datetime|date"
+)
+_NAMES_A_THING = re.compile(r"(?i:(?:^|[\W_])(?:id|code|zip|postcode|segment|category|advertiser))$|[a-z]I[dD]$")
+_NUMERAL = r"^[\p{Sc}\s+−-]*[\d.,'’\s]*\d[.,]?(?:[eE][+-]?\d+)?[\p{Sc}%\s]*$"
+_BLANK = r"(?i)^(?:n/?a|nan|null|none|-)$"
+
+
+@lru_cache(1 << 12)
+def feature_name(column: str) -> str | None:
+    """The name under which a user's column is stored, or None if it is no feature."""
+    name = plain_name(column)
+    return PREFIX + name if name and not _NO_FEATURE.fullmatch(name) else None
+
+
+def is_categorical(column: str, categorical: Iterable[str]) -> bool:
+    return bool(_NAMES_A_THING.search(column)) or plain_name(column) in map(plain_name, categorical)
+
+
+def feature_columns(frame: pl.DataFrame) -> list[str]:
+    return [name for name in frame.columns if name.startswith(PREFIX)]
+
+
+def describe_features(frame: pl.DataFrame) -> str:
+    """For the user, who should see which columns were taken for amounts."""
+    filled = [frame[name] for name in feature_columns(frame) if frame[name].count()]
+    names = [f"{values.name.removeprefix(PREFIX)}{' (number)' * values.dtype.is_float()}" for values in filled]
+    return ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12) or "none"
+
+
+def category_features(category: pl.Expr) -> list[pl.Expr]:
+    """What a run knows of a page. No user's column has a space left in its name."""
+    return [
+        category.alias(f"{PREFIX}page category"),
+        category.str.split(" > ").list.first().alias(f"{PREFIX}page topic"),
+    ]
+
+
+def typed_features(
+    columns: Sequence[Cells], known: Mapping[str, pl.DataType], categorical: Sequence[str]
+) -> list[pl.Series]:
+    """Each column as numbers or as lower-case text. A column keeps the type that it has in `known`."""
+    features: dict[str, pl.Series] = {}
+    for cells in columns:
+        column = cells.values.name
+        if (name := feature_name(column)) is None or cells.values.null_count() == len(cells.values):
+            continue
+        if name in features:
+            raise InputError(f"{cells.source}: two columns are named like {column!r}. Keep one, or rename one.")
+        if len(features) == MAX_FEATURES:
+            raise InputError(f"{cells.source}: there are over {MAX_FEATURES} feature columns. Leave some out.")
+        if is_categorical(column, categorical) or not (known[name].is_float() if name in known else _numeric(cells)):
+            features[name] = as_text(cells).str.to_lowercase()
+            continue
+        try:
+            features[name] = as_number(cells)
+        except InputError as error:
+            raise InputError(f"{error} If the column holds names, add --categorical {column!r}.") from None
+    return [values.alias(name) for name, values in features.items()]
+
+
+def _numeric(cells: Cells) -> bool:
+    """Nearly all numbers will do, so that a typing mistake is reported and does not turn amounts into names."""
+    if cells.values.dtype != pl.String:
+        return cells.values.dtype.is_numeric()
+    text = as_text(cells).drop_nulls()
+    text = text.filter(~text.str.contains(_BLANK))
+    return text.str.contains(_NUMERAL).sum() > 0.9 * len(text)
+
+
+def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Rows with any features. One that has become categorical is text in all of them."""
+    texts = {name for frame in frames for name, kind in frame.schema.items() if kind == pl.String}
+    spelt = [
+        frame.with_columns(
+            pl.col(name).cast(pl.String).str.strip_suffix(".0")
+            for name, kind in frame.schema.items()
+            if name in texts and kind.is_float()
+        )
+        for frame in frames
+    ]
+    return pl.concat(spelt, how="diagonal_relaxed", rechunk=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Numbers are centred and scaled, and each frequent level of a text is 1 or 0. What is unknown is 0."""
+
+    numbers: dict[str, tuple[float, float]]
+    """Each column's centre and spread. These come first in a row."""
+    levels: dict[str, dict[str, int]]
+    """Each level's place in a row."""
+    owners: list[str]
+    """The column behind each place."""
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        numbers, counted = {}, []
+        for name in sorted(feature_columns(frame)):
+            values = frame[name].drop_nulls()
+            if values.dtype == pl.String:
+                counts = values.alias("level").value_counts().filter(pl.col("count").is_between(2, frame.height - 1))
+                counted += [
+                    (-count, name, level) for level, count in counts.top_k(MAX_LEVELS, by=counts.columns[::-1]).rows()
+                ]
+            elif values.n_unique() > 1:
+                low, centre, high = np.quantile(values.to_numpy(), [0.16, 0.5, 0.84])
+                numbers[name] = float(centre), float((high - low) / 2 or values.to_numpy().std())
+        owners = list(numbers)
+        levels: dict[str, dict[str, int]] = {}
+        for _, name, level in sorted(counted)[:MAX_LEVELS]:
+            levels.setdefault(name, {})[level] = len(owners)
+            owners.append(name)
+        return cls(numbers, levels, owners)
+
+    def encode(self, frame: pl.DataFrame) -> np.ndarray:
+        rows = np.zeros((len(self.owners), frame.height), np.float32)
+        present = set(frame.columns)
+        for place, (name, (centre, spread)) in enumerate(self.numbers.items()):
+            if name in present:
+                rows[place] = (frame[name].fill_null(centre).to_numpy() - centre) * (1 / spread)
+        for name, places in self.levels.items():
+            if name in present:
+                found = frame[name].replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
+                rows[found[found >= 0], np.flatnonzero(found >= 0)] = 1
+        return rows.clip(-_SPREADS, _SPREADS, out=rows).T
+
+    def encode_one(self, features: Mapping[str, Any]) -> np.ndarray:
+        """`encode` for one row, without the cost of a frame."""
+        row = np.zeros((1, len(self.owners)), np.float32)
+        row[0, : len(self.numbers)] = [
+            (features.get(name, centre) - centre) / spread for name, (centre, spread) in self.numbers.items()
+        ]
+        for name, places in self.levels.items():
+            if (place := places.get(features.get(name, ""))) is not None:
+                row[0, place] = 1
+        return np.minimum(np.maximum(row, -_SPREADS), _SPREADS)

@@ -1,0 +1,178 @@
+"""Choosing ads and taking feedback, on checked frames."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from matching.bandits import decisions
+from matching.bandits.beliefs import Beliefs
+from matching.bandits.features import feature_columns
+from matching.bandits.pools import Offer
+from matching.bandits.state import CHOICES, Counted, State
+from matching.errors import InputError
+from matching.storage.cells import cells_of
+
+OWN_ID = "#"  # before the number of a request that came with no id
+_MOST_UNFILED = 10_000
+
+
+class Choice(NamedTuple):
+    request_id: str
+    ad_id: str
+    propensity: float
+
+
+class Learner:
+    """The model is fitted when a choice first needs it, after new feedback or a new offer."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._offer: Offer | None = None
+        self._beliefs: Beliefs | None = None
+        self._random = np.random.default_rng([state.settings.seed, state.made])
+        self._unfiled: list[tuple[Mapping[str, Any], int, float]] = []
+        self._single: tuple[list[str], tuple[Any, ...]] | None = None
+
+    @property
+    def state(self) -> State:
+        self._file()
+        return self._state
+
+    @property
+    def offer(self) -> Offer:
+        if self._offer is None:
+            raise InputError("No ads are on offer. Call `offer` first.")
+        return self._offer
+
+    @offer.setter
+    def offer(self, offer: Offer) -> None:
+        self.state.know(offer.ads)
+        self._offer, self._beliefs, self._single = offer, None, None
+
+    @property
+    def beliefs(self) -> Beliefs:
+        if self._beliefs is None:
+            state, offer = self.state, self.offer
+            self._beliefs = Beliefs(state, offer.with_priors(state.evidence()), offer.ads["ad_id"], offer.has_priors)
+            self._beliefs.allow_for(state.awaited())
+        return self._beliefs
+
+    def choose(self, requests: pl.DataFrame, source: str) -> pl.DataFrame:
+        """(request_id, ad_id, propensity) in the order of the requests; nulls for one with no eligible ad.
+
+        Requests with no `request_id` column are numbered. One that is asked again gets the answer that it had.
+        """
+        if requests.height > (window := self.state.settings.window):
+            raise InputError(
+                f"{source}: there are {requests.height:,} requests, and only the latest {window:,} choices can get "
+                f"feedback. Split the file, or give --window {requests.height}."
+            )
+        requests = self.offer.described(requests)
+        if "request_id" not in requests:
+            numbers = pl.int_range(self._state.made, self._state.made + pl.len())
+            return self._choose_new(requests.with_columns(request_id=OWN_ID + numbers.cast(pl.String)))
+        earlier = self._asked_before(requests, source)
+        if earlier.is_empty():
+            return self._choose_new(requests)
+        answers = pl.concat(
+            [earlier, self._choose_new(requests.join(earlier, "request_id", "anti", maintain_order="left"))]
+        )
+        return requests[["request_id"]].join(answers, "request_id", "left", maintain_order="left")
+
+    def choose_one(self, features: Mapping[str, Any]) -> Choice:
+        """From all ads on offer, for typed features. It builds no frame, which would cost 100 times the choice."""
+        beliefs = self.beliefs
+        if self._single is None:
+            whole = self.offer.whole
+            given = whole.starts, whole.members, beliefs.offsets(whole.priors), *beliefs.weights, *beliefs.rule
+            self._single = beliefs.ad_ids.to_list(), given
+        ad_ids, given = self._single
+        psi = beliefs.basis(beliefs.scaling.encode_one(features))
+        places, propensities = decisions.choose(psi, self.offer.whole.of_request, self._random.random(1), *given)
+        place, propensity = places.item(), propensities.item()
+        choice = Choice(f"{OWN_ID}{self._state.made + len(self._unfiled)}", ad_ids[place], propensity)
+        self._unfiled.append((features, place, propensity))
+        if len(self._unfiled) >= _MOST_UNFILED:
+            self._file()
+        return choice
+
+    def update(self, feedback: pl.DataFrame, source: str) -> Counted:
+        counted = self.state.answer(feedback, source)
+        if counted.new or counted.late_clicks:
+            self._beliefs = self._single = None
+        return counted
+
+    def _choose_new(self, requests: pl.DataFrame) -> pl.DataFrame:
+        offer, first = self.offer, self._state.made
+        pools = offer.pools(requests)
+        served = pools.sizes() > 0
+        asked = requests.with_columns(number=pl.int_range(first, first + pl.len()))
+        if not served.all():
+            asked, pools = asked.filter(served), pools._replace(of_request=pools.of_request[served])
+        places, propensities = self.beliefs.choose(asked, pools, self._random.random(asked.height))
+        if offer.is_whole_for(requests):
+            table = offer.whole_table
+            pool = pl.lit(table["pool"].first(), pl.Int64)
+        else:
+            table = pools.table(offer.ads["ad_id"]).with_columns(pl.col("pool") + first)
+            pool = pl.lit(pl.Series(pools.of_request + first))
+        choices = self._choices(asked, pool, pools.members[places], pools.priors[places], propensities)
+        self._state.record(choices, table, first + requests.height)
+        answers = choices["request_id", "ad_id", "propensity"]
+        return (
+            answers
+            if served.all()
+            else requests[["request_id"]].join(answers, "request_id", "left", maintain_order="left")
+        )
+
+    def _choices(
+        self, requests: pl.DataFrame, pool: pl.Expr, members: np.ndarray, priors: np.ndarray, propensities: np.ndarray
+    ) -> pl.DataFrame:
+        return requests.with_columns(
+            pool=pool,
+            ad_id=self.offer.ads["ad_id"].gather(members),
+            prior=pl.Series(priors, nan_to_null=True),
+            propensity=propensities,
+            clicked=pl.lit(None, pl.Boolean),
+        ).select(*CHOICES, *feature_columns(requests))
+
+    def _file(self) -> None:
+        """Record the choices of `choose_one`."""
+        if not self._unfiled:
+            return
+        features, places, propensities = zip(*self._unfiled, strict=True)
+        self._unfiled = []
+        first, table, members = self._state.made, self.offer.whole_table, np.array(places)
+        requests = pl.DataFrame(
+            {name: [row.get(name) for row in features] for name in sorted(set().union(*features))}
+            | {"number": np.arange(first, first + len(places))}
+        )
+        requests = requests.with_columns(request_id=OWN_ID + pl.col("number").cast(pl.String))
+        pool = pl.lit(table["pool"].first(), pl.Int64)
+        choices = self._choices(requests, pool, members, self.offer.whole.priors[members], np.array(propensities))
+        self._state.record(choices, table, first + len(places))
+
+    def _asked_before(self, requests: pl.DataFrame, source: str) -> pl.DataFrame:
+        """The standing answers to requests that are sent again, as after a crash. Other reuse of an id is refused."""
+        earlier = self._state.choices.join(requests, "request_id", "semi")
+        if earlier.height:
+            both = requests.join(earlier, "request_id", maintain_order="left", suffix=" then")
+            changed = [
+                pl.col(name).ne_missing(pl.col(f"{name} then").cast(requests[name].dtype, strict=False))
+                for name in feature_columns(requests)
+                if name in earlier
+            ]
+            ids = cells_of(both, "request_id", source)
+            ids.refuse(
+                both.select(pl.any_horizontal(pl.col("clicked").is_not_null(), *changed)).to_series(),
+                "is the id of an earlier request, which has had feedback or was different. Give each request a new id.",
+            )
+            pools = self.offer.pools(both)
+            still = pools.table(self.offer.ads["ad_id"]).explode("ad_id", "prior").select("pool", "ad_id", allowed=True)
+            asked = both.select("ad_id", pool=pools.of_request).join(
+                still, ["pool", "ad_id"], "left", maintain_order="left"
+            )
+            ids.refuse(asked["allowed"].is_null(), "was given an ad that is no longer eligible. Ask with a new id.")
+        return earlier["request_id", "ad_id", "propensity"]

@@ -1,0 +1,130 @@
+"""The click model behind every policy, and the fitting of its kernel.
+
+A *kernel* is a dict of how far each setting is from its usual value: the logarithms of a length for each feature and
+of six variances, and the trust in the offline pCTR. So the empty dict is the kernel before any evidence.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import logit
+
+from matching.bandits.bases import Basis
+from matching.bandits.features import Scaling
+from matching.bandits.policies import Family
+from matching.bandits.posterior import Posterior, Problem
+
+Kernel = Mapping[str, float]
+
+# In log-odds. Each source has a term that is the same for all requests, and one that varies with the request.
+_VARIANCES = {
+    **{"common": 1.0, "common by request": 0.3},
+    **{"features": 0.3, "features by request": 0.6},
+    **{"own": 0.15, "own by request": 0.15},
+}
+_LEFT_BY_PRIOR = 0.25  # the share of those variances that an offline pCTR is expected to leave
+_LEEWAY = {"variance": 1.5, "request": 1.0, "ad": 1.0, "trust": 0.3}  # the deviation of each setting's normal prior
+_TUNING_STEPS = 20
+_RATE_LIMITS = (1e-5, 1 - 1e-5)
+
+
+class Side(NamedTuple):
+    """The requests' or the ads' features."""
+
+    name: str
+    scaling: Scaling
+    rows: np.ndarray
+    """Those of the evidence."""
+    examples: np.ndarray
+
+    def basis(self, family: Family, kernel: Kernel, size: int) -> Basis:
+        owners = self.scaling.owners
+        lengths = np.exp([kernel.get(f"{self.name} {owner}", 0) for owner in owners]) * np.sqrt(len(set(owners)))
+        return family.basis(self.examples, lengths, size)
+
+    def by_setting(self, gradient: np.ndarray) -> dict[str, float]:
+        sums: dict[str, float] = defaultdict(float)
+        for owner, value in zip(self.scaling.owners, gradient.tolist(), strict=True):
+            sums[f"{self.name} {owner}"] += value
+        return sums
+
+
+class Evidence:
+    """The rows of `for_fitting` as arrays. `ads` has the features of their ads, and of those that will be scored."""
+
+    def __init__(self, sample: pl.DataFrame, ads: pl.DataFrame, has_priors: bool) -> None:
+        counts = sample.group_by("ad_id", maintain_order=True).len()
+        self.ad_ids, self.bounds = counts["ad_id"], np.append(0, counts["len"].cum_sum()).astype(np.int64)
+        self.clicked, self.weight, self.shift, self.prior = (
+            sample[name].cast(pl.Float64).to_numpy() for name in ("clicked", "weight", "shift", "prior")
+        )
+        self.has_priors = has_priors
+        showings = self.weight * sample["stands_for"].to_numpy()
+        self.centre = float(logit((showings @ self.clicked + 1) / (showings.sum() + 50)))
+        self.requests = _side("request", sample, sample)
+        self.ads = _side("ad", ads, counts.select("ad_id").join(ads, "ad_id", "left", maintain_order="left"))
+
+    def log_odds(self, prior: np.ndarray, kernel: Kernel) -> np.ndarray:
+        """Where the model starts from: the offline pCTR as far as it is trusted, or for NaN the overall rate."""
+        return self.centre + (1 + kernel.get("trust", 0)) * self.lead(prior)
+
+    def lead(self, prior: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(logit(prior.clip(*_RATE_LIMITS)) - self.centre)
+
+    def pose(self, family: Family, kernel: Kernel) -> tuple[Basis, Basis, Problem]:
+        of_request = self.requests.basis(family, kernel, family.request_size)
+        of_ad = self.ads.basis(family, kernel, family.ad_size)
+        psi, chi = of_request(self.requests.rows), of_ad(self.ads.rows)
+        variances = np.array([usual * np.exp(kernel.get(f"variance {name}", 0)) for name, usual in _VARIANCES.items()])
+        variances[1:] *= _LEFT_BY_PRIOR if self.has_priors else 1
+        by_source = variances.reshape(3, 2)[:, np.minimum(np.arange(psi.shape[1]), 1)]
+        shared = by_source[np.minimum(np.arange(chi.shape[1]), 1)]
+        offset = self.log_odds(self.prior, kernel) + self.shift
+        return (
+            of_request,
+            of_ad,
+            Problem(psi, chi, self.bounds, self.clicked, self.weight, offset, shared, by_source[2]),
+        )
+
+
+def _side(name: str, population: pl.DataFrame, seen: pl.DataFrame) -> Side:
+    scaling = Scaling.of(population)
+    examples = scaling.encode(population.gather_every(population.height // 2000 + 1))
+    return Side(name, scaling, scaling.encode(seen), examples if len(examples) else np.zeros((1, 0), np.float32))
+
+
+def fit_kernel(evidence: Evidence, family: Family) -> dict[str, float]:
+    """The most probable kernel, by the marginal likelihood and a weak prior.
+
+    Each setting moves by the sign of its gradient, in steps that grow until the sign turns (Rprop). The weights take
+    one Newton step each time.
+    """
+    kernel: dict[str, float] = {}
+    moves: dict[str, float] = {}
+    log_odds = evidence.log_odds(evidence.prior, kernel) + evidence.shift
+    for _ in range(_TUNING_STEPS):
+        of_request, of_ad, problem = evidence.pose(family, kernel)
+        posterior = Posterior(problem, log_odds)
+        log_odds = log_odds + posterior.step
+        for name, slope in kernel_gradient(evidence, of_request, of_ad, posterior).items():
+            leeway, value = _LEEWAY[name.split()[0]], kernel.get(name, 0)
+            sign, last = np.sign(slope - value / leeway**2), moves.get(name, 0)
+            size = min(abs(last) * (1.2 if sign * last > 0 else 0.5), leeway / 2) or leeway / 5
+            moves[name] = float(sign * size)
+            kernel[name] = float(np.clip(value + moves[name], -4 * leeway, 4 * leeway))
+    return kernel
+
+
+def kernel_gradient(evidence: Evidence, of_request: Basis, of_ad: Basis, posterior: Posterior) -> dict[str, float]:
+    by = posterior.gradients()
+    sources = by.shared_variance[0], by.shared_variance[1:].sum(0), by.own_variance
+    by_variance = [float(part.sum()) for source in sources for part in (source[:1], source[1:])]
+    return {
+        **{f"variance {name}": slope for name, slope in zip(_VARIANCES, by_variance, strict=True)},
+        **evidence.requests.by_setting(of_request.length_gradient(evidence.requests.rows, by.request_values)),
+        **evidence.ads.by_setting(of_ad.length_gradient(evidence.ads.rows, by.ad_values)),
+        "trust": float(by.offset @ evidence.lead(evidence.prior)),
+    }

@@ -1,0 +1,115 @@
+"""All that a bandit remembers. It holds evidence and no fitted weights, and every part has a bounded size."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from matching.bandits.evidence import thin
+from matching.bandits.features import feature_columns, stack
+from matching.bandits.settings import BanditSettings
+from matching.errors import InputError
+
+_ANSWER = {"number": pl.Int64, "ad_id": pl.String, "prior": pl.Float64, "clicked": pl.Boolean}
+CHOICES = {**_ANSWER, "request_id": pl.String, "pool": pl.Int64, "propensity": pl.Float64}
+_ARCHIVE = {**_ANSWER, "weight": pl.Float64}
+_POOLS: dict[str, Any] = {"pool": pl.Int64, "ad_id": pl.List(pl.String), "prior": pl.List(pl.Float64)}
+_MAX_CHUNKS = 32
+
+
+class Counted(NamedTuple):
+    """What became of each request_id of some feedback."""
+
+    new: int
+    clicks: int
+    """Among the new, and the late clicks."""
+    late_clicks: int
+    """Clicks on choices that had been reported as not clicked."""
+    repeated: int
+    unknown: int
+
+
+@dataclass
+class State:
+    settings: BanditSettings = field(default_factory=BanditSettings)
+    choices: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=CHOICES))
+    """The latest choices in order, with their requests' features. `clicked` is null until feedback comes."""
+    archive: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_ARCHIVE))
+    """A weighted sample of the answered choices before those."""
+    pools: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_POOLS))
+    """The ads that each of the latest choices was made from."""
+    ads: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"ad_id": pl.String}))
+    """Each ad's latest features."""
+    made: int = 0
+    """The number of the next request."""
+    answered: int = 0
+    lapsed: int = 0
+    """Choices that left the window with no feedback."""
+    kernel: dict[str, float] = field(default_factory=dict)
+    kernel_for: str = ""
+    """The kind of model that the kernel was fitted for."""
+    kernel_at: int = 0
+    """How many choices had been answered by then."""
+
+    def request_types(self) -> dict[str, pl.DataType]:
+        return {**self.archive.schema, **self.choices.schema}
+
+    def know(self, ads: pl.DataFrame) -> None:
+        """Take these ads' features, and forget the ads that nothing refers to any more."""
+        used = pl.concat([self.archive["ad_id"], self.pools["ad_id"].explode()]).unique()
+        others = self.ads.filter(pl.col("ad_id").is_in(used.implode())).join(ads, "ad_id", "anti")
+        self.ads = stack([others, ads.select("ad_id", *feature_columns(ads))]).sort("ad_id")
+
+    def record(self, choices: pl.DataFrame, pools: pl.DataFrame, made: int) -> None:
+        self.made = made
+        self.choices = _compact(stack([self.choices, choices]))
+        self.pools = _compact(
+            pl.concat([self.pools, pools.filter(~pl.col("pool").is_in(self.pools["pool"].implode()))])
+        )
+        if (extra := self.choices.height - self.settings.window) > 0:
+            leaving, self.choices = self.choices.head(extra), self.choices.slice(extra)
+            self.lapsed += leaving["clicked"].null_count()
+            self.archive = _compact(stack([self.archive, _as_evidence(leaving)]))
+            if self.archive.height > 2 * self.settings.memory:
+                self.archive = self._thinned(self.archive)
+            self.pools = self.pools.filter(pl.col("pool").is_in(self.choices["pool"].unique().implode()))
+
+    def answer(self, feedback: pl.DataFrame, source: str) -> Counted:
+        """Takes (request_id, clicked) with distinct ids. A click stands once reported, so no order of files matters."""
+        was, now = pl.col("clicked"), pl.col("reported")
+        joined = self.choices.join(
+            feedback.select("request_id", reported="clicked"), "request_id", "left", maintain_order="left"
+        )
+        known, new, clicks, late = joined.select(
+            known=now.count(),
+            new=now.filter(was.is_null()).count(),
+            clicks=(now & ~was.fill_null(False)).sum(),
+            late=(now & ~was).sum(),
+        ).row(0)
+        if feedback.height and not known:
+            raise InputError(
+                f"{source}: none of its request ids, such as {feedback['request_id'].min()!r}, is among the state's "
+                f"latest {self.choices.height:,} choices. Check that it is for this state."
+            )
+        self.choices = joined.with_columns(clicked=pl.max_horizontal(was, now)).drop("reported")
+        self.answered += new
+        return Counted(new, clicks, late, known - new - late, feedback.height - known)
+
+    def evidence(self) -> pl.DataFrame:
+        return self._thinned(stack([self.archive, _as_evidence(self.choices)]))
+
+    def awaited(self) -> pl.DataFrame:
+        """The choices since the last answered one. Feedback on those before it may never come."""
+        last = self.choices["clicked"].is_not_null().arg_true().last()
+        return self.choices.slice(0 if last is None else int(last) + 1).tail(self.settings.memory)  # type: ignore[arg-type]
+
+    def _thinned(self, evidence: pl.DataFrame) -> pl.DataFrame:
+        return thin(evidence, self.settings.memory, self.settings.half_life, self.settings.seed)
+
+
+def _as_evidence(choices: pl.DataFrame) -> pl.DataFrame:
+    return choices.select(*_ANSWER, *feature_columns(choices)).drop_nulls("clicked").with_columns(weight=1.0)
+
+
+def _compact(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.rechunk() if frame.n_chunks() > _MAX_CHUNKS else frame
