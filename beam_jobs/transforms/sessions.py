@@ -62,7 +62,7 @@ class BuildSessions(beam.PTransform):
         shards = shard_count(inputs.logs.weight, _logs_per_shard(inputs.logs.weight))
         by_user = Exchange(job, "rows", shards)
         doubtful, totals, moves = (
-            Exchange(job, name, shard_count(shards, 4)) for name in ("doubtful", "totals", "moves")
+            Exchange(job, name, shard_count(shards, 8)) for name in ("doubtful", "totals", "moves")
         )
         keep = partial(_keep_page_views, rules, by_user, doubtful)
         outputs = ["rows", "doubtful", "survey"]
@@ -88,7 +88,7 @@ class BuildSessions(beam.PTransform):
 
 def _logs_per_shard(weight: int) -> int:
     """A few shards even for a small log, so that every worker has some; then as many as keep each one small."""
-    return min(max(weight // 8, 4 * MEGABYTE), 320 * MEGABYTE)
+    return min(max(weight // 8, 4 * MEGABYTE), 160 * MEGABYTE)
 
 
 def _decoders(rules: PageViewRules) -> dict[str, Decoder]:

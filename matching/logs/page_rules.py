@@ -73,8 +73,10 @@ _PRIVATE = (
 _PERSONAL = rf"{EMAIL}|eyJ[\w-]{{8,}}\.[\w-]{{8,}}"  # the second is a JSON Web Token
 # These may be a secret or somebody's address, or just an article's id. Many visitors tell the two apart.
 _MAYBE_PERSONAL = (
-    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-z]{20}|\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{1,4}:){2}[0-9a-f:]+"
-    r"|(?-i:[a-z][A-Z][\w-]*\d[\w-]{8}|\d[\w-]*[a-z][A-Z][\w-]{8}|[\w-]{8}[a-z][A-Z][\w-]*\d)"
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # a UUID
+    r"|[0-9a-f]{16}|[0-9][a-z][0-9a-z]{14}|[0-9a-z]{14}[0-9][a-z]|[0-9a-z]{7}[0-9][a-z][0-9a-z]{7}"
+    r"|(?-i:([a-z0-9][A-Z][\w-]*){4})"  # Base64
+    r"|\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{1,4}:){2}[0-9a-f:]+"
 )
 _PREFETCHING = r"(?i)prefetch|prerender|preview"
 

@@ -8,7 +8,7 @@ import numpy as np
 from matching.logs.formats import Slot
 from matching.logs.layouts import Field, Layout
 from matching.logs.spans import COMMA, QUOTE, SPACE, TAB, find, is_escaped
-from matching.storage.intrinsics import inlined, load_word
+from matching.storage.intrinsics import inlined, load_word, positions_of
 
 # One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that
 # has `follower` after it (any, if 0), passing over `inner` closers that belong to it.
@@ -16,7 +16,7 @@ STEP = np.dtype(
     [
         *((name, np.uint64) for name in ("text", "mask")),
         *((name, np.uint32) for name in ("length", "slot", "inner", "next_layout", "slots")),
-        *((name, np.uint8) for name in ("closer", "follower", "optional", "is_list")),
+        *((name, np.uint8) for name in ("closer", "follower", "optional", "is_list", "usual")),
     ],
     align=True,
 )
@@ -24,6 +24,7 @@ NO_SLOT = len(Slot)
 _LINE_END = ord("\n")
 _ONE_WORD = {Slot.CLIENT, Slot.FORWARDED, Slot.HOST, Slot.STATUS, Slot.BYTES}
 _FREE_TEXT = {Slot.REQUEST, Slot.AGENT, Slot.COOKIE, Slot.TRAILER}
+_USUAL_LENGTH = {"remote_user": 1, "time_local": 26, "status": 3}
 _WRITTEN_AS = {"%T": "::", "%R": ":", "%F": "--", "%D": "//"}
 
 
@@ -47,11 +48,13 @@ def _steps(field: Field, following: Field | None, layout: Layout) -> Iterator[tu
 
     before = field.before.encode()
     while len(before) > 8:
-        yield *word(before[:8]), NO_SLOT, 0, 0, 0, before[8], 0, field.optional, False
+        yield *word(before[:8]), NO_SLOT, 0, 0, 0, before[8], 0, field.optional, False, 0
         before = before[8:]
     closer, follower = _ending(field, following, layout)
     slot, is_list = NO_SLOT if field.slot is None else field.slot, field.slot in (Slot.CLIENT, Slot.FORWARDED)
-    yield *word(before), slot, _inner_closers(field, closer), 0, 0, closer, follower, field.optional, is_list
+    inner = _inner_closers(field, closer)
+    usual = 0 if inner or closer == QUOTE else _USUAL_LENGTH.get(field.name, 0)
+    yield *word(before), slot, inner, 0, 0, closer, follower, field.optional, is_list, usual
 
 
 def _ending(field: Field, following: Field | None, layout: Layout) -> tuple[int, int]:
@@ -87,7 +90,10 @@ def follow_layout(buffer: np.ndarray, at: int, end: int, steps: np.ndarray, firs
             if step.length != 2 or not _has_text(buffer, at, end, step):
                 return True
         start = at + step.length
-        at = _field_end(buffer, start, end, step)
+        at = start + step.usual
+        # Each search waits for the last. Confirming a guess does not, so the processor can run ahead.
+        if not (step.usual and at < end and _ends_plainly_at(buffer, start, step)):
+            at = _field_end(buffer, start, end, step)
         if at == end and step.closer > SPACE:
             return False
         fields[step.slot].start, fields[step.slot].end = start, at
@@ -97,6 +103,13 @@ def follow_layout(buffer: np.ndarray, at: int, end: int, steps: np.ndarray, firs
 @inlined
 def _has_text(buffer: np.ndarray, at: int, end: int, step: np.record) -> bool:
     return (at + step.length <= end) & (load_word(buffer, at) & step.mask == step.text)
+
+
+@inlined
+def _ends_plainly_at(buffer: np.ndarray, start: int, step: np.record) -> bool:
+    closers = np.uint64(positions_of(buffer, start, step.closer)) << np.uint64(63 - step.usual)
+    follower = buffer[np.uint64(start + step.usual + 1)]
+    return closers == np.uint64(1 << 63) and (step.follower == 0 or follower == step.follower)
 
 
 @inlined

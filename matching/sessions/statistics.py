@@ -57,9 +57,9 @@ def page_stats_table(totals: pl.DataFrame) -> pl.DataFrame:
     sums = {name: np.bincount(pages, totals[name].to_numpy()).astype(np.int64) for name in _TOTALS[:-1]}
     dwell = np.zeros(len(examples), np.int64)
     np.add.at(dwell, pages, totals["dwell_us"].to_numpy())
-    stays = pl.col("views") - pl.col("exits")
-    table = pl.DataFrame({"page": totals["page"].gather(examples), **sums})
-    return table.with_columns(mean_dwell_s=pl.when(stays > 0).then(pl.Series(dwell) / stays / 1e6))
+    stays = sums["views"] - sums["exits"]
+    mean = pl.Series(dwell / np.where(stays, stays * 1e6, np.nan), nan_to_null=True)
+    return pl.DataFrame({"page": totals["page"].gather(examples), **sums, "mean_dwell_s": mean})
 
 
 def transitions_table(moves: pl.DataFrame) -> pa.Table:

@@ -1,0 +1,242 @@
+"""Each server's lines, through `admatch parse`."""
+
+import gzip
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from matching.storage.runs import open_run
+
+AGENT = "Mozilla/5.0 (X11; Linux x86_64) Firefox/140.0"
+TAIL = f'[09/Jun/2026:14:30:05 +0200] "GET /tents?size=2 HTTP/1.1" 200 512 "https://example.com/" "{AGENT}"'
+COMBINED = f"192.0.2.7 - - {TAIL}"
+EXPECTED = {
+    "client": "192.0.2.7",
+    "user": None,
+    "time": datetime(2026, 6, 9, 12, 30, 5, tzinfo=UTC),
+    "method": "GET",
+    "host": None,
+    "path": "/tents",
+    "query": "size=2",
+    "status": 200,
+    "bytes": 512,
+    "referrer": "https://example.com/",
+    "user_agent": AGENT,
+}
+HOST = {"host": "example.com"}
+BALANCED = (
+    "2026-06-09T12:30:05.000000Z app/front/50dc 192.0.2.7:2817 10.0.0.1:80 0.000 0.001 0.000 200 200 34 512 "
+    f'"GET https://example.com:443/tents?size=2 HTTP/1.1" "{AGENT}" ECDHE-RSA-AES128-GCM-SHA256 TLSv1.2'
+)
+CADDY = {
+    "ts": 1781008205.0,
+    "request": {
+        "remote_ip": "192.0.2.7",
+        "method": "GET",
+        "host": "example.com",
+        "uri": "/tents?size=2",
+        "headers": {"Accept": ["a", "b"], "User-Agent": [AGENT, "other"], "Referer": ["https://example.com/"]},
+        "tls": {"resumed": False, "status": 999},
+    },
+    "user_id": "",
+    "size": 512,
+    "status": 200,
+}
+TRAEFIK = {
+    "ClientAddr": "10.0.0.1:4000",
+    "ClientHost": "192.0.2.7",
+    "ClientUsername": "-",
+    "DownstreamContentSize": 512,
+    "DownstreamStatus": 200,
+    "RequestHost": "example.com",
+    "RequestMethod": "GET",
+    "RequestPath": "/tents?size=2",
+    "StartUTC": "2026-06-09T12:30:05.000000000Z",
+    "request_Referer": "https://example.com/",
+    "request_User-Agent": AGENT,
+    "time": "2026-06-09T12:30:09Z",
+}
+CLOUDFLARE = {
+    "ClientIP": "192.0.2.7",
+    "ClientRequestHost": "example.com",
+    "ClientRequestMethod": "GET",
+    "ClientRequestPath": "/tents",
+    "ClientRequestURI": "/tents?size=2",
+    "ClientRequestReferer": "https://example.com/",
+    "ClientRequestUserAgent": AGENT,
+    "EdgeResponseBytes": 512,
+    "EdgeResponseStatus": 200,
+    "EdgeStartTimestamp": 1781008205000000000,
+}
+NGINX = {
+    "time_iso8601": "2026-06-09T14:30:05+02:00",
+    "remote_addr": "192.0.2.7",
+    "remote_user": None,
+    "request_method": "GET",
+    "uri": "/tents",
+    "args": "size=2",
+    "status": "200",
+    "body_bytes_sent": "512",
+    "http_referer": "https://example.com/",
+    "http_user_agent": AGENT,
+}
+IIS = (
+    "#Software: IIS\r\n#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) cs(Referer) sc-status "
+    f"sc-bytes\r\n2026-06-09 12:30:05 GET /tents size=2 192.0.2.7 {AGENT.replace(' ', '+')} https://example.com/ 200 512"
+)
+CLOUDFRONT = (
+    "#Fields: date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status cs(Referer) "
+    "cs(User-Agent) cs-uri-query x-host-header\n2026-06-09\t12:30:05\tLHR3\t512\t192.0.2.7\tGET\td1.cloudfront.net\t"
+    f"/tents\t200\thttps://example.com/\t{AGENT.replace(' ', '%20')}\tsize=2\texample.com"
+)
+NO_HEADERS = {"referrer": None, "user_agent": None}
+
+LINES = {
+    "combined": (COMBINED, {}),
+    "common": (COMBINED.partition(' "https')[0], NO_HEADERS),
+    "no size": (COMBINED.partition(" 512")[0], NO_HEADERS | {"bytes": None}),
+    "a dash for the size": (COMBINED.replace("512", "-"), {"bytes": None}),
+    "a size past 32 bits": (COMBINED.replace("512", "6000000000"), {"bytes": 6_000_000_000}),
+    "trailing fields": (COMBINED + ' "203.0.113.9" 0.012 rt="x"', {}),
+    "a field before the referrer": (COMBINED.replace(" 512 ", " 512 0.004 "), {}),
+    "a login with a space": (f"192.0.2.7 - front desk {TAIL}", {"user": "front desk"}),
+    "an empty login": (f'192.0.2.7 - "" {TAIL}', {}),
+    "an ident": (f"192.0.2.7 unknown editor {TAIL}", {"user": "editor"}),
+    "a forwarded list": (f"192.0.2.7, 10.0.0.1,10.0.0.2 - - {TAIL}", {}),
+    "IPv6 that seems to have a port": (f"2001:db8::5:8080 - - {TAIL}", {"client": "2001:db8::5:8080"}),
+    "virtual host and ports": (f"example.com:443 [2001:db8::5]:4000 - - {TAIL}", HOST | {"client": "2001:db8::5"}),
+    "syslog": (f"Jun  9 14:30:06 web1 nginx[77]: {COMBINED}", {}),
+    "syslog with a virtual host": (f"Jun  9 14:30:06 web1 httpd: example.com {COMBINED}", HOST),
+    "syslog by RFC 5424": (f"<134>1 2026-06-09T12:30:06Z web1 nginx 77 - - {COMBINED}", {}),
+    "Docker Compose": (f"web-1  | {COMBINED}", {}),
+    "NUL bytes before it": ("\0" * 3_000_000 + COMBINED, {}),
+    "a byte order mark": ("\ufeff" + COMBINED, {}),
+    "an ISO time": (COMBINED.replace("09/Jun/2026:14:30:05 +0200", "2026-06-09T09:00:05-03:30"), {}),
+    "an offset with minutes": (COMBINED.replace("14:30:05 +0200", "18:15:05 +0545"), {}),
+    "a negative offset with minutes": (COMBINED.replace("14:30:05 +0200", "03:00:05 -0930"), {}),
+    "no protocol": (COMBINED.replace(" HTTP/1.1", ""), {}),
+    "an absolute URL": (COMBINED.replace("GET /", "GET http://example.com:8080/"), HOST),
+    "two slashes": (COMBINED.replace("GET /", "GET //"), {"path": "//tents"}),
+    "Apache's escapes": (COMBINED.replace(AGENT, r"Tab 8\" C:\\x41\\"), {"user_agent": 'Tab 8" C:\\x41\\'}),
+    "nginx's escapes": (COMBINED.replace("/tents", r"/caf\xC3\xA9\x22\xFF"), {"path": '/café"%FF'}),
+    "an unescaped quote": (COMBINED.replace("/tents", '/12"records'), {"path": '/12"records'}),
+    "application load balancer": ("h2 " + BALANCED, HOST | {"referrer": None}),
+    "classic load balancer": (BALANCED, HOST | {"referrer": None}),
+    "caddy": (json.dumps(CADDY), HOST),
+    "traefik": (json.dumps(TRAEFIK, separators=(",", ":")), HOST),
+    "cloudflare": (json.dumps(CLOUDFLARE), HOST),
+    "nginx json": (json.dumps(NGINX), {}),
+    "json escapes": (json.dumps(NGINX | {"http_user_agent": 'é "x" 😀\\'}), {"user_agent": 'é "x" 😀\\'}),
+    "iis": (IIS, {}),
+    "cloudfront": (CLOUDFRONT, HOST),
+    "cloudfront's own layer of encoding": (CLOUDFRONT.replace("/tents", "/a%2520b+c"), HOST | {"path": "/a%20b+c"}),
+}
+
+
+@pytest.fixture
+def parse(admatch, tmp_path):
+    def run(content, *options):
+        (tmp_path / "access.log").write_bytes(content if isinstance(content, bytes) else content.encode())
+        admatch("parse", "--logs", tmp_path / "access.log", "--out", tmp_path / "out", *options)
+        return open_run(str(tmp_path / "out")).frame("requests").sort("offset").drop("file", "offset").to_dicts()
+
+    return run
+
+
+def test_every_format_is_recognised_and_files_of_all_of_them_mix_in_one_run(admatch, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    for number, (name, (line, _)) in enumerate(LINES.items()):
+        (logs / name).write_bytes(f"{line}\n{' ' * number}\n#{number}\n".encode())
+    admatch("parse", "--logs", logs, "--out", tmp_path / "out")
+    requests = open_run(str(tmp_path / "out")).frame("requests").drop("offset").to_dicts()
+    found = {request.pop("file").removeprefix(f"{logs}/"): request for request in requests}
+    assert found == {name: EXPECTED | differences for name, (_, differences) in LINES.items()}
+
+
+def test_formats_mix_within_one_file(parse):
+    assert parse(f"{COMBINED}\n{json.dumps(NGINX)}\n{COMBINED}\n{IIS}") == [EXPECTED] * 4
+
+
+def test_a_new_fields_line_reorders_the_columns_below_it(parse):
+    again = "#Fields: c-ip time sc-status cs-uri-stem cs-method date\n192.0.2.8 12:30:05 404 /b HEAD 2026-06-09"
+    second = parse(f"{IIS}\n{again}\n")[1]
+    assert (second["client"], second["status"], second["path"]) == ("192.0.2.8", 404, "/b")
+    assert second["time"] == EXPECTED["time"]
+
+
+def test_a_byte_that_is_not_utf8_costs_nothing_and_keeps_paths_apart(parse):
+    lines = b"\n".join(COMBINED.encode().replace(b"tents", name) for name in (b"men\xfa", b"men\x85"))
+    assert [request["path"] for request in parse(lines)] == ["/men%FA", "/men%85"]
+
+
+def test_the_papers_short_form_is_read_with_or_without_its_spaces(parse):
+    lines = [
+        'a.example [29:23:53:25] "GET /Software.html HTTP/1.0" 200 1497',
+        'a.example[29:23:53:25]"GET/Software.html HTTP/1.0" 200 1497',
+        'a.example[29:23:53:25]"GET/HTTP/1.0"200 4889',
+        'a.example[29:23:53:25]"GET/logos/small.gifHTTp/1.0"200 935',
+    ]
+    requests = parse("\n".join(lines), "--month", "1995-08-0400")
+    assert [request["path"] for request in requests] == ["/Software.html", "/Software.html", "/", "/logos/small.gif"]
+    assert {(request["client"], request["time"]) for request in requests} == {
+        ("a.example", datetime(1995, 8, 30, 3, 53, 25, tzinfo=UTC))
+    }
+
+
+@pytest.mark.parametrize(
+    ("log_format", "line"),
+    [
+        (
+            r'LogFormat "%{%Y-%m-%d %T}t.%{msec_frac}t %{%z}t %a %D %m %U%q %>s %B \"%{Referer}i\" %{User-agent}i" own',
+            f'2026-06-09 14:30:05.000 +0200 192.0.2.7 1234 GET /tents?size=2 200 512 "https://example.com/" {AGENT}',
+        ),
+        (
+            "log_format own '$msec|$status|$remote_addr|$request|' 'a rather long label=$bytes_sent|$http_referer|"
+            "$http_user_agent';",
+            f"1781008205.000|200|192.0.2.7|GET /tents?size=2 HTTP/2.0|a rather long label=512|https://example.com/|{AGENT}",
+        ),
+        (
+            '$time_local $http_x_forwarded_for "$request" $status $bytes_sent "$http_referer" "$http_user_agent"',
+            TAIL.replace("[", "").replace("]", " 192.0.2.7, 10.0.0.1"),
+        ),
+    ],
+)
+def test_the_users_own_format_string_is_followed(parse, log_format, line):
+    assert parse(line, "--log-format", log_format) == [EXPECTED]
+
+
+def test_a_time_with_no_offset_is_in_the_sites_zone(parse):
+    options = "--log-format", '%h %{%F %T}t "%r" %>s', "--timezone", "Europe/Paris"
+    assert parse('192.0.2.7 2026-06-09 14:30:05 "GET / HTTP/1.1" 200', *options)[0]["time"] == EXPECTED["time"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        COMBINED.replace("192.0.2.7", "10.0.0.1") + ' "192.0.2.7, 10.0.0.2" 0.5',
+        json.dumps(NGINX | {"remote_addr": "10.0.0.1", "http_x_forwarded_for": "192.0.2.7"}),
+        IIS.replace("sc-bytes", "sc-bytes X-Forwarded-For").replace("192.0.2.7", "10.0.0.1") + " 192.0.2.7,+10.0.0.2",
+    ],
+)
+def test_the_forwarded_address_counts_only_when_it_is_named(parse, line):
+    assert parse(line)[0]["client"] == "10.0.0.1"
+    assert parse(line, "--forwarded-for", "X-Forwarded-For")[0]["client"] == "192.0.2.7"
+
+
+@pytest.mark.parametrize(
+    ("log_format", "clue"),
+    [("tomcat", "give one of combined"), ('%h "%r" %>s', "lacks the time"), ("$host$request_uri", "nothing separates")],
+)
+def test_a_format_that_cannot_work_is_refused(admatch, tmp_path, log_format, clue):
+    assert clue in admatch("parse", "--logs", __file__, "--log-format", log_format, "--out", tmp_path, expect=2).err
+
+
+def test_real_logs_agree_with_a_plain_split(admatch, shared_data, tmp_path):
+    log = shared_data / "real_logs/nasa.log.gz"
+    admatch("parse", "--logs", log, "--out", tmp_path)
+    requests = open_run(str(tmp_path)).frame("requests").sort("offset")
+    words = [line.split() for line in gzip.decompress(log.read_bytes()).decode().splitlines()]
+    assert requests["client"].to_list() == [line[0] for line in words]
+    assert requests["status"].to_list() == [int(line[-2]) for line in words]
+    assert requests["time"].to_list() == [datetime.strptime(line[3] + line[4], "[%d/%b/%Y:%X%z]") for line in words]

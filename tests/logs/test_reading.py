@@ -1,0 +1,157 @@
+"""Every line is accounted for, however the log is stored or cut."""
+
+import bz2
+import gzip
+import lzma
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from matching.logs import batches, window
+from matching.logs.layouts import grammar_for
+from matching.logs.plan import Piece, Range
+from matching.logs.requests import LogReader, reject_table, request_table
+from matching.logs.settings import LogSettings
+from matching.storage.compression import zstd
+from matching.storage.files import LOCAL
+from matching.storage.runs import open_run
+
+IDLE = b'192.0.2.1 - - [09/Jun/2026:10:00:00 +0000] "-" 408 - "-" "-"'
+ARCHIVES = {"gzip": gzip.compress, "bzip2": bz2.compress, "zstd": zstd.compress, "xz": lzma.compress}
+
+
+def line(number):
+    return b'192.0.2.1 - - [09/Jun/2026:10:00:00 +0000] "GET /%d HTTP/1.1" 200 5' % number
+
+
+def log(count, start=0):
+    return b"".join(line(number) + b"\n" for number in range(start, start + count))
+
+
+def read(path, *cuts, has_directives=False):
+    """Requests and rejects, and the number of lines, with the file cut at these bytes."""
+    reader = LogReader(LOCAL, LogSettings((path,)), grammar_for(LogSettings((path,))), None)
+    bounds = zip([0, *cuts], [*cuts, None], strict=True)
+    piece = Piece(0, tuple(Range(path, start, stop, has_directives) for start, stop in bounds))
+    tables = [(request_table(b), reject_table(b), len(b.outcome)) for b in reader.batches(piece, reader.decoders())]
+    requests, rejects, lines = zip(*tables, strict=True)
+    return pl.concat(requests).sort("offset"), pl.concat(rejects).sort("offset"), sum(lines)
+
+
+@pytest.fixture
+def parse(admatch, tmp_path):
+    def run(files, *options, expect=0):
+        (tmp_path / "logs").mkdir(exist_ok=True)
+        for name, content in files.items():
+            (tmp_path / "logs" / name).write_bytes(content)
+        printed = admatch("parse", "--logs", tmp_path / "logs", *options, "--out", tmp_path / "out", expect=expect)
+        return printed.err if expect else open_run(str(tmp_path / "out"))
+
+    return run
+
+
+ODD_LINES = st.one_of(
+    st.integers(0, 99).map(line),
+    st.sampled_from([b"", b"\r", b"\0" * 9 + line(7), IDLE, line(1)[:40], b'{"status": 200, "a": [{"', b"{" * 50]),
+    st.binary(max_size=30).filter(lambda text: b"\n" not in text),
+    st.tuples(st.integers(0, 70), st.binary(max_size=2)).map(
+        lambda edit: (line(3)[: edit[0]] + edit[1] + line(3)[edit[0] + 1 :]).replace(b"\n", b"")
+    ),
+)
+
+
+@given(st.lists(ODD_LINES, max_size=20), st.sets(st.integers(1, 900), max_size=5))
+def test_any_bytes_cut_anywhere_give_the_same_lines(tmp_path_factory, lines, cuts):
+    path = tmp_path_factory.mktemp("cut") / "access.log"
+    path.write_bytes(content := b"\n".join([*lines, line(0)]))
+    whole = read(str(path))
+    parts = read(str(path), *sorted(cut for cut in cuts if cut < len(content)))
+    assert whole[2] == parts[2] == len(lines) + 1
+    assert whole[0].equals(parts[0])
+    assert whole[1].equals(parts[1])
+
+
+@given(st.sets(st.integers(1, 330), max_size=4))
+def test_a_range_of_a_w3c_log_follows_the_fields_line_before_it(tmp_path_factory, cuts):
+    path = tmp_path_factory.mktemp("w3c") / "access.log"
+    first = "#Fields: date time c-ip cs-method cs-uri-stem sc-status\n" + "2026-06-09 10:00:00 ::1 GET /a 200\n" * 3
+    second = "#Fields: date time cs-uri-stem cs-method c-ip sc-status\n" + "2026-06-09 10:00:00 /b GET ::1 200\n" * 4
+    path.write_text(first + second)
+    assert read(str(path), *sorted(cuts), has_directives=True)[0]["path"].to_list() == ["/a"] * 3 + ["/b"] * 4
+
+
+def test_small_buffers_and_batches_lose_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(window, "READ_SIZE", 1000)
+    monkeypatch.setattr(batches, "BATCH_LINES", 700)
+    monkeypatch.setattr(batches, "_MOST_VALUES", 1000)
+    (tmp_path / "access.log").write_bytes(content := log(3000) * 2)
+    requests = read(str(tmp_path / "access.log"))[0]
+    assert requests["path"].to_list() == [f"/{number}" for number in range(3000)] * 2
+    assert requests["offset"][-1] == content.rindex(line(2999))
+
+
+def test_bad_lines_are_listed_with_their_place_and_reason_but_not_their_text(parse):
+    lines = {
+        b"GARBAGE 192.0.2.99": "unknown format",
+        IDLE: "idle connection",
+        line(1).replace(b"Jun", b"Foo"): "bad time",
+        line(1).replace(b"GET /1 HTTP/1.1", rb"\x16\x03\x01"): "bad request",
+        line(1) + b' "-" "cut sho': "unknown format",
+        b"x" * 5_000_000: "too long",
+    }
+    content = b"\n".join([line(0), b"", *lines, line(2)])
+    run = parse({"a.log": content})
+    assert run.frame("rejects").sort("offset").select("offset", "reason").rows() == [
+        (content.index(text), reason) for text, reason in lines.items()
+    ]
+    assert run.manifest["counts"] == {"lines": 9, "requests": 2, "rejected": 6, "skipped": 1}
+
+
+def test_archives_are_known_by_content_and_may_have_several_members(parse):
+    files = {}
+    for number, (name, compress) in enumerate(ARCHIVES.items()):
+        content = log(50, start=50 * number)
+        files[f"{name}.log"] = compress(content[:1000]) + compress(content[1000:])
+    assert set(parse(files).frame("requests")["path"]) == {f"/{number}" for number in range(200)}
+
+
+@pytest.mark.parametrize("name", ARCHIVES)
+def test_a_truncated_archive_fails_the_run(parse, name):
+    message = parse({"cut.log": ARCHIVES[name](log(20_000))[:-20]}, expect=2)
+    assert "cut.log: the archive is truncated" in message
+
+
+def test_a_copy_counts_once_even_if_it_is_archived_or_was_taken_earlier(parse, tmp_path):
+    files = {"a.log": log(30), "a.log.gz": gzip.compress(log(30)), "early.log": log(10), "b.log": log(1) + log(5, 70)}
+    run = parse(files, tmp_path / "logs/../logs/*.log")
+    assert run.manifest["counts"]["lines"] == 36
+    assert len(run.manifest["notes"]) == 2
+
+
+def test_many_bad_lines_fail_the_run_unless_they_are_allowed(parse):
+    files = {"a.log": log(100) + b"?\n" * 21, "b.log": log(1000, 100)}
+    assert "a.log: 21 of 121 lines cannot be read" in parse(files, expect=2)
+    assert parse(files, "--max-rejects", 0.2).manifest["counts"]["rejected"] == 21
+
+
+def test_few_bad_lines_idle_connections_and_empty_files_do_not_fail_it(parse):
+    run = parse({"a.log": log(2) + b"?\n" * 20 + (IDLE + b"\n") * 50, "rotated.log": b""})
+    assert run.manifest["counts"]["requests"] == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "clue"),
+    [
+        (b"ad_id,title\n1,Tents\n", "a.log: no line can be read"),
+        (b"\n", "there is no request"),
+        (log(3).decode().encode("utf-16"), "a.log is UTF-16"),
+        (log(3).replace(b"\n", b"\r"), "carriage return"),
+        (b"PK\x03\x04", "zip or tar"),
+        (gzip.compress(b"x" * 1_000_000) * 300, "MB long"),
+    ],
+    ids=range(6),
+)
+def test_what_is_no_log_is_refused_by_name(parse, content, clue):
+    assert clue in parse({"a.log": content}, expect=2)

@@ -1,0 +1,149 @@
+"""Which requests are people's page views, whose they are, and what never reaches an output."""
+
+import json
+
+import pytest
+
+TOKEN = "9f8b1c0d2e3a4b5c6d7e8f9012345678"
+
+
+def pages(run):
+    return sorted(run.frame("page_stats")["page"])
+
+
+def dropped(run):
+    counts = run.manifest["counts"]
+    assert counts["requests"] == counts["pageviews"] + sum(counts.get("dropped", {}).values())
+    return counts.get("dropped", {})
+
+
+def test_each_request_that_is_no_page_view_is_counted_under_its_reason(sessions, request_line):
+    reasons = {
+        "asset": ["/a.CSS?v=2", "/img/b.png", "/wp-content/x", "/robots.txt"],
+        "feed": ["/feed/", "/blog/rss.xml", "/?feed=rss2"],
+        "health_check": ["/healthz", "/server-status?auto"],
+        "api": ["/api/v1/posts", "/wp-json/wp/v2", "/data.json"],
+        "prefetch": ["/a?_rsc=1x2"],
+        "private": ["/wp-admin/", "/login?next=1", "/en/account/orders", "/checkout", "/u/ann%40example.com"],
+    }
+    kept = ["/", "/health", "/health/accounts-of-sleep", "/wiki/Atom", "/apiary", "/v1.2", "/a.php?img=b.png"]
+    lines = [request_line(page, 9) for group in reasons.values() for page in group] + list(map(request_line, kept))
+    lines += [request_line("/x", status=status) for status in (404, 500, 301, 206)]
+    lines += [request_line("/", status=304), request_line("/x", method="POST"), request_line("/x", method="HEAD")]
+    lines += [request_line("/x", agent=agent) for agent in ("Googlebot/2.1", "curl/8.5.0", "YandexImages/3.0")]
+    run = sessions(lines)
+    assert pages(run) == sorted(kept)
+    others = {"error": 2, "redirect_or_partial": 2, "not_get": 2, "crawler": 3}
+    assert dropped(run) == {reason: len(group) for reason, group in reasons.items()} | others
+
+
+def test_headers_tell_a_prefetch_and_what_is_not_html(sessions):
+    line = {"remote_addr": "192.0.2.1", "msec": 1781008205, "request": "GET /a HTTP/2.0", "status": 200}
+    extras = {}, {"http_sec_purpose": "prefetch;prerender"}, {"sent_http_content_type": "image/png"}
+    assert dropped(sessions([json.dumps(line | extra) for extra in extras])) == {"prefetch": 1, "asset": 1}
+
+
+def test_spellings_of_a_page_are_one_page(sessions, request_line):
+    spellings = [
+        "/café",
+        "/caf%C3%A9/",
+        "/caf%c3%a9/index.html",
+        "/café?utm_source=x&fbclid=1",
+        "/café;jsessionid=A1#b",
+    ]
+    assert pages(sessions(map(request_line, [*spellings, "/?p=12", "/?p=13"]))) == ["/?p=12", "/?p=13", "/café"]
+
+
+def test_patterns_and_dates_choose_page_views(sessions, request_line):
+    lines = list(map(request_line, ["/blog", "/blog/a", "/blog/old/b", "/blogroll", "/api/guide", "/api/logo.png"]))
+    assert pages(sessions(lines, "--include", "/blog/*", "/api/*", "--exclude", "*/old")) == [
+        "/api/guide",
+        "/blog",
+        "/blog/a",
+    ]
+    days = [request_line(f"/june-{9 + day}", day * 86_400 + 13 * 3600, offset="-0700") for day in range(4)]
+    assert pages(sessions(days, "--since", "2026-06-10", "--until", "2026-06-11")) == ["/june-10", "/june-11"]
+
+
+def test_a_log_with_no_page_view_fails_and_says_where_the_requests_went(sessions, request_line):
+    assert "2 asset" in sessions([request_line("/a.png"), request_line("/b.css")], expect=2)
+
+
+def test_a_user_is_a_login_else_a_cookie_else_an_address_with_its_agent(sessions, request_line):
+    lines = [
+        *(request_line("/a", client=f"192.0.2.{n}", login="editor", trailer=f' "id={n}"') for n in (1, 2)),
+        *(request_line("/a", client=f"192.0.2.{n}", trailer=f' "theme={n}; id=7"') for n in (3, 4)),
+        *(request_line("/a", client="192.0.2.5", agent=agent) for agent in ("Firefox/1", "Firefox/1", "Firefox/2")),
+    ]
+    assert sessions(lines, "--user-cookie", "id").manifest["counts"]["users"] == 4
+    assert sessions(lines).manifest["counts"]["users"] == 5
+    assert "--user-cookie uid: no page view has it" in sessions(lines, "--user-cookie", "uid", expect=2)
+
+
+def test_ids_last_only_with_the_users_own_key(sessions, request_line, tmp_path):
+    def ids(*options):
+        return sessions([request_line("/a")], *options).frame("sessions").select("user_id", "session_id").row(0)
+
+    (key := tmp_path / "key").write_text("a secret of some length\n")
+    assert ids("--key-file", key) == ids("--key-file", key)
+    assert not set(ids()) & set(ids())
+    assert not any(b"a secret" in file.read_bytes() for file in (tmp_path / "out").rglob("*.*") if file.is_file())
+    key.write_text("short")
+    assert "can be guessed" in sessions([request_line("/a")], "--key-file", key, expect=2)
+
+
+def test_secrets_and_addresses_in_urls_reach_no_table(sessions, request_line):
+    personal = [f"/files/{TOKEN}", f"/view?id={TOKEN}", "/s/aZ3kQ9xLm2Vb7RtY", "/whois/192.0.2.1", "/reset/abc"]
+    lines = [request_line(page) for page in [*personal, "/news?to=ann@example.com&token=abc&page=2"]]
+    lines += [request_line("/people/editor7", login="editor7"), request_line("/2026/06/iPhone-17-review-and-photos")]
+    assert pages(sessions(lines)) == ["/2026/06/iPhone-17-review-and-photos", "/news?page=2"]
+
+
+@pytest.mark.parametrize(("users", "expected"), [(4, ["/"]), (5, ["/", f"/story/{TOKEN}"])])
+def test_an_opaque_address_is_public_once_five_users_have_seen_it(sessions, request_line, users, expected):
+    lines = [request_line(f"/story/{TOKEN}", n, client=f"192.0.2.{n % users}") for n in range(20)]
+    assert pages(sessions([*lines, request_line("/")])) == expected
+
+
+def test_machines_that_claim_to_be_browsers_go_and_keen_readers_stay(sessions, request_line):
+    visitors = {
+        "burst": [(f"/{n}", n // 3) for n in range(150)],
+        "stamina": [(f"/{n}", 5 * n) for n in range(700)],
+        "sleepless": [(f"/{n}", 14 * 3600 + 400 * n) for n in range(210)],
+        "polling": [("/", 300 * n) for n in range(100)],
+        "polite": [("/robots.txt", 0), ("/a", 5)],
+        "keen": [(f"/{n}", 40 * n + n % 7) for n in range(900)],
+        "tabs": [(f"/{n}", 0) for n in range(60)],
+        "live-blog": [("/", 90 * n + n * n % 50) for n in range(200)],
+        "curious": [("/a", 0), ("/robots.txt", 5)],
+    }
+    run = sessions([request_line(*view, client=name, agent="-") for name, views in visitors.items() for view in views])
+    assert dropped(run) == {"robot_behaviour": 150 + 700 + 210 + 100 + 1, "asset": 2}
+
+
+def test_a_proxy_is_noticed_and_its_visitors_come_back_with_the_forwarded_field(sessions, request_line):
+    lines = [request_line("/a", n, client="10.0.0.1", trailer=f' "198.51.{n % 100}.7"') for n in range(5100)]
+    lines.append(request_line("/a"))
+    run = sessions(lines)
+    assert dropped(run) == {"shared_address": 5100}
+    assert "--forwarded-for" in run.manifest["notes"][0]
+    assert sessions(lines, "--forwarded-for", "X-Forwarded-For").manifest["counts"]["users"] == 101
+
+
+def test_a_stray_host_changes_no_key(sessions, request_line):
+    hosts = ["example.com"] * 20 + ["WWW.example.com:443", "192.0.2.80", "stray.example"]
+    run = sessions([request_line("/a", host=host) for host in hosts])
+    assert (pages(run), dropped(run)) == (["/a"], {"other_site": 1})
+
+
+def test_two_sites_stop_the_run_until_they_are_named_and_then_stay_apart(sessions, request_line):
+    lines = [request_line("/a", host=host) for host in ("a.example", "b.example") for _ in range(10)]
+    assert "--site a.example" in sessions(lines, expect=2)
+    assert pages(sessions(lines, "--site", "www.b.example")) == ["/a"]
+    assert pages(sessions(lines, "--site", "a.example", "--site", "b.example")) == ["a.example/a", "b.example/a"]
+    assert "has no page view of it" in sessions(lines, "--site", "c.example", expect=2)
+
+
+def test_without_hosts_the_site_is_the_referrer_whose_paths_the_log_holds(sessions, request_line):
+    lines = [request_line("/a", n, "https://search.example/find") for n in range(9)] + [request_line("/b", 20, "/a")]
+    assert sessions(lines).manifest["findings"]["sites"] == ["example.com"]

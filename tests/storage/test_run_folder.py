@@ -1,0 +1,97 @@
+"""A run is published whole or not at all."""
+
+import json
+from collections import Counter
+
+import polars as pl
+import pytest
+
+from matching.errors import InputError
+from matching.storage.drafts import Draft
+from matching.storage.files import LOCAL, LocalFiles
+from matching.storage.runs import open_run
+from matching.storage.settings import OutputSettings
+from matching.storage.tally import Tally
+
+
+def drafted(out, pages=10, files=LOCAL, **settings):
+    draft = Draft.begin(files, OutputSettings(str(out), **settings))
+    written = draft.write_table("numbers", 0, pl.DataFrame({"pages": [pages]}))
+    draft.write_file("assignments.csv", b"%d" % pages)
+    return draft, draft.finished(Tally.merge([written, Tally(Counter(assigned_pages=pages))]), {})
+
+
+def publish(out, pages=10, copies=("assignments.csv",), **settings):
+    draft, run = drafted(out, pages, **settings)
+    draft.commit(run, copies)
+    return draft.id
+
+
+def current(out):
+    return open_run(str(out)).table("numbers").pages[0]
+
+
+def test_the_last_runs_are_kept_and_each_opens(tmp_path):
+    ids = [publish(tmp_path, pages) for pages in (10, 11, 12, 13)]
+    assert {folder.name for folder in (tmp_path / "runs").iterdir()} == set(ids[1:])
+    assert (current(tmp_path), current(tmp_path / "runs" / ids[1])) == (13, 11)
+
+
+def test_a_dead_draft_is_cleared_and_the_users_files_are_not(tmp_path):
+    dead, _ = drafted(tmp_path)
+    (tmp_path / "runs/mine").mkdir()
+    (mine := tmp_path / "runs/mine/notes.txt").write_text("mine")
+    publish(tmp_path, keep=1)
+    assert mine.exists()
+    assert not (tmp_path / "runs" / dead.id).exists()
+
+
+@pytest.mark.parametrize("writes", range(2, 5))
+def test_a_failure_at_any_write_leaves_a_whole_run(tmp_path, writes):
+    class Failing(LocalFiles):
+        left = writes
+
+        def write(self, path, data):
+            self.left -= 1
+            if self.left < 0:
+                raise OSError("No space left on device")
+            super().write(path, data)
+
+    publish(tmp_path, 10)
+    draft, run = drafted(tmp_path, 11, Failing())
+    with pytest.raises(OSError, match="No space"):
+        draft.commit(run, ["assignments.csv"])
+    draft.discard()
+    assert current(tmp_path) == (11 if writes == 4 else 10)
+    assert (tmp_path / "assignments.csv").read_text() == "10"
+
+
+def test_a_much_smaller_run_needs_force(tmp_path):
+    publish(tmp_path, 10)
+    with pytest.raises(InputError, match="--force"):
+        publish(tmp_path, 4)
+    assert current(tmp_path) == 10
+    publish(tmp_path, 4, copies=(), force=True)
+    assert current(tmp_path) == 4
+    assert not (tmp_path / "assignments.csv").exists()
+
+
+def test_of_two_runs_at_once_the_later_commit_is_refused(tmp_path):
+    slow, run = drafted(tmp_path, 11)
+    publish(tmp_path, 10)
+    with pytest.raises(InputError, match="another run was published"):
+        slow.commit(run)
+    assert current(tmp_path) == 10
+
+
+@pytest.mark.parametrize("name", ["run.json", "assignments.csv"])
+def test_a_file_of_the_users_is_never_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name} was not written by admatch"):
+        publish(tmp_path)
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 99, "folder": "runs/x"}))
+    with pytest.raises(InputError, match="format version 99"):
+        open_run(str(tmp_path))
