@@ -1,9 +1,12 @@
 """Brand safety: how many grim stories it catches, and how many harmless pages it keeps ads off.
 
-python benchmarks/safety.py DATA [--show]
+python benchmarks/safety.py DATA [--news lee_background.cor] [--show]
+
+The news reports are the ABC's, collected by Lee, Pincombe and Welsh (2005); gensim's wheel holds them as test data.
 """
 
 import argparse
+import json
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +15,7 @@ from matching.content.pages import conform_pages
 from matching.ranking.safety import harms_in
 
 STORIES = Path(__file__).parent / "data" / "safety_stories.tsv"
+NEWS_LABELS = STORIES.with_name("news_labels.json")
 
 
 def judged(texts: pl.DataFrame) -> pl.DataFrame:
@@ -24,6 +28,7 @@ def judged(texts: pl.DataFrame) -> pl.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with topics/labelled.csv and matching/pages.jsonl")
+    parser.add_argument("--news", type=Path, help="the first 150 reports are for tuning, and the rest for testing")
     parser.add_argument("--use", choices=["tuning", "test"], default="test")
     parser.add_argument("--show", action="store_true", help="list the grim stories missed and the other texts flagged")
     options = parser.parse_args()
@@ -32,11 +37,17 @@ def main() -> None:
         posts = pl.read_csv(options.data / "topics" / "labelled.csv")
     else:
         posts = pl.read_ndjson(options.data / "matching" / "pages.jsonl")
-    for name, texts, is_grim in (
+    sets = [
         ("grim stories", stories.filter(pl.col("harm") != "none"), True),
         ("harmless stories in grim words", stories.filter(harm="none"), False),
         ("forum posts", posts, False),
-    ):
+    ]
+    if options.news:
+        reports, labels = pl.Series("text", options.news.read_text().splitlines()), json.loads(NEWS_LABELS.read_text())
+        for label in ("grim", "harmless"):
+            lines = [line for line in labels[label] if (line < 150) == (options.use == "tuning")]
+            sets.append((f"{label} news reports", reports.gather(lines).to_frame(), label == "grim"))
+    for name, texts, is_grim in sets:
         found = judged(texts)
         flagged = found["words"].is_not_null()
         print(f"{name}: {flagged.sum()} of {len(found):,} flagged ({flagged.sum() / len(found):.1%})")

@@ -10,9 +10,11 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.pages import as_shard
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard
 from beam_jobs.transforms.steps import Step
+from matching.content.iab import taxonomy_table
 from matching.content.model import FIT_PAGES, ContentModel, fit_content
-from matching.ranking.classified import category_table, classify_pages, in_sample_order, page_topics
+from matching.ranking.classified import category_table, classify_pages, in_sample_order, page_topics, sampled
 from matching.ranking.inputs import AdInputs, PageInputs
+from matching.ranking.safety import OTHER_LANGUAGES
 from matching.ranking.settings import RankingSettings
 from matching.ranking.tallies import page_tally
 from matching.storage.tally import Tally
@@ -41,10 +43,12 @@ class ClassifyPages(beam.PTransform):
         order = inputs.labels, settings.min_users, job.seed
         # Only numbers meet to find the sample's last draw, so that no step is sent more texts than the sample holds.
         draws = (pages | Step("Drawing pages", job, _draws, order)).main
-        last = beam.pvalue.AsSingleton(draws | beam.CombineGlobally(_lowest))
-        exchange = Exchange(job, "sample", 1)
-        sample = (pages | Step("Sampling pages", job, _sample, order, last, exchange, outputs=["sample"])).sample
-        fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, ads)
+        last = beam.pvalue.AsSingleton(
+            draws | beam.CombineGlobally(_lowest) | beam.Map(lambda lowest: max(lowest, default=0))
+        )
+        to_fit = Exchange(job, "sample", 1)
+        sample = (pages | Step("Sampling pages", job, _sample, order, last, ads, to_fit, outputs=["sample"])).sample
+        fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, last, ads)
         model = beam.pvalue.AsSingleton(fitted.main)
         done = pages | Step("Classifying pages", job, _classify, job, model, outputs=["topics"])
         return Classified(fitted.main, done.main, done.topics, [fitted.tallies, done.tallies])
@@ -58,14 +62,13 @@ def _lowest(lists: list[list[int]]) -> list[int]:
     return sorted(draw for draws in lists for draw in draws)[:FIT_PAGES]
 
 
-def _sample(shard: Shard, order: tuple, lowest: list[int], exchange: Exchange) -> Iterator[Any]:
-    pages = in_sample_order(shard.read(), *order)
-    yield exchange.send_to(0, pages.filter(pl.col("draw") <= max(lowest, default=0)))
+def _sample(shard: Shard, order: tuple, last: int, ads: pl.DataFrame | None, to_fit: Exchange) -> Iterator[Any]:
+    yield to_fit.send_to(0, sampled(in_sample_order(shard.read(), *order), last, ads))
 
 
-def _fit(sample: Shard, job: Job, inputs: PageInputs, ads: pl.DataFrame | None) -> Iterator[Any]:
+def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFrame | None) -> Iterator[Any]:
     model = fit_content(
-        sample.consume().sort("page").drop("draw"),
+        sampled(sample.consume(), last, ads).sort("page").drop("draw"),
         ads,
         taxonomy=inputs.taxonomy,
         labels=inputs.labels,
@@ -74,7 +77,10 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, ads: pl.DataFrame | None) 
         keep_builtin=ads is not None,
     )
     yield model
+    yield job.draft.write_table("taxonomy", 0, taxonomy_table(model.taxonomy))
     yield Tally(notes=set(model.notes))
+    if ads is not None and inputs.settings.language != "english":
+        yield Tally(notes={OTHER_LANGUAGES})
 
 
 def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:

@@ -131,6 +131,7 @@ class _Program:
             raise RuntimeError(f"The delivery plan could not be solved: {result.message}")
         impressions[pairs] = result.x[: len(pairs)].clip(0)
         shortfall, excess, _ = result.x[len(pairs) :].reshape(3, count) > _TOLERANCE
-        held_back = excess | shortfall & (high < self.penalty)
+        # No true price lies beyond the penalty, so past it a shortfall is real and an excess is rounding.
+        held_back = (excess & (low > -2 * self.penalty)) | (shortfall & (high < self.penalty))
         held_back[-1] = False
         return impressions, result.eqlin.marginals[len(pages) :], held_back

@@ -56,6 +56,8 @@ def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> B
                     "Write it like /obituaries/* or https://example.com/page, or start a comment with #."
                 )
             entries.append(entry)
+    if not entries:  # as a failed export leaves it
+        raise InputError(f"{path}: the blocklist names no page. Fill it in, or leave out --blocklist.")
     return Blocklist.of(entries, sites)
 
 

@@ -55,6 +55,20 @@ def in_sample_order(pages: pl.DataFrame, labels: pl.DataFrame | None, min_users:
     return pages.with_columns(draw=draw).sort("draw")
 
 
+def sampled(drawn: pl.DataFrame, last_draw: int, ads: pl.DataFrame | None) -> pl.DataFrame:
+    """The pages up to the last draw, and the first of each category that an ad blocks, so that the model knows it."""
+
+    def names(paths: str) -> pl.Expr:
+        return (
+            pl.col(paths).list.join(">").str.to_lowercase().str.extract_all(r"[^>,\s](?:[^>,]*[^>,\s])?").alias("name")
+        )
+
+    blocked = [] if ads is None else ads.select(names("blocked_categories").explode().drop_nulls().implode()).item()
+    named = drawn.select("draw", names("categories")).explode("name").filter(pl.col("name").is_in(list(blocked)))
+    firsts = named.group_by("name").agg(pl.col("draw").min())["draw"]
+    return drawn.filter((pl.col("draw") <= last_draw) | pl.col("draw").is_in(firsts.implode()))
+
+
 @dataclass(frozen=True, eq=False)
 class ClassifiedPages:
     frame: pl.DataFrame

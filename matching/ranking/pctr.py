@@ -24,7 +24,7 @@ COLUMNS = (
 )
 _KEY = ("ad_id", "page", "category", "segment")
 # A sum of whole numbers is the same in any order.
-_MEAN = (pl.col("pctr") * 1e15).round().cast(pl.Int128).sum().cast(pl.Float64) / pl.len() / 1e15
+_MEAN = ((pl.col("pctr") * 1e15).round().cast(pl.Int128).sum().cast(pl.Float64) / pl.len() / 1e15).round(15)
 
 
 def read_ctr(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.DataFrame:

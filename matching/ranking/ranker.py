@@ -123,9 +123,9 @@ class Ranker:
     def fallbacks(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
         """The fallback ad, scored, on those of these pages where the rules allow it."""
         ad = None if self.settings.fallback_ad is None else self.ads["ad_id"].index_of(self.settings.fallback_ad)
-        rows = rows[:0] if ad is None else rows[eligibility.allowed_for(ad)[rows]]
-        ad_rows = np.full(len(rows), ad or 0)
-        return self.scored(pages, pair_relevance(pages.descriptions, self.described_ads, rows, ad_rows, self.relevance))
+        rows = rows[:0] if ad is None else rows[eligibility.bars(rows, [ad] * len(rows)).is_null().to_numpy()]
+        pairs = pair_relevance(pages.descriptions, self.described_ads, rows, [ad] * len(rows), self.relevance)
+        return self.scored(pages, pairs)
 
     def _still_allowed(self, pages: pl.DataFrame, placed: list[list[int]]) -> Allowed:
         eligibility = self.rules.eligibility(pages, self.day)
@@ -141,14 +141,27 @@ class Ranker:
 
     def _unmatched(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
         """Why no ad went on these pages, told by the ad that came closest."""
-        why: dict[int, tuple[str, str | None]] = dict.fromkeys(rows.tolist(), ("too_little_text", None))
         worded = rows[pages.descriptions.enough_text[rows]]
-        closest = best_ads(pages.descriptions[worded], self.described_ads, 1, replace(self.relevance, min_relevance=0))
-        for row, ad, relevance in closest.select("page_row", "ad_row", "relevance").iter_rows():
-            page, ad_id = int(worded[row]), self.ads["ad_id"][ad]
-            if relevance < self.relevance.floor:
-                why[page] = "no_relevant_ad", f"the closest is {ad_id}, with relevance {relevance:.2f}"
-            else:
-                why[page] = "no_eligible_ad", f"the closest is {ad_id}, barred by: {eligibility.bar(page, ad)}"
-        reasons = pl.DataFrame(list(why.values()), {"reason": pl.String, "detail": pl.String}, orient="row")
-        return pages.frame.select("page", "url")[rows].hstack(reasons)
+        found = best_ads(pages.descriptions[worded], self.described_ads, 1, replace(self.relevance, min_relevance=0))
+        page_rows = worded[found["page_row"].to_numpy()]
+        closest = found.with_columns(
+            page_row=page_rows,
+            ad_id=self.ads["ad_id"][found["ad_row"]],
+            bar=eligibility.bars(page_rows, found["ad_row"]),
+        )
+        is_relevant = pl.col("relevance") >= self.relevance.floor
+        reason = pl.when(is_relevant).then(pl.lit("no_eligible_ad")).when(~is_relevant).then(pl.lit("no_relevant_ad"))
+        detail = pl.when(is_relevant).then(pl.format("the closest ad, {}, is barred: {}", "ad_id", "bar"))
+        return (
+            pages.frame.select("page", "url")[rows]
+            .with_columns(page_row=rows)
+            .join(closest, on="page_row", how="left")
+            .select(
+                "page",
+                "url",
+                reason=reason.otherwise(pl.lit("too_little_text")),
+                detail=detail.otherwise(
+                    pl.format("the closest ad, {}, has relevance {}", "ad_id", pl.col("relevance").round(3))
+                ),
+            )
+        )

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
@@ -19,6 +20,9 @@ from matching.ranking.phrases import page_wording, phrases_in, spaced
 from matching.ranking.safety import harms_in
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import BLOCK_PAIRS
+
+Check = Callable[[slice | np.ndarray], np.ndarray]
+"""Takes some rows of pages, and marks pairs among those pages × all ads."""
 
 
 def today(zone: str | None, offset_minutes: int | None = None) -> date:
@@ -61,7 +65,7 @@ class Terms:
         members = [(number, term) for terms, number in numbers.items() for term in terms]
         return cls(list_of_ad, pl.DataFrame(members, {"list": pl.Int32, "term": pl.String}, orient="row"), len(numbers))
 
-    def shared_with(self, found: pl.DataFrame, pages: int) -> Callable[[slice], np.ndarray]:
+    def shared_with(self, found: pl.DataFrame, pages: int) -> Check:
         """Given the pages' own (row, term): for some rows, pages × ads that have a term in common."""
         terms = self.members.select("term").unique().with_row_index("column")
         held, listed = found.join(terms, on="term"), self.members.join(terms, on="term")
@@ -91,11 +95,11 @@ class Limit:
 
 @dataclass(frozen=True, eq=False)
 class Eligibility:
-    """The rules between some pages and all ads. Each check takes a range of pages and marks the pairs that it bars."""
+    """The rules between some pages and all ads. Each check marks the pairs that its rule bars."""
 
     pages: int
     ad_bars: pl.Series
-    checks: dict[str, Callable[[slice], np.ndarray]]
+    checks: dict[str, Check]
 
     def allowed(self, rows: slice) -> np.ndarray:
         """Pages × ads."""
@@ -104,16 +108,17 @@ class Eligibility:
             allowed &= ~check(rows)
         return allowed
 
-    def allowed_for(self, ad: int) -> np.ndarray:
-        """The pages that one ad may go on."""
-        step = max(1, BLOCK_PAIRS // len(self.ad_bars))
-        blocks = (self.allowed(slice(start, start + step))[:, ad].copy() for start in range(0, self.pages + 1, step))
-        return np.concatenate(list(blocks))
-
-    def bar(self, page: int, ad: int) -> str | None:
-        """The first rule that keeps this ad off this page."""
-        broken = (rule for rule, check in self.checks.items() if check(slice(page, page + 1))[0, ad])
-        return self.ad_bars[ad] or next(broken, None)
+    def bars(self, page_rows: ArrayLike, ad_rows: ArrayLike) -> pl.Series:
+        """For each pair, the first rule that keeps the ad off the page, or null."""
+        pages, ads = np.asarray(page_rows, np.intp), np.asarray(ad_rows, np.intp)
+        bars, step = self.ad_bars.gather(ads), max(1, BLOCK_PAIRS // len(self.ad_bars))
+        for rule, check in self.checks.items():
+            broken = np.zeros(len(pages), bool)
+            for start in range(0, len(pages), step):
+                part = slice(start, start + step)
+                broken[part] = np.take_along_axis(check(pages[part]), ads[part, None], axis=1)[:, 0]
+            bars = bars.set(bars.is_null() & pl.Series(broken), rule)
+        return bars
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,20 +209,26 @@ class Rules:
 
 
 def _blocked_paths(ads: pl.DataFrame, taxonomy: Taxonomy) -> dict[str, list[str]]:
-    """What each name in `blocked_categories` covers. A site's own "Health" covers the built-in health topics too."""
+    """What each name in `blocked_categories` covers."""
     named = ads.select("ad_id", name="blocked_categories").explode("name").drop_nulls()
     below, mistakes = {}, []
     for name, ad_id in named.group_by("name").agg(pl.col("ad_id").min()).sort("name").rows():
-        meant = [name, *(builtin_taxonomy().paths[place] for place in builtin_namesakes(name))]
-        below[name] = [path for top in meant for path in taxonomy.descendants(top)]
+        # A comma may be part of a name, or stand between names.
+        listed = [_covered(part, taxonomy) for part in name.split(",") if part.strip()]
+        below[name] = _covered(name, taxonomy) or ([path for part in listed for path in part] if all(listed) else [])
         if not below[name]:
             alike = get_close_matches(name, [category.name for category in taxonomy.categories], 1)
             fix = f"Is it {alike[0]!r}?" if alike else "Name a category, or make it a negative keyword."
-            fix += " Put ; between categories." if "," in name else ""
             mistakes.append(f"The ad {ad_id!r} blocks the category {name!r}, which is not in the taxonomy. {fix}")
     if mistakes:
         raise InputError("\n".join(mistakes[:10]))
     return below
+
+
+def _covered(name: str, taxonomy: Taxonomy) -> list[str]:
+    """A site's own "Finance" covers the built-in finance topics too."""
+    meant = [name, *(builtin_taxonomy().paths[place] for place in builtin_namesakes(name))]
+    return [path for top in meant for path in taxonomy.descendants(top)]
 
 
 def _terms(lists: pl.Series) -> pl.DataFrame:

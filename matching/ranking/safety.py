@@ -2,8 +2,7 @@
 
 `data/harms.tsv` holds the evidence. A term weighs 3 if it is nearly always meant literally, 2 if mostly, and 1 if it
 only supports others; spellings joined by `/` are one term. An `idiom` hides the terms within it. `harmless` words, of
-fiction, games, cooking or advice, raise what it takes to call a page unsafe, and so does the page's length. However
-often it is used, one term of weight 2 does not decide without three weak ones: that is how a figure of speech looks.
+fiction, games, cooking or advice, raise what it takes to call a page unsafe, and so does a text's length.
 """
 
 from functools import cache
@@ -13,48 +12,50 @@ import polars as pl
 
 from matching.ranking.phrases import page_wording, phrases_in, spaced
 
+OTHER_LANGUAGES = (
+    "Brand safety knows English, and the commonest terms in German, French, Spanish, Italian, Portuguese and Dutch. "
+    "Put sections with grim news on the --blocklist."
+)
 _LITERAL = 3
+_OPENING = r"^\s*((?:\S+\s*){0,40})"
 _WORDS_SHOWN = 5
 _WEIGHT, _POINTS = pl.col("weight"), pl.col("points")
-# 3 points for a headline, 5 for 100 words, 13 for 1,000; and up to twice as many among harmless words.
+# 3 points for a headline, 5 for 100 words, 13 for 1,000; and up to twice as many on a page with harmless words.
 _NEEDED = (0.8 * pl.col("length") ** 0.4).clip(_LITERAL) * (1 + 0.2 * pl.col("harmless").fill_null(0).clip(0, 5))
 
 
 def harms_in(pages: pl.DataFrame) -> pl.DataFrame:
-    """(row, harm, words) for each harm that a page is about, with the terms that say so."""
-    wording = page_wording(pages)
-    lengths = (wording.str.count_matches(" ", literal=True) / 2).to_frame("length").with_row_index("row")
-    found = _terms_in(wording)
-    harmless = found.filter(harm="harmless").group_by("row").agg(harmless=pl.len())
-    in_title = _terms_in(spaced(pages["title"])).filter(weight=_LITERAL).select("row", "harm", "term", factor=2.0)
-    repeated = pl.when(pl.col("uses") > 1, _WEIGHT > 1).then(1.5).otherwise(1)
-    harmful = (
-        found.filter(~pl.col("harm").is_in(["harmless", "idiom"]))
-        .join(in_title, on=["row", "harm", "term"], how="left")
-        .with_columns(points=_WEIGHT * pl.col("factor").fill_null(repeated))
-    )
-    judged = _evidence(harmful).join(lengths, on="row").join(harmless, on="row", how="left")
-    return judged.filter(_POINTS >= _NEEDED, pl.max_horizontal("telling", "weak") >= _LITERAL).select(
-        "row", "harm", "words"
-    )
+    """(row, harm, words) for each harm that a page is about, with the terms that say so.
+
+    A report gives its news first, so the title and the opening are each judged apart from the whole.
+    """
+    parts = page_wording(pages), spaced(pages["text"].str.extract(_OPENING)), spaced(pages["title"])
+    found = [_terms_in(part) for part in parts]
+    harmless = found[0].filter(harm="harmless").group_by("row").agg(harmless=pl.len())
+    evidence = pl.concat(map(_evidence, parts, found)).join(harmless, on="row", how="left", maintain_order="left")
+    unsafe = evidence.filter(_POINTS >= _NEEDED).unique(["row", "harm"], keep="first", maintain_order=True)
+    return unsafe.select("row", "harm", "words")
 
 
-def _evidence(harmful: pl.DataFrame) -> pl.DataFrame:
-    """(row, harm, points, words). Weak terms at most double the strong ones, and other harms' terms count half."""
+def _evidence(wording: pl.Series, found: pl.DataFrame) -> pl.DataFrame:
+    """(row, harm, words, points, length). Weak terms at most double the strong ones; other harms' terms count half."""
+    harmful = found.filter(~pl.col("harm").is_in(["harmless", "idiom"]))
+    harmful = harmful.with_columns(points=_WEIGHT * pl.when(pl.col("uses") > 1).then(1.5).otherwise(1))
     distinct = harmful.group_by("row", "phrase").agg(_POINTS.max(), _WEIGHT.max())
     of_page = distinct.group_by("row").agg(total=_POINTS.sum(), telling=_WEIGHT.filter(_WEIGHT > 1).sum())
+    words = pl.col("phrase").sort_by(-_POINTS, "phrase").head(_WORDS_SHOWN)
     of_harm = harmful.group_by("row", "harm").agg(
         strong=_POINTS.filter(_WEIGHT > 1).sum(),
         weak=_POINTS.filter(_WEIGHT == 1).sum(),
-        words=pl.col("phrase")
-        .sort_by(-_POINTS, "phrase")
-        .head(_WORDS_SHOWN)
-        .str.strip_chars()
-        .str.replace_all(" +", " "),
+        supporters=(_WEIGHT == 1).sum(),
+        words=words.str.strip_chars().str.replace_all(" +", " "),
     )
+    # One term of weight 2 with little support is how a figure of speech looks, however often it is used.
+    literal = of_harm.join(of_page, on="row").filter(pl.max_horizontal("telling", "supporters") >= _LITERAL)
     own = pl.col("strong") + pl.min_horizontal("strong", "weak")
     others = pl.col("total") - pl.col("strong") - pl.col("weak")
-    return of_harm.join(of_page, on="row").with_columns(points=own + pl.min_horizontal(own, others) / 2)
+    length = wording.str.count_matches(" ", literal=True).gather(literal["row"]) / 2
+    return literal.select("row", "harm", "words", points=own + pl.min_horizontal(own, others) / 2, length=length)
 
 
 def _terms_in(wording: pl.Series) -> pl.DataFrame:

@@ -57,7 +57,10 @@ def test_a_list_is_read_however_it_was_saved(tmp_path, content):
     assert blocked(read_blocklist(LOCAL, str(tmp_path / "list.txt"))) == ["/news/a", "/cc"]
 
 
-def test_a_line_that_is_no_address_is_refused(tmp_path):
-    (tmp_path / "list.txt").write_text("/news\nobituaries\n")
-    with pytest.raises(InputError, match=r"list.txt, row 2: 'obituaries' is not an address"):
+@pytest.mark.parametrize(
+    ("content", "message"), [("/news\nobituaries\n", "row 2: 'obituaries' is not an address"), ("", "names no page")]
+)
+def test_a_list_that_would_block_less_than_was_meant_is_refused(tmp_path, content, message):
+    (tmp_path / "list.txt").write_text(content)
+    with pytest.raises(InputError, match=message):
         read_blocklist(LOCAL, str(tmp_path / "list.txt"))

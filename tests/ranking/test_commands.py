@@ -142,6 +142,17 @@ def test_the_sample_and_all_tables_are_the_same_however_the_pages_are_sharded(ad
         assert_frame_equal(split.frame(table), whole.frame(table), check_row_order=False, check_exact=True)
 
 
+def test_an_ad_can_block_a_category_that_is_too_rare_to_be_sampled(admatch, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(content, "FIT_PAGES", 1)
+    rows = [*(f"/{number},Golf clubs and putters," for number in range(40)), "/ball,Rolling downhill,Desk > Zorbing"]
+    ads = "ad_id,title,blocked_categories\na,Golf clubs and putters,zorbing"
+    files = saved(pages="\n".join(["url,text,category", *rows]), ads=ads)
+    admatch("match", *files, "--min-relevance", 0, "--out", tmp_path / "out")
+    assert open_run(str(tmp_path / "out")).frame("unassigned", ["page", "reason", "detail"]).rows() == [
+        ("/ball", "no_eligible_ad", "the closest ad, a, is barred: blocked_category")
+    ]
+
+
 def test_a_page_that_only_the_logs_know_gets_ads_once_five_users_have_seen_it(admatch, saved, tmp_path):
     line = '10.0.0.{} - - [01/Mar/2026:10:00:00 +0000] "GET {} HTTP/1.1" 200 900\n'
     visits = {"/golf-clubs-and-putters": 5, "/golf-putters-and-golf-lessons": 4, "/golf": 1}

@@ -18,7 +18,7 @@ def bar(ad, text="", url="/a", likely=(), taxonomy=None):
     pages = conform_pages(pl.DataFrame({"url": [url], "text": [text]}), "pages")
     pages = pages.with_columns(likely=pl.lit(list(likely), pl.List(pl.String)))
     rules = Rules.of(ads, taxonomy or builtin_taxonomy(), Blocklist(), RankingSettings())
-    return rules.eligibility(pages, today(None)).bar(0, 0)
+    return rules.eligibility(pages, today(None)).bars([0], [0]).item()
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,10 @@ def test_a_negative_keyword_counts_in_the_address_too():
 def test_a_blocked_category_covers_its_descendants_but_not_its_parent():
     assert bar({"blocked_categories": "sports"}, likely=["Sports > Golf"]) == "blocked_category"
     assert bar({"blocked_categories": "Golf"}, likely=["Sports"]) is None
+
+
+def test_blocked_categories_may_be_listed_with_commas():
+    assert bar({"blocked_categories": "Politics, Sports"}, likely=["Sports > Golf"]) == "blocked_category"
 
 
 def test_blocking_the_sites_own_category_blocks_the_builtin_ones_of_that_name():
