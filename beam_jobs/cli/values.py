@@ -12,7 +12,10 @@ from matching.errors import InputError
 
 _TEXTS = {
     "PATH": ("logs", "pages", "out"),
-    "FILE": ("ads", "ctr", "clicks", "blocklist", "taxonomy", "labels", "links", "key-file", "requests", "feedback"),
+    "FILE": (
+        *("ads", "ctr", "clicks", "blocklist", "taxonomy", "labels", "links", "key-file"),
+        *("requests", "feedback", "browsing"),
+    ),
     "DIR": ("previous", "ctr-model", "state"),
     "PATTERN": ("include", "exclude"),
     "HOST": ("site",),
@@ -24,7 +27,7 @@ _TEXTS = {
     "MODEL": ("embedding",),
     "ID": ("fallback-ad", "ad"),
     "PAGE": ("page",),
-    "COLUMN": ("label",),
+    "COLUMN": ("label", "ignore", "categorical", "time", "columns"),
     "KEY=VALUE": ("job-labels",),
 }
 _TEXT_PLACEHOLDERS = {f"--{name}": placeholder for placeholder, names in _TEXTS.items() for name in names}
