@@ -61,7 +61,8 @@ def _figures(site: Site, previous: StoredRun | None) -> dict[str, Any]:
 
 def _site_name(site: Site) -> str:
     named = site.run.manifest["findings"].get("sites") or site.run.manifest["settings"].get("site")
-    return ", ".join(named or map(site_of, site.public_pages["link"].drop_nulls().head(1).str.split("/").list.get(2)))
+    busiest = site.public_pages["link"].drop_nulls().head(1)
+    return ", ".join(named or map(site_of, busiest))
 
 
 def _templates() -> Environment:

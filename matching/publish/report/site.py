@@ -49,6 +49,8 @@ class Site:
             .join(pl.concat([first_ads(run), reasons], how="diagonal"), on="page", how="left")
             .sort(-pl.col("weight"), "page")
         )
+        # A few words are no ground for naming a topic.
+        pages = pages.with_columns(category=pl.when(pl.col("outcome") != "too_little_text").then("category"))
         return cls(run, pages, pages.filter("public"), _short_ads(run))
 
     @property

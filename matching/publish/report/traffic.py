@@ -13,7 +13,7 @@ from matching.storage.runs import StoredRun
 
 _DEPTHS = {"1": 1, "2": 2, "3": 3, "4–5": 4, "6–10": 6, "11–20": 11, "21+": 21}
 """Each bar of the chart of views per session, and the fewest views that it stands for."""
-_PATHS = 10
+_PATHS = 8
 _COMMON = 5  # a move made less often than this is no common path
 
 

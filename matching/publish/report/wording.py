@@ -54,7 +54,7 @@ _WORDS = {
         "overall": "The mean of all ads",
     },
 }
-_CLOSEST = re.compile(r"the closest is (.*), (?:with relevance ([\d.]+)|barred by: (\w+))", re.DOTALL)
+_BAR = re.compile(r"is barred: (\w+)$")
 _HARM = re.compile(r"(?:^|; )(\w+):")
 
 
@@ -112,10 +112,7 @@ def explained(detail: str, outcome: str) -> str:
     """A `detail` of the unassigned table. The words that brand safety found are left out: they may offend."""
     if outcome == "brand_safety":
         return f"About {', '.join(_HARM.findall(detail))}"
-    if not (found := _CLOSEST.fullmatch(detail)):
-        return detail
-    ad_id, relevance, rule = found.groups()
-    return f"The closest ad, {ad_id}, " + (words(rule, "rule").lower() if rule else f"has relevance {relevance}")
+    return detail[:1].upper() + _BAR.sub(lambda bar: _WORDS["rule"].get(bar[1], bar[0]), detail[1:])
 
 
 FILTERS: list[Callable[..., str]] = [number, counted, share, extent, duration, day, moment, topic, words, explained]

@@ -71,9 +71,12 @@ function searchPages(table, search, pager) {
     search.scrollIntoView();
   };
   search.oninput = find;
-  search.hidden = pager.hidden = false;
   find();
 }
 
-document.querySelectorAll("table.list").forEach(foldList);
-searchPages(...["pages", "search", "pager"].map((id) => document.getElementById(id)));
+// Set before the body is read, so that thousands of rows are never laid out.
+document.documentElement.classList.add("scripted");
+document.addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll("table.list").forEach(foldList);
+  searchPages(...["pages", "search", "pager"].map((id) => document.getElementById(id)));
+});
