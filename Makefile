@@ -49,7 +49,7 @@ $(BIN)/uv: | $(BIN)/pip
 	@touch $@
 
 .venv/installed-dev: setup.py requirements.txt | $(BIN)/pip
-	$(PIP_INSTALL) --editable '.[dev,onnx]'
+	$(PIP_INSTALL) --editable '.[dev,neural,onnx]'
 	@touch $@ .venv/installed
 
 $(CLOUD)/installed: setup.py requirements.txt | $(BIN)/uv

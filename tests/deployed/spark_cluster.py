@@ -26,7 +26,7 @@ def sandbox():
     with subprocess.Popen(["env", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/") as holder:
         if holder.stdout.readline():
             user = [] if as_root else ["--user", "--preserve-credentials"]
-            yield ["nsenter", f"--target={holder.pid}", *user, "--net", "--mount"]
+            yield ["nsenter", f"--target={holder.pid}", *user, "--net", "--mount", "--wd=."]
         else:
             warnings.warn("No Linux namespaces here: Beam's job server will listen on every interface.", stacklevel=1)
             yield []

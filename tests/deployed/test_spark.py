@@ -66,7 +66,7 @@ def start(cluster, programs, enter, tmp_path, monkeypatch):
 
 
 def test_a_local_spark_starts_by_itself_and_gives_the_local_tables(programs, enter, site, local_run, tmp_path):
-    command = [*enter, programs / "admatch", *main_job(site, tmp_path / "out"), "--runner=SparkRunner"]
+    command = [*enter, programs / "admatch", *main_job(site, "out"), "--runner=SparkRunner"]
 
     with running(command, tmp_path / "log", cwd=tmp_path) as job:
         assert job.wait(timeout=600) == 0, (tmp_path / "log").read_text()
@@ -76,7 +76,7 @@ def test_a_local_spark_starts_by_itself_and_gives_the_local_tables(programs, ent
 
 
 def test_a_terminated_launcher_takes_java_with_it_and_publishes_nothing(programs, enter, site, tmp_path):
-    command = [*enter, programs / "admatch", *main_job(site, tmp_path / "out"), "--runner=SparkRunner"]
+    command = [*enter, programs / "admatch", *main_job(site, "out"), "--runner=SparkRunner"]
 
     with running(command, tmp_path / "log", cwd=tmp_path) as job:
         wait_until(lambda: any(tmp_path.glob("out/runs/*/*/*.parquet")), job)
