@@ -19,6 +19,7 @@ CANDIDATE_NEIGHBOURS = 4_000  # of each kind
 FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
 TOPICAL = 0.09  # the mean cosine within a category, where any two texts of the file have 0
 LISTED_HEAD_START = 3.0  # in nats
+REPLACED = 4.0  # in nats: the handicap of a category whose texts the labels cover
 _NEGLIGIBLE = 0.01
 
 
@@ -59,6 +60,8 @@ def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, ca
     unlabelled = corpus.join(taught, on="text", how="anti", maintain_order="left")
     sides = [unlabelled.filter(kind=kind)["row"].to_numpy()[:CANDIDATE_NEIGHBOURS] for kind in ("page", "ad")]
 
+    given = labelled.filter(pl.col("listed_in").is_null())
+    head_start -= REPLACED * _replaced(words, meaning, weights, given, np.concatenate(sides))
     first = train(words, meaning, weights, head_start)
     readings = [reading_of(first, words[rows], meaning[rows]) for rows in sides]
     found = sparse.vstack([fit_neighbourhood(reading).averaged(reading)[1] for reading in readings]).power(2).tocoo()
@@ -73,10 +76,30 @@ def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, ca
         rows = labelled.filter(pl.col("listed_in").fill_null(kind) == kind)["row"].to_numpy()
         sides[side] = np.concatenate([sides[side], rows[:CANDIDATE_NEIGHBOURS]])
     pages, ads = (fit_neighbourhood(reading_of(second, words[rows], meaning[rows])) for rows in sides)
-    given = labelled.filter(pl.col("listed_in").is_null())["place"].unique().to_numpy()
-    rows = np.flatnonzero(corpus["kind"] == "ad")[:CANDIDATE_NEIGHBOURS] if len(given) else given
-    in_labelled = ads.averaged(reading_of(second, words[rows], meaning[rows]))[1][:, given].sum() / max(len(rows), 1)
+    places = given["place"].unique().to_numpy()
+    rows = np.flatnonzero(corpus["kind"] == "ad")[:CANDIDATE_NEIGHBOURS] if len(given) else places
+    in_labelled = ads.averaged(reading_of(second, words[rows], meaning[rows]))[1][:, places].sum() / max(len(rows), 1)
     return Trained(second, pages, ads, _chance(corpus.filter(kind="ad").height, in_labelled))
+
+
+def _replaced(
+    words: sparse.csr_array, meaning: np.ndarray, weights: sparse.csr_array, labels: pl.DataFrame, run: np.ndarray
+) -> np.ndarray:
+    """For each category without labels, from 0 to 1, how far labelled ones stand in for it.
+
+    A label "cars" replaces Auto Repair if, without it, the labels' texts would fall there as often as the run's do.
+    Left alone, the two would split one topic between them.
+    """
+    unlabelled = ~np.isin(np.arange(weights.shape[1]), labels["place"])
+    others = weights @ sparse.diags_array(unlabelled.astype(float))
+    if labels.is_empty() or not others.sum() or not len(run):
+        return np.zeros(len(unlabelled))
+    without = train(words, meaning, others, np.zeros(len(unlabelled)))
+    of_labels, of_run = (
+        without.probabilities(words[rows], meaning[rows]).sum(axis=0) / max(len(rows), len(run) / 10)
+        for rows in (labels["row"].to_numpy()[:CANDIDATE_NEIGHBOURS], run)
+    )
+    return (of_labels / (of_run + 1e-9)).clip(max=1) ** 2
 
 
 def _chance(catalogue_size: int, in_labelled: float) -> float:

@@ -128,7 +128,7 @@ def fit_vocabulary(texts: Texts, language: str, real: np.ndarray, matched: np.nd
     size = len(stems) + len(kept)
     counts = _counted(rows, columns, (len(texts), size))
     texts_with, matched_with = (np.bincount(counts[kind].indices, minlength=size) for kind in (real, matched))
-    stop_weights = np.where(texts_with[: len(stems)] > COMMON_STOP * real.sum(), 0, STOP_WEIGHT)
+    stop_weights = np.where(1 + texts_with[: len(stems)] > COMMON_STOP * real.sum(), 0, STOP_WEIGHT)
     kinds = np.concatenate([np.where(stems["stop"], stop_weights, 1), np.full(len(kept), PAIR_WEIGHT)])
 
     def idf(texts_with: np.ndarray | int) -> np.ndarray:

@@ -78,6 +78,7 @@ def _choose(
     eligible: np.ndarray | None,
     settings: RelevanceSettings,
 ) -> None:
+    """What `scan.choose` does, without the wait for compiling."""
     bow, classes = (pages.words @ by_word).toarray(), (pages.classes @ by_class).toarray()
     scores = evidence(bow, classes, meaning, *formula(settings))
     if eligible is not None:

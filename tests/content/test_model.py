@@ -68,7 +68,7 @@ def test_no_pages_and_no_ads_give_empty_descriptions(content, sample_site):
     pages, ads, _ = sample_site
     model = content.fit(pages.clear(), ads.clear())
     assert len(model.describe_pages(pages.clear())) == len(model.describe_ads(ads.clear())) == 0
-    assert content.answers(model, content.pages(GOLF)) == ["Sports > Golf"]
+    assert content.answers(model, content.pages(STARS)) == ["Science > Space and Astronomy"]
 
 
 def test_shared_words_are_whole_words_and_the_weightiest_come_first(content):
