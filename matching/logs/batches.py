@@ -132,7 +132,8 @@ class _Collector:
         self._every_line, self._wanted = np.arange(_SCAN_LINES, dtype=np.uint32), np.empty(_SCAN_LINES, np.uint32)
         self._ignored = np.zeros(0, np.bool_)
         self._scratch = scratch_space()
-        self._lines = tuple(np.empty(BATCH_LINES, kind) for kind in (np.int64, np.uint8, np.int16, np.int64))
+        kinds = np.int64, np.uint8, np.int16, np.int64  # offset, outcome, status, size
+        self._lines: list[np.ndarray] = [np.empty(BATCH_LINES, kind) for kind in kinds]
         self._codes = {name: np.empty(BATCH_LINES, np.uint32) for name in decoders}
         self._lexicons = {name: Lexicon(slots) for name, slots in COLUMNS.items() if name in decoders}
         self._values = {name: decode(pl.Series([None], dtype=pl.String)) for name, decode in decoders.items()}

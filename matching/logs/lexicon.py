@@ -1,6 +1,5 @@
 """Numbering the distinct values of a field, so that all later work is done once for each value, not for each line."""
 
-import codecs
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from numba import njit
 
 from matching.logs.formats import Slot
 from matching.logs.spans import is_blank
+from matching.logs.values import PERCENT
 from matching.storage.hashing import combine, hash_bytes
 from matching.storage.intrinsics import inlined, kernel, prefetch
 
@@ -18,9 +18,6 @@ _SPARE = 3  # places in the table for each value
 _GROUP = 32
 _SEPARATOR = ord("\n")
 _JOINERS = {Slot.QUERY: ord("?")}
-
-# A byte that is not UTF-8 becomes what a browser would have sent for it, so two such paths stay apart.
-codecs.register_error("percent", lambda error: (f"%{error.object[error.start]:02X}", error.start + 1))  # type: ignore[attr-defined]
 
 
 class Lexicon:
@@ -49,7 +46,7 @@ class Lexicon:
 
     def new_values(self) -> pl.Series:
         """The values that got a code since the last call."""
-        text = str(self._text[: self._text_size].data, "utf-8", "percent")
+        text = str(self._text[: self._text_size].data, "utf-8", PERCENT)
         self._text_size = 0
         return pl.Series([text]).str.split("\n").explode(empty_as_null=False).head(-1)
 
@@ -93,7 +90,7 @@ def _encode(
             if table[place].hash != value:
                 end = _append(buffer, spans, line, parts, text, text_size) if _SPARE * size < len(table) else -1
                 if end < 0:
-                    return first + np.int64(i), size, text_size
+                    return first + int(i), size, text_size
                 text_size, size = end, size + 1
                 table[place].hash, table[place].code = value, size
             codes[line] = table[place].code if value else 0

@@ -117,7 +117,8 @@ def file_accounts(batch: Batch) -> Iterator[tuple[str, FileAccount]]:
 
 def count_lines(batch: Batch) -> Tally:
     lines = len(batch.outcome)
-    requests, skipped = (np.count_nonzero(batch.outcome == kind.value) for kind in (Outcome.REQUEST, Outcome.SKIPPED))
+    requests = int(np.count_nonzero(batch.outcome == Outcome.REQUEST.value))
+    skipped = int(np.count_nonzero(batch.outcome == Outcome.SKIPPED.value))
     return Tally(Counter(lines=lines, requests=requests, skipped=skipped, rejected=lines - requests - skipped))
 
 

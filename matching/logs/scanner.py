@@ -124,5 +124,5 @@ def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, statuses: np.ndar
 def _slots_in(fields: np.ndarray) -> int:
     seen = 0
     for slot in range(SLOTS):
-        seen |= np.int32(fields[slot].end != 0) << slot
+        seen |= int(fields[slot].end != 0) << slot
     return seen

@@ -41,8 +41,8 @@ def number(buffer: np.ndarray, start: int, end: int) -> int:
         return -1
     value = 0
     while start < end:
-        digit = np.uint8(buffer[np.uint64(start)] - 48)
-        if digit > 9 or value >= 10**17:
+        digit = buffer[np.uint64(start)] - 48
+        if not 0 <= digit <= 9 or value >= 10**17:
             return -2
         value, start = value * 10 + digit, start + 1
     return value

@@ -1,5 +1,6 @@
 """From the text of a field to its value. Each function takes distinct texts, and gives one row for each."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable
@@ -18,12 +19,24 @@ _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://([^/?#]*)"
 _ADDRESS = r"\[?(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9A-Fa-f]{0,4}(?::[0-9A-Fa-f]{0,4}){2,7}(?:\.\d{1,3}){0,3})\]?(?::\d+)?"
 
 
+PERCENT = "admatch-percent"
+"""A byte that is not UTF-8 becomes what a browser would have sent for it, so two such paths stay apart."""
+
+
+def _as_percent(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return f"%{error.object[error.start]:02X}", error.start + 1
+
+
+codecs.register_error(PERCENT, _as_percent)
+
+
 def unescaped(texts: pl.Series, column: str, escaping: Escaping) -> pl.Series:
     """Undoes what the server did to keep a value on its line."""
     if escaping is Escaping.BACKSLASH:
         return _mended(texts, "\\", lambda text: _BACKSLASH_ESCAPES.sub(_unescaped_run, text))
     if escaping is Escaping.PERCENT:
-        return _mended(texts, "%", lambda text: unquote(text, errors="percent"))
+        return _mended(texts, "%", lambda text: unquote(text, errors=PERCENT))
     texts = texts.str.strip_chars('"')
     return texts.str.replace_all("+", " ", literal=True) if column == "agent" else texts
 
@@ -36,7 +49,7 @@ def _mended(texts: pl.Series, sign: str, mend: Callable[[str], str]) -> pl.Serie
 def _unescaped_run(escapes: re.Match[str]) -> str:
     text = escapes[0]
     if text[1] == "x":
-        return bytes.fromhex(text.replace("\\x", "")).decode(errors="percent")
+        return bytes.fromhex(text.replace("\\x", "")).decode(errors=PERCENT)
     if text[1] == "u":
         return str(json.loads(f'"{text}"')).encode(errors="replace").decode()
     return _LETTERS.get(text[1], text[1])

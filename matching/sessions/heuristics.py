@@ -165,7 +165,8 @@ def _let_sources_go_first(order: np.ndarray, views: tuple, links: np.ndarray, ro
 def lay_out(time: np.ndarray, trail: Trail) -> Steps:
     """The views session by session, with the cached pages put back."""
     rows = len(time) + int(trail.steps_back.sum())
-    steps = Steps(*np.empty((3, rows), np.uint32), np.empty(rows, np.float64))
+    view, shown, step = np.empty((3, rows), np.uint32)
+    steps = Steps(view, shown, step, np.empty(rows, np.float64))
     _lay_out(time, tuple(trail), np.full(len(time), -1, np.int32), tuple(steps))
     return steps
 

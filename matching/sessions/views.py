@@ -64,7 +64,8 @@ def _holds_login(lines: Lines, page: pl.Series) -> np.ndarray | bool:
     if not lines.all["user"].values["hash"].max():
         return False
     login = lines["user"].series("text").str.to_lowercase()
-    return page.str.to_lowercase().str.contains(login, literal=True).fill_null(False).to_numpy()
+    holds = pl.lit(page).str.to_lowercase().str.contains(pl.lit(login), literal=True)
+    return pl.select(holds.fill_null(False)).to_series().to_numpy()
 
 
 def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Tally]:

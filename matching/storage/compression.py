@@ -3,7 +3,6 @@
 import bz2
 import lzma
 import sys
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
@@ -24,7 +23,7 @@ _READERS: dict[tuple[bytes, ...], Callable[..., Any]] = {
     (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): zstd.open,  # the second is the frame that pzstd starts with
     (b"\xfd7zXZ",): lzma.open,
 }
-_DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zstd.ZstdError, lzma.LZMAError)
+_DAMAGE: tuple[Any, ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zstd.ZstdError, lzma.LZMAError)
 
 
 def is_archive(head: bytes) -> bool:
@@ -44,7 +43,7 @@ def open_decompressed(files: FileSystem, path: str) -> Iterator[BinaryIO]:
         try:
             with reader(stored, "rb") as content:
                 yield content
-        except (*_DAMAGE, OSError) as error:
+        except Exception as error:
             # bz2 reports damage as a bare OSError, which unlike the system's own has no errno.
             if not isinstance(error, _DAMAGE) and (type(error) is not OSError or error.errno):
                 raise
