@@ -148,8 +148,12 @@ def read_taxonomy(files: FileSystem, path: str) -> Taxonomy:
     table = read_table(files, path, COLUMNS)
     if table.is_empty():
         raise InputError(f"{path}: holds no category. Add a row for each, with an id and a name.")
+    # A column of numbers with blanks, as parent_id is, often comes back from a spreadsheet or pandas as 1.0.
+    table = table.with_columns(pl.col("id", "parent_id").str.replace(r"^(\d+)\.0$", "$1"))
     for column in ("id", "name"):
-        cells_of(table, column, path).refuse(~table[column].str.contains(r"[^>\s]").fill_null(False), "is blank.")
+        cells_of(table, column, path).refuse(
+            ~table[column].str.contains(r"[^>\s]").fill_null(False), "must be filled in."
+        )
     cells_of(table, "id", path).refuse(~table["id"].is_first_distinct(), "is the id of an earlier row too.")
     from_iab = {"Automotive", "Video Gaming"} <= set(table["tier_1"])  # the first and last topics of every version
     if from_iab:

@@ -25,7 +25,7 @@ def test_an_unknown_category_resolves_to_nothing_and_has_no_descendants():
 
 
 def test_children_may_come_before_their_parents_and_inherit_sensitivity(read):
-    taxonomy = read("id,name,parent_id,sensitive\n3,Pills,2,\n2,Remedies,1,yes\n1,Shop,0,\n4,Hats,1,\n")
+    taxonomy = read("id,name,parent_id,sensitive\n3,Pills,2.0,\n2,Remedies,1,yes\n1,Shop,0,\n4,Hats,1,\n")
     assert taxonomy.paths == ["Shop", "Shop > Remedies", "Shop > Remedies > Pills", "Shop > Hats"]
     assert taxonomy.sensitive == [False, True, True, False]
     assert taxonomy.descendants("remedies") == ["Shop > Remedies", "Shop > Remedies > Pills"]
@@ -55,7 +55,7 @@ def test_a_users_category_takes_the_sensitivity_and_iab_id_of_its_namesake():
         ("1,A,\n1,B,", "id of an earlier row"),
         ("1,A,\n2,B,9", "'2' has the parent '9'"),
         ("1,A,2\n2,B,1", "leads to no top category"),
-        ("1,A,\n2,,1", "is blank"),
+        ("1,A,\n2,,1", "must be filled in"),
         ("1,Golf,\n2,golf,", "same name and parent"),
         ("", "no category|no rows"),
     ],
