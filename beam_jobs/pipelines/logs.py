@@ -3,10 +3,12 @@
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.logs import ParseLogs
 from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
+from matching.errors import Mistakes
 from matching.logs.layouts import grammar_for
 from matching.logs.page_views import PageViewRules
 from matching.logs.plan import LogFiles, find_logs
@@ -21,14 +23,20 @@ from matching.storage.files import FileSystem
 def load_session_inputs(
     files: FileSystem, logs: LogSettings, site: SiteSettings, views: ViewSettings, sessions: SessionSettings
 ) -> SessionInputs:
-    reader = LogReader(files, logs, grammar_for(logs, views.user_cookie), site.timezone)
-    links = merge_maps([])
-    if sessions.links:
-        from matching.sessions.links import read_links
-
-        links = map_of_links(read_links(files, sessions.links, site.site))
+    with Mistakes() as mistakes:
+        grammar = mistakes.attempt(grammar_for, logs, views.user_cookie)
+        found = mistakes.attempt(find_logs, files, logs.logs)
+        secret = mistakes.attempt(SecretKey.load, files, sessions.key_file)
+        links = mistakes.attempt(_load_links, files, sessions.links, site.site) if sessions.links else merge_maps([])
+    reader = LogReader(files, logs, grammar, site.timezone)
     rules = PageViewRules(reader, views, site.site, with_referrers="h3" in sessions.rules)
-    return SessionInputs(find_logs(files, logs.logs), rules, sessions, SecretKey.load(files, sessions.key_file), links)
+    return SessionInputs(found, rules, sessions, secret, links)
+
+
+def _load_links(files: FileSystem, path: str, sites: tuple[str, ...]) -> np.ndarray:
+    from matching.sessions.links import read_links
+
+    return map_of_links(read_links(files, path, sites))
 
 
 def describe_logs(logs: LogFiles) -> dict[str, Any]:

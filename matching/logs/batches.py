@@ -63,8 +63,12 @@ class Column(NamedTuple):
 class Lines(dict[str, Column]):
     """The columns of some lines of a batch, each made when it is first asked for."""
 
-    def __init__(self, columns: dict[str, Column], lines: np.ndarray) -> None:
-        self.all, self._lines, self.count = columns, lines, len(lines)
+    def __init__(self, batch: "Batch", lines: np.ndarray) -> None:
+        self.all, self._fraction, self._lines, self.count = batch.columns, batch.fraction, lines, len(lines)
+
+    def times(self) -> np.ndarray:
+        """Microseconds since 1970."""
+        return self["time"].array("time") + self._fraction.take(self._lines)
 
     def __missing__(self, name: str) -> Column:
         codes, values = self.all[name]
@@ -82,13 +86,15 @@ class Batch:
     outcome: np.ndarray
     status: np.ndarray
     size: np.ndarray
+    fraction: np.ndarray
+    """Microseconds. The column `time` holds whole seconds."""
     columns: dict[str, Column]
 
     def __getitem__(self, column: str) -> Column:
         return self.columns[column]
 
     def pick(self, lines: np.ndarray) -> Lines:
-        return Lines(self.columns, lines)
+        return Lines(self, lines)
 
     def files(self, lines: np.ndarray) -> pl.Series:
         return pl.Series("file", self.paths, pl.String).gather(np.searchsorted(self.path_starts, lines, "right") - 1)
@@ -132,7 +138,7 @@ class _Collector:
         self._every_line, self._wanted = np.arange(_SCAN_LINES, dtype=np.uint32), np.empty(_SCAN_LINES, np.uint32)
         self._ignored = np.zeros(0, np.bool_)
         self._scratch = scratch_space()
-        kinds = np.int64, np.uint8, np.int16, np.int64  # offset, outcome, status, size
+        kinds = np.int64, np.uint8, np.int16, np.int64, np.int32  # as `scan` fills them
         self._lines: list[np.ndarray] = [np.empty(BATCH_LINES, kind) for kind in kinds]
         self._codes = {name: np.empty(BATCH_LINES, np.uint32) for name in decoders}
         self._lexicons = {name: Lexicon(slots) for name, slots in COLUMNS.items() if name in decoders}
@@ -160,11 +166,11 @@ class _Collector:
     def batch(self) -> Batch:
         columns = {name: Column(codes[: self.count], self._decoded(name)) for name, codes in self._codes.items()}
         paths, starts = [path for path, _ in self._paths], np.array([start for _, start in self._paths], np.int64)
-        offset, outcome, status, size = (array[: self.count] for array in self._lines)
+        offset, outcome, status, size, fraction = (array[: self.count] for array in self._lines)
         self._paths, self.count = [], 0
         if "ignored" in self._values["target"].columns:
             self._ignored = self._values["target"]["ignored"].to_numpy()
-        return Batch(paths, starts, offset, outcome, status, size, columns)
+        return Batch(paths, starts, offset, outcome, status, size, fraction, columns)
 
     def _encode(self, buffer: np.ndarray, count: int, seen: int) -> None:
         lines = self._every_line[:count]

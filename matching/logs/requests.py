@@ -72,7 +72,7 @@ def request_table(batch: Batch) -> pl.DataFrame:
             "offset": batch.offset[lines],
             "client": client,
             "user": requests["user"].series("text"),
-            "time": requests["time"].series("time").cast(pl.Datetime(time_zone="UTC")),
+            "time": pl.Series(requests.times()).cast(pl.Datetime(time_zone="UTC")),
             "method": target.series("method"),
             "host": host.str.replace(r":\d+$", "") if host.null_count() < len(host) else host,
             "path": target.series("path"),

@@ -10,6 +10,7 @@ from matching.logs.json_scanner import compile_keys, read_object
 from matching.logs.layouts import Grammar
 from matching.logs.spans import SPACE, find, is_blank, number
 from matching.logs.text_scanner import compile_layouts, follow_layout
+from matching.logs.trimming import end_before_port, take_fraction
 from matching.storage.intrinsics import inlined, kernel, load_word
 
 MAX_LINE = 1 << 20
@@ -33,7 +34,7 @@ FIELDS_DIRECTIVE = b"#Fields:"
 _FIELDS_WORD = np.frombuffer(FIELDS_DIRECTIVE, np.uint64)[0]
 _NEWLINE, _COMMENT, _OPEN_OBJECT = b"\n#{"
 _REQUEST, _METHOD, _URI, _PATH, _QUERY = map(int, (Slot.REQUEST, Slot.METHOD, Slot.URI, Slot.PATH, Slot.QUERY))
-_STATUS, _BYTES = int(Slot.STATUS), int(Slot.BYTES)
+_TIME, _STATUS, _BYTES, _CLIENT = map(int, (Slot.TIME, Slot.STATUS, Slot.BYTES, Slot.CLIENT))
 
 
 @lru_cache(64)
@@ -54,11 +55,11 @@ def scan(
 ) -> tuple[int, int, int]:
     """Scans the whole lines of `buffer[at:size]` that start before `stop`, as far as `spans` and `lines` have room.
 
-    `lines` is the arrays to fill: start, outcome, status and size. The scan ends early, after a `#Fields:` line.
+    `lines` is the arrays to fill: start, outcome, status, size and fraction of a second. The scan ends early, after a `#Fields:` line.
     Returns the number of lines, the place reached, and a bit for each slot that a line may have had.
     """
     steps, keys = program
-    starts, outcomes, statuses, sizes = lines
+    starts, outcomes = lines[:2]
     line = seen = 0
     while at < stop and line < min(len(spans), len(starts)):
         line_end = find(buffer, at, size, _NEWLINE)
@@ -79,13 +80,13 @@ def scan(
         elif buffer[np.uint64(start)] == _OPEN_OBJECT:
             _clear(fields)
             if read_object(buffer, start, end, keys, scratch, fields):
-                outcome = _finish(buffer, fields, line, statuses, sizes)
+                outcome = _finish(buffer, fields, line, lines)
                 seen |= _slots_in(fields)
         layout = 0
         while outcome == Outcome.UNKNOWN_FORMAT.value and layout < len(steps):
             _clear(fields)
             if follow_layout(buffer, start, end, steps, layout, fields):
-                outcome = _finish(buffer, fields, line, statuses, sizes)
+                outcome = _finish(buffer, fields, line, lines)
                 seen |= steps[layout].slots
             layout = steps[layout].next_layout
         if outcome != Outcome.REQUEST.value:
@@ -104,13 +105,16 @@ def _clear(fields: np.ndarray) -> None:
 
 
 @inlined
-def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, statuses: np.ndarray, sizes: np.ndarray) -> int:
+def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, lines: tuple) -> int:
     """Reads the numbers, and keeps one form of the request where a line has several."""
     status = number(buffer, fields[_STATUS].start, fields[_STATUS].end)
     size = number(buffer, fields[_BYTES].start, fields[_BYTES].end)
     if fields[_STATUS].end <= fields[_STATUS].start or not -1 <= status <= 999 or size < -1:
         return Outcome.UNKNOWN_FORMAT.value
+    (_, _, statuses, sizes, fractions), time, client = lines, fields[_TIME], fields[_CLIENT]
     statuses[line], sizes[line] = status, size
+    fractions[line] = take_fraction(buffer, np.int64(time.start), np.int64(time.end))
+    client.end = end_before_port(buffer, np.int64(client.start), np.int64(client.end))
     if not is_blank(buffer, fields[_REQUEST].start, fields[_REQUEST].end):
         fields[_METHOD].end = fields[_URI].end = fields[_PATH].end = fields[_QUERY].end = 0
     elif not is_blank(buffer, fields[_URI].start, fields[_URI].end):

@@ -37,7 +37,7 @@ def build_sessions(
     rows = rows.rechunk()
     user, time, key = (rows[name].to_numpy() for name in ("user", "time", "key"))
     source = _sources(rows, site)
-    order, drops = _people_in_order(rows, source, site, site_map, public)
+    order, drops = _people_in_order(rows, secret.shuffled(user), source, site, site_map, public)
 
     user = user.take(order)
     users = runs_of(user)
@@ -96,11 +96,16 @@ def _among(codes: np.ndarray, hosts: Sequence[str]) -> np.ndarray:
 
 
 def _people_in_order(
-    rows: pl.DataFrame, source: np.ndarray, site: Site, site_map: np.ndarray, public: Sequence[np.ndarray]
+    rows: pl.DataFrame,
+    user: np.ndarray,
+    source: np.ndarray,
+    site: Site,
+    site_map: np.ndarray,
+    public: Sequence[np.ndarray],
 ) -> tuple[np.ndarray, dict[Drop, int]]:
     """The rows that remain page views, by user and time, and how many went for each reason."""
-    user, time, hour, key, kind, host, network = (
-        rows[name].to_numpy() for name in ("user", "time", "hour", "key", "kind", "site", "network")
+    time, hour, key, kind, host, network = (
+        rows[name].to_numpy() for name in ("time", "hour", "key", "kind", "site", "network")
     )
     # Within one moment robots.txt goes first, and the rest by a hash of all that they could differ in.
     tie = (key * np.uint64(31) + source + network.astype(np.uint64) | np.uint64(1)) * (kind != Kind.ROBOTS_FILE.value)

@@ -100,6 +100,10 @@ class SecretKey:
         encrypted = Cipher(algorithms.AES(self.secret), modes.ECB()).encryptor().update(blocks.tobytes())
         return (np.frombuffer(encrypted, "<u8")[::2] >> np.uint64(1)).view(np.int64)
 
+    def shuffled(self, hashes: np.ndarray) -> np.ndarray:
+        """Other hashes, to sort by. In the order of the plain ones, a row's place in a file would tell whose it is."""
+        return reseeded(hashes, int.from_bytes(hashlib.sha256(b"order" + self.secret).digest()[:8]))
+
     @property
     def fingerprint(self) -> str:
         """Tells whether two runs share a key, and nothing of the key."""

@@ -46,7 +46,7 @@ def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
     columns = {
         "user": identify(lines),
         "network": addresses(lines, "network"),
-        "time": time.array("time"),
+        "time": lines.times(),
         "hour": hours.take(time.codes),
         "kind": (target.array("doubtful") | _holds_login(lines, page)).view(np.uint8),
         "site": np.zeros(lines.count, np.uint32) if site is None else site_codes(site),

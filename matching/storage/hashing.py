@@ -70,4 +70,4 @@ def hash_text(texts: pl.Series) -> np.ndarray:
 
 def reseeded(hashes: np.ndarray, seed: int) -> np.ndarray:
     """Another order of the same things for each seed. The rows with the lowest values are a random sample."""
-    return combine_hashes(np.array(hashes, np.uint64), np.full(len(hashes), seed % 2**64, np.uint64))
+    return combine_hashes(np.require(hashes, np.uint64, "C"), np.broadcast_to(np.uint64(seed % 2**64), len(hashes)))

@@ -83,7 +83,8 @@ NGINX = {
 }
 IIS = (
     "#Software: IIS\r\n#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) cs(Referer) sc-status "
-    f"sc-bytes\r\n2026-06-09 12:30:05 GET /tents size=2 192.0.2.7 {AGENT.replace(' ', '+')} https://example.com/ 200 512"
+    f"sc-bytes\r\n2026-06-09 12:30:05 GET /tents size=2 192.0.2.7 {AGENT.replace(' ', '+')} "
+    "https://example.com/ 200 512"
 )
 CLOUDFRONT = (
     "#Fields: date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status cs(Referer) "
@@ -240,3 +241,10 @@ def test_real_logs_agree_with_a_plain_split(admatch, shared_data, tmp_path):
     assert requests["client"].to_list() == [line[0] for line in words]
     assert requests["status"].to_list() == [int(line[-2]) for line in words]
     assert requests["time"].to_list() == [datetime.strptime(line[3] + line[4], "[%d/%b/%Y:%X%z]") for line in words]
+
+
+@pytest.mark.parametrize(
+    "time", ["2026-06-09T14:30:05.123456789+02:00", 1781008205.123456, 1781008205123456, "1781008205123456789"]
+)
+def test_fractions_of_a_second_are_kept_to_the_microsecond(parse, time):
+    assert parse(json.dumps(NGINX | {"time_iso8601": time}))[0]["time"] == EXPECTED["time"].replace(microsecond=123456)
