@@ -13,6 +13,7 @@ from matching.storage.runs import StoredRun
 
 _DEPTHS = {"1": 1, "2": 2, "3": 3, "4–5": 4, "6–10": 6, "11–20": 11, "21+": 21}
 """Each bar of the chart of views per session, and the fewest views that it stands for."""
+_ENTRIES = 12
 _PATHS = 8
 _COMMON = 5  # a move made less often than this is no common path
 
@@ -59,7 +60,7 @@ def _local_day(run: StoredRun, time: datetime) -> date:
 
 def _entries(site: Site) -> list[dict[str, Any]]:
     entries = rows_where(site.run, "page_stats", ["page", "entries"], pl.col("entries") > 0)
-    return site.titled(entries.sort(-pl.col("entries"), "page")).head(_PATHS).to_dicts()
+    return site.titled(entries.sort(-pl.col("entries"), "page")).head(_ENTRIES).to_dicts()
 
 
 def _moves(site: Site) -> list[dict[str, Any]]:
@@ -67,9 +68,9 @@ def _moves(site: Site) -> list[dict[str, Any]]:
     order = [-pl.col("count"), pl.col("source"), pl.col("target")]
     leading, needed = pl.DataFrame(), _COMMON
     for part in site.run.parts("transitions", ["source", "target", "count"]):
-        moves = part.filter(pl.col("count") >= needed).filter(
-            pl.col("source") != pl.col("target"), pl.col("source").is_in(public), pl.col("target").is_in(public)
-        )
+        moves = part.filter(pl.col("count") >= needed, pl.col("source") != pl.col("target"))
+        if moves.height:  # most parts have none left, which saves hashing every page again
+            moves = moves.filter(pl.col("source").is_in(public), pl.col("target").is_in(public))
         leading = pl.concat([leading, moves], how="diagonal").bottom_k(_PATHS, by=order).sort(order)
         if leading.height == _PATHS:
             needed = leading["count"][-1]

@@ -117,7 +117,10 @@ def test_a_segment_shows_its_ads_for_anywhere(sample_run, tmp_path):
     rows = [(1, None, 2, "forklifts", 0.1), (1, None, 1, "bridal-gowns", 0.2), (1, "/", 1, "dog-grooming", 0.9)]
     table = pl.DataFrame(rows, ["segment", "page", "rank", "ad_id", "score"], orient="row")
     report = report_html(with_tables(sample_run, tmp_path / "run", segment_assignments=table), None)
-    assert parsed(report).xpath("//article//ol//span/bdi/text()") == ["bridal-gowns", "forklifts"]
+    assert parsed(report).xpath("//article//ol/li/bdi/text()") == [
+        "Bridal gowns and bridesmaid dresses",
+        "Forklift rental by the week",
+    ]
 
 
 def test_click_rate_coverage_counts_assignments_by_source(sample_run, report):
