@@ -7,12 +7,18 @@ import apache_beam as beam
 import polars as pl
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.pages import as_shard
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.iab import taxonomy_table
-from matching.content.model import FIT_PAGES, ContentModel, fit_content
-from matching.ranking.classified import category_table, classify_pages, in_sample_order, page_topics, sampled
+from matching.content.model import FIT_PAGES, ContentModel
+from matching.ranking.classified import (
+    category_table,
+    classify_pages,
+    fit_on_sample,
+    in_sample_order,
+    page_topics,
+    sampled,
+)
 from matching.ranking.inputs import AdInputs, PageInputs
 from matching.ranking.safety import OTHER_LANGUAGES
 from matching.ranking.settings import RankingSettings
@@ -67,15 +73,7 @@ def _sample(shard: Shard, order: tuple, last: int, ads: pl.DataFrame | None, to_
 
 
 def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFrame | None) -> Iterator[Any]:
-    model = fit_content(
-        sampled(sample.consume(), last, ads).sort("page").drop("draw"),
-        ads,
-        taxonomy=inputs.taxonomy,
-        labels=inputs.labels,
-        settings=inputs.settings,
-        seed=job.seed,
-        keep_builtin=ads is not None,
-    )
+    model = fit_on_sample(sample.consume(), last, inputs, ads, job.seed)
     yield model
     yield job.draft.write_table("taxonomy", 0, taxonomy_table(model.taxonomy))
     yield Tally(notes=set(model.notes))

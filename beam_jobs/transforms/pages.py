@@ -7,7 +7,7 @@ import apache_beam as beam
 import polars as pl
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.content.pages import PAGE_SCHEMA, PageSource, read_pages
 from matching.ranking.classified import as_listed, with_traffic
@@ -23,17 +23,11 @@ def page_exchange(job: Job, inputs: PageInputs, log_bytes: float = 0) -> Exchang
     return Exchange(job, "pages", shard_count(inputs.size / PAGE_BYTES_PER_SHARD + log_bytes / LOG_BYTES_PER_SHARD, 1))
 
 
-def as_shard(job: Job, number: int, frame: pl.DataFrame) -> Shard:
-    """A frame that is a whole shard already, and so needs no shuffle."""
-    _, parcel = Exchange(job, "kept", 1).send_to(number, frame).value
-    return Shard(number, [parcel])
-
-
 class ListedPages(NamedTuple):
     parcels: beam.PCollection
     """For `MergePages`."""
     links: beam.PCollection
-    """Frames of (page, links), for the pages that have links."""
+    """Frames of (page, links), for every listed page, with links or not."""
 
 
 class ReadPages(beam.PTransform):
@@ -69,8 +63,7 @@ class MergePages(beam.PTransform):
 def _read(source: PageSource | None, exchange: Exchange, sites: tuple[str, ...]) -> Iterator[Any]:
     for pages in read_pages(exchange.job.files, source, sites) if source else [pl.DataFrame(schema=PAGE_SCHEMA)]:
         yield from exchange.send(as_listed(pages), hash_text(pages["page"]))
-        if (linking := pages.select("page", "links").filter(pl.col("links").list.len() > 0)).height:
-            yield linking
+        yield pages.select("page", "links")
 
 
 def _seen(page_stats: Shard, exchange: Exchange) -> Iterator[Any]:

@@ -1,14 +1,17 @@
 """A run's pages: joined with what the logs say of them, sampled for the fit, and classified."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from matching.content.model import ContentModel
+from matching.content.model import ContentModel, fit_content
 from matching.content.pages import PAGE_SCHEMA, distinct_pages, url_pages
 from matching.content.vectors import Descriptions
+
+if TYPE_CHECKING:
+    from matching.ranking.inputs import PageInputs
 
 LIKELY = 0.25  # a page counts as being in every category that is at least this likely
 _TRAFFIC = {"views": pl.Int64, "users": pl.Int64}
@@ -67,6 +70,20 @@ def sampled(drawn: pl.DataFrame, last_draw: int, ads: pl.DataFrame | None) -> pl
     named = drawn.select("draw", names("categories")).explode("name").filter(pl.col("name").is_in(list(blocked)))
     firsts = named.group_by("name").agg(pl.col("draw").min())["draw"]
     return drawn.filter((pl.col("draw") <= last_draw) | pl.col("draw").is_in(firsts.implode()))
+
+
+def fit_on_sample(
+    drawn: pl.DataFrame, last_draw: int, inputs: "PageInputs", ads: pl.DataFrame | None, seed: int
+) -> ContentModel:
+    return fit_content(
+        sampled(drawn, last_draw, ads).sort("page").drop("draw"),
+        ads,
+        taxonomy=inputs.taxonomy,
+        labels=inputs.labels,
+        settings=inputs.settings,
+        seed=seed,
+        keep_builtin=ads is not None,
+    )
 
 
 @dataclass(frozen=True, eq=False)

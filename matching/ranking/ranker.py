@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from matching.content.vectors import Descriptions
 from matching.ranking.bids import SCORE, check_comparable, filled_bids
 from matching.ranking.classified import ClassifiedPages
 from matching.ranking.inputs import AdInputs
-from matching.ranking.pctr import Rates
+from matching.ranking.pctr import Rates, RateSource
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.rules import Eligibility, Rules, ad_bar
@@ -24,7 +24,10 @@ ASSIGNMENT_COLUMNS = (
     *("page", "url", "rank", "ad_id", "score", "relevance", "sim_bow", "sim_class", "sim_meaning"),
     *("pctr", "ctr_source", "bid", "bid_type", "category", "shared_words", "fallback"),
 )
+CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback")
 BEST_FIRST = (pl.col("page_row"), -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
+MOST_RELEVANT_FIRST = (pl.col("page_row"), -pl.col("relevance"), pl.col("ad_row"))
+SPARE_CANDIDATES = 10  # kept beyond a page's candidates, to step in as those end
 
 Allowed = Callable[[slice], np.ndarray]
 
@@ -44,7 +47,7 @@ class Ranker:
     """The catalogue, with blank bids filled in."""
     described_ads: Descriptions
     rules: Rules
-    rates: Rates | None
+    rates: RateSource | None
     relevance: RelevanceSettings
     settings: RankingSettings
     day: date
@@ -52,40 +55,80 @@ class Ranker:
     @classmethod
     def of(cls, model: ContentModel, inputs: AdInputs, day: date) -> Self:
         ads = filled_bids(inputs.ads)
-        if inputs.ctr is None:
+        if inputs.ctr is None and not inputs.learns_rates:
             check_comparable(ads.filter(ad_bar(day).is_null()))
         rules = Rules.of(ads, model.taxonomy, inputs.blocklist, inputs.settings)
         rates = None if inputs.ctr is None else Rates.of(inputs.ctr, ads["ad_id"], model.taxonomy)
         return cls(model, ads, model.describe_ads(ads), rules, rates, inputs.relevance, inputs.settings, day)
 
+    @property
+    def candidate_count(self) -> int:
+        return max(self.settings.candidates, self.settings.top_k)
+
+    def running(self) -> np.ndarray:
+        """Which ads run on the day."""
+        return self.rules.ads.select(ad_bar(self.day).is_null()).to_series().to_numpy()
+
+    def in_prospect(self) -> np.ndarray:
+        """Which ads run on the day, later, or on the day before: a nightly run may be made for tomorrow."""
+        bar = ad_bar(self.day - timedelta(days=1))
+        return self.rules.ads.select(bar.is_null() | (bar == "not_started")).to_series().to_numpy()
+
+    def on(self, day: date) -> Self:
+        """For another day. Without click rates, an ad waits while its kind of bid cannot be compared with the rest."""
+        moved = replace(self, day=day)
+        kinds = self.ads.filter(moved.running()).drop_nulls("bid")["bid_type"].unique()
+        if self.rates is not None or len(kinds) < 2:
+            return moved
+        usual = self.ads.filter(self.running())["bid_type"].min() or "cpc"
+        ads = self.ads.with_columns(pl.col("active") & (pl.col("bid_type") == usual))
+        return replace(moved, rules=replace(self.rules, ads=ads))
+
     def assign(self, pages: ClassifiedPages) -> Assigned:
         """Every page ends in one of the two tables, which are in the order of `pages`."""
+        return self.assign_with_candidates(pages)[0]
+
+    def assign_with_candidates(self, pages: ClassifiedPages) -> tuple[Assigned, pl.DataFrame]:
+        """Also the `candidates` table, from which a lookup fills the places on any later day.
+
+        A page's rows are together, the most relevant first, and the fallback ad last where the rules allow it.
+        """
         bars = self.rules.page_bars(pages.frame)
         open_pages = pages[bars["reason"].is_null().arg_true().to_numpy()]
         eligibility = self.rules.eligibility(open_pages.frame, self.day)
-        chosen = self.choose(open_pages, eligibility)
-        empty = np.setdiff1d(np.arange(len(open_pages)), chosen["page_row"])
+        undated = eligibility.among(self.in_prospect())
+        everywhere = np.arange(len(open_pages))
+        shortlist = self.candidates(open_pages, everywhere, undated.allowed, self.candidate_count + SPARE_CANDIDATES)
+        chosen, later_offers = self._choose(open_pages, shortlist)
+        standby = self.fallbacks(open_pages, undated, everywhere)
+        empty = np.setdiff1d(everywhere, chosen["page_row"])
         fallbacks = self.fallbacks(open_pages, eligibility, empty)
         pairs = pl.concat([chosen.with_columns(fallback=False), fallbacks.with_columns(fallback=True)])
         barred = pages.frame.select("page", "url").hstack(bars).drop_nulls("reason")
         unmatched = self._unmatched(open_pages, eligibility, np.setdiff1d(empty, fallbacks["page_row"]))
         unassigned = pages.frame.select("page").join(pl.concat([barred, unmatched]), on="page", maintain_order="left")
-        return Assigned(self._assignments(open_pages, pairs), unassigned)
+        offers = pl.concat([shortlist, *later_offers]).unique(["page_row", "ad_row"]).with_columns(fallback=False)
+        kept = pl.concat([offers.sort(MOST_RELEVANT_FIRST), standby.with_columns(fallback=True)])
+        candidates = kept.sort("page_row", maintain_order=True).select(CANDIDATE_COLUMNS)
+        return Assigned(self._assignments(open_pages, pairs), unassigned), candidates
 
-    def choose(self, pages: ClassifiedPages, eligibility: Eligibility) -> pl.DataFrame:
-        """The scored pairs that take each page's places.
+    def _choose(self, pages: ClassifiedPages, shortlist: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+        """The scored pairs that take each page's places, and the offers that it took to go beyond the shortlist.
 
         If rivals crowd each other out until the candidates are used up, the most relevant ads that still fit are the
         next candidates. Each such round fills at least one place.
         """
-        places, count = self.settings.top_k, max(self.settings.candidates, self.settings.top_k)
-        placed: dict[int, list[int]] = {}
-        rounds = []
-        rows = np.arange(len(pages))
-        allowed: Allowed = eligibility.allowed
+        places, count = self.settings.top_k, self.candidate_count
+        runs = pl.lit(pl.Series(self.running())).gather("ad_row")
+        too_short = ((pl.len() == count + SPARE_CANDIDATES) & (runs.sum() < count)).over("page_row")
+        short = shortlist.filter(too_short)["page_row"].unique().to_list()
+        offers = shortlist.filter(runs, ~too_short).sort(MOST_RELEVANT_FIRST)
+        offers = offers.filter(pl.int_range(pl.len()).over("page_row") < count).sort(BEST_FIRST)
+        placed: dict[int, list[int]] = {row: [] for row in short}
+        rounds: list[pl.DataFrame] = []
+        later_offers: list[pl.DataFrame] = []
         while True:
-            offers = self.candidates(pages, rows, allowed, count)
-            short, taken = [], []
+            taken = []
             for row, offered in offers.group_by("page_row", maintain_order=True).agg("ad_row").iter_rows():
                 ads = placed.setdefault(row, [])
                 self.rules.fill(ads, offered, places)
@@ -94,9 +137,10 @@ class Ranker:
                     short.append(row)
             rounds.append(offers.filter(pl.Series(taken, dtype=pl.Boolean)))
             if not short:
-                return pl.concat(rounds)
-            rows = np.array(short)
-            allowed = self._still_allowed(pages.frame[rows], [placed[row] for row in short])
+                return pl.concat(rounds), later_offers
+            allowed = self._still_allowed(pages.frame[short], [placed[row] for row in short])
+            offers, short = self.candidates(pages, np.array(short), allowed, count), []
+            later_offers.append(offers)
 
     def candidates(self, pages: ClassifiedPages, rows: np.ndarray, allowed: Allowed, count: int) -> pl.DataFrame:
         """The `count` most relevant allowed ads of these pages, scored, best first. `allowed` counts within `rows`."""

@@ -1,7 +1,7 @@
 """Which ad may go on which page. Every rule is written here once, and has the name by which users are told of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from difflib import get_close_matches
 from typing import Self
@@ -100,6 +100,10 @@ class Eligibility:
     pages: int
     ad_bars: pl.Series
     checks: dict[str, Check]
+
+    def among(self, ads: np.ndarray) -> Self:
+        """The same rules of pages, for the marked ads whatever their status and dates, and for no other."""
+        return replace(self, ad_bars=pl.select(pl.when(pl.Series(~ads)).then(pl.lit("left_out"))).to_series())
 
     def allowed(self, rows: slice) -> np.ndarray:
         """Pages × ads."""

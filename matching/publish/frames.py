@@ -1,0 +1,143 @@
+"""`admatch match` and `admatch classify` for pandas frames, with no pipeline and no run folder."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Sequence
+from datetime import date
+from difflib import get_close_matches
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+import pandas as pd
+import polars as pl
+
+from matching.content.model import FIT_PAGES, ContentModel
+from matching.content.pages import PAGE_SCHEMA, read_pages
+from matching.content.settings import ContentSettings
+from matching.errors import InputError, Mistakes
+from matching.logs.settings import SiteSettings
+from matching.ranking.classified import (
+    ClassifiedPages,
+    as_listed,
+    category_table,
+    classify_pages,
+    fit_on_sample,
+    in_sample_order,
+    with_traffic,
+)
+from matching.ranking.inputs import PageInputs, load_ads, load_pages
+from matching.ranking.ranker import Ranker
+from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.rules import today
+from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
+from matching.ranking.tallies import catalogue_tally
+from matching.storage.files import FileInfo, LocalFiles
+
+Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+"""A frame with the columns that the file would have, or the file's path."""
+
+
+class Matched(NamedTuple):
+    assignments: pd.DataFrame
+    unassigned: pd.DataFrame
+    notes: list[str]
+    """What the command would tell you in its summary."""
+
+
+def match(pages: Table, ads: Table, *, seed: int = 0, **options: Any) -> Matched:
+    """The best ads for each page. `options` are those of `admatch match`, as in `top_k=5` or `ctr=frame`."""
+    files = _Frames()
+    kinds = PageFiles, SiteSettings, ContentSettings, AdFiles, RelevanceSettings, RankingSettings
+    page_files, site, content, ad_files, *ranking = _settings(kinds, files.named(options, pages=pages, ads=ads))
+    with Mistakes() as mistakes:
+        page_inputs = mistakes.attempt(load_pages, files, page_files, site, content)
+        inputs = mistakes.attempt(load_ads, files, ad_files, site, *ranking)
+    model, classified = _classified(files, page_inputs, inputs.ads, seed)
+    ranker = Ranker.of(model, inputs, inputs.settings.date or today(inputs.timezone))
+    assignments, unassigned = ranker.assign(classified)
+    notes = sorted({*model.notes, *catalogue_tally(ranker, inputs, has_logs=False).notes})
+    return Matched(assignments.to_pandas(), unassigned.to_pandas(), notes)
+
+
+def classify(pages: Table, *, seed: int = 0, **options: Any) -> pd.DataFrame:
+    """The `page_categories` table, with any notes in `attrs["notes"]`. `options` are those of `admatch classify`."""
+    files = _Frames()
+    settings = _settings((PageFiles, SiteSettings, ContentSettings), files.named(options, pages=pages))
+    model, classified = _classified(files, load_pages(files, *settings), None, seed)
+    categories = category_table(model, classified.frame.select("page", "url"), classified.descriptions).to_pandas()
+    categories.attrs["notes"] = sorted(model.notes)
+    return categories
+
+
+def _classified(
+    files: "_Frames", inputs: PageInputs, ads: pl.DataFrame | None, seed: int
+) -> tuple[ContentModel, ClassifiedPages]:
+    batches = [batch for source in inputs.sources for batch in read_pages(files, source, inputs.sites)]
+    pages = with_traffic(as_listed(pl.concat([pl.DataFrame(schema=PAGE_SCHEMA), *batches])), has_logs=False)
+    drawn = in_sample_order(pages, inputs.labels, RankingSettings.min_users, seed)
+    model = fit_on_sample(drawn, max(drawn["draw"].head(FIT_PAGES), default=0), inputs, ads, seed)
+    return model, classify_pages(model, pages)
+
+
+def _settings(kinds: Sequence[Any], options: dict[str, Any]) -> list[Any]:
+    """One of each kind, from the options that are its fields."""
+    fields = {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
+    for name in sorted(options.keys() - fields.keys()):
+        alike = get_close_matches(name, fields, 1)
+        raise InputError(
+            f"There is no option {name!r}. " + (f"Is it {alike[0]!r}?" if alike else f"There are: {', '.join(fields)}.")
+        )
+    given = {name: _as_setting(fields[name], value) for name, value in options.items() if value is not None}
+    with Mistakes() as mistakes:
+        return [
+            mistakes.attempt(
+                lambda kind: kind(**{f.name: given[f.name] for f in dataclasses.fields(kind) if f.name in given}), kind
+            )
+            for kind in kinds
+        ]
+
+
+def _as_setting(field: dataclasses.Field[Any], value: Any) -> Any:
+    if field.default == ():
+        return (value,) if isinstance(value, str) else tuple(map(str, value))
+    if field.name == "date":
+        try:
+            return date.fromisoformat(str(value)[:10])
+        except ValueError:
+            raise InputError(f"date={value!r}: give a date, or write it as YYYY-MM-DD.") from None
+    return value
+
+
+class _Frames(LocalFiles):
+    """Frames as Parquet files in memory, so that they are read and checked just as files are."""
+
+    def __init__(self) -> None:
+        self._contents: dict[str, bytes] = {}
+
+    def named(self, options: dict[str, Any], **tables: Table) -> dict[str, Any]:
+        """The options, with a path in place of each frame."""
+        return {name: self._path(name, value) for name, value in (options | tables).items()}
+
+    def find(self, pattern: str) -> list[FileInfo]:
+        return [FileInfo(pattern, len(self._contents[pattern]))] if pattern in self._contents else super().find(pattern)
+
+    def open(self, path: str) -> BinaryIO:
+        return io.BytesIO(self._contents[path]) if path in self._contents else super().open(path)
+
+    def _path(self, name: str, value: Any) -> Any:
+        if not isinstance(value, pd.DataFrame):
+            return os.fspath(value) if isinstance(value, os.PathLike) else value
+        frame = value.reset_index(drop=not any(value.index.names) or value.index.name in value.columns)
+        if frame.columns.has_duplicates:
+            raise InputError(
+                f"The {name} frame has two columns {frame.columns[frame.columns.duplicated()][0]!r}. Drop one."
+            )
+        # Parquet takes one type in a column, and a spreadsheet's ids are often numbers and text mixed.
+        mixed = [
+            column
+            for column in frame.select_dtypes("object", "string")
+            if not frame[column].map(pd.api.types.is_list_like).any()
+        ]
+        path = f"The {name} frame"
+        self._contents[path] = frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str).to_parquet(index=False)
+        return path

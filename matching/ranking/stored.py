@@ -1,0 +1,92 @@
+"""A run's ranker, kept in the run's `model` folder and rebuilt from it."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from matching.content.model import ContentModel
+from matching.content.saving import load, save
+from matching.content.vectors import Descriptions
+from matching.errors import InputError
+from matching.ranking.bids import filled_bids
+from matching.ranking.blocklist import Blocklist
+from matching.ranking.classified import ClassifiedPages, classify_pages
+from matching.ranking.pctr import Rates
+from matching.ranking.ranker import Ranker
+from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.rules import Rules
+from matching.ranking.settings import RankingSettings
+from matching.storage.drafts import Draft
+from matching.storage.runs import StoredRun
+from matching.storage.tally import Tally
+
+if TYPE_CHECKING:
+    from matching.clicks.models import LearntRates
+
+_CONTENT, _RANKING, _LEARNT = "model/content", "model/ranking", "model/learnt_rates"
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranking:
+    """What a ranker needs besides the content model and the `ads` table."""
+
+    described_ads: Descriptions
+    blocklist: Blocklist
+    rates: Rates | None
+    relevance: RelevanceSettings
+    settings: RankingSettings
+    day: date
+
+
+def save_ranker(draft: Draft, ranker: Ranker) -> None:
+    rates = ranker.rates if isinstance(ranker.rates, Rates) else None
+    ranking = _Ranking(
+        ranker.described_ads, ranker.rules.blocklist, rates, ranker.relevance, ranker.settings, ranker.day
+    )
+    save(draft.write_file, _CONTENT, ranker.model)
+    save(draft.write_file, _RANKING, ranking)
+
+
+def save_learnt_rates(draft: Draft, rates: "LearntRates") -> Tally:
+    """Apart from the ranker, which is saved before the clicks are counted."""
+    save(draft.write_file, _LEARNT, rates)
+    model = rates.model and rates.model.model.name
+    return Tally(findings={"learnt_rates": {"model": model, "model_serves": list(rates.model_serves)}})
+
+
+def _load_learnt_rates(run: StoredRun) -> "LearntRates | None":
+    if "learnt_rates" not in run.manifest["findings"]:
+        return None
+    from matching.clicks.models import LearntRates
+
+    return load(run, _LEARNT, LearntRates)
+
+
+def load_ranker(run: StoredRun) -> Ranker:
+    """It gives the run's own assignments again."""
+    if not run.has("candidates"):
+        raise InputError(
+            f"{run.folder} was made by `admatch {run.manifest['command']}`, and ranks no ads. "
+            "Name a folder of `admatch run` or `admatch match`."
+        )
+    model, kept = load(run, _CONTENT, ContentModel), load(run, _RANKING, _Ranking)
+    ads = filled_bids(run.frame("ads").drop("barred"))
+    rules = Rules.of(ads, model.taxonomy, kept.blocklist, kept.settings)
+    rates = kept.rates or _load_learnt_rates(run)
+    return Ranker(model, ads, kept.described_ads, rules, rates, kept.relevance, kept.settings, kept.day)
+
+
+def classify_again(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
+    """Rows of a run's `pages` table, as the run saw them."""
+    return classify_pages(model, pages.drop("category"))
+
+
+def stored_page(run: StoredRun, page: str, part: int) -> pl.DataFrame:
+    """One row of `pages`. `part` is its file's place among `run.parts`, so that no other text is read."""
+    found = [file for file in run.files.find(f"{run.folder}/pages") if file.path.endswith(".parquet")]
+    if part >= len(found):
+        raise InputError(f"{run.folder} is gone, as later runs have replaced it. Load the current run.")
+    with run.files.open(found[part].path) as content:
+        return pl.read_parquet(content.read()).filter(page=page)
