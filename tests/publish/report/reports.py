@@ -34,6 +34,7 @@ def with_suffix(run, folder, suffix):
     ends = pl.col("^(page|source|target|url|title|ad_id|advertiser|category|label|shared_words|detail)$") + suffix
     lists = pl.col("^top_(pages|categories)$").list.eval(pl.element() + suffix)
     names = ["pages", "page_stats", "transitions", "assignments", "unassigned", "ads", "ad_categories", "segments"]
+    names += filter(run.has, ["allocations", "segment_assignments"])
     changed = with_tables(run, folder, **{name: run.frame(name).with_columns(ends, lists) for name in names})
     delivery = run.manifest["findings"]["delivery"]
     campaigns = [ad | {"ad_id": ad["ad_id"] + suffix} for ad in delivery["campaigns"]]
