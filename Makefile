@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint test-deployed test-spark lock clean
 
 demo: .venv/installed
-	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --ctr sample_logs/ctr.csv --out out
+	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --clicks sample_logs/clicks.csv --out out
 
 test: .venv/installed-dev
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile

@@ -43,6 +43,11 @@ def test_the_script_reproduces_the_committed_log(tmp_path):
     assert log_lines(tmp_path / "again.log.gz") == log_lines()
 
 
+def test_the_script_reproduces_the_committed_click_report(tmp_path):
+    subprocess.run([sys.executable, SAMPLE / "make_clicks.py", tmp_path / "again.csv"], check=True)
+    assert (tmp_path / "again.csv").read_text() == (SAMPLE / "clicks.csv").read_text()
+
+
 def test_every_page_is_requested_in_the_log():
     requested = {page_key(line.split()[6]) for line in log_lines() if '"GET ' in line}
     assert len(pages()) == 60

@@ -44,7 +44,7 @@ def run(
         inputs = RunInputs(
             mistakes.attempt(load_session_inputs, launcher.files, logs, site, views, sessions),
             mistakes.attempt(load_pages, launcher.files, pages, site, content),
-            mistakes.attempt(load_ads, launcher.files, ads, site, relevance, ranking),
+            mistakes.attempt(load_ads, launcher.files, ads, site, relevance, ranking, views),
             segments,
         )
     settings = [logs, site, views, sessions, segments, content, relevance, ranking]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import apache_beam as beam
 
 from beam_jobs.job import Job
+from beam_jobs.transforms.clicks import Audience
 from beam_jobs.transforms.content import ClassifyPages
 from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
 from beam_jobs.transforms.ranking import RankAds
@@ -31,5 +32,6 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, inputs.segments)
     offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
     days = sessions.site | "Days" >> beam.Map(lambda site: site.days)
-    ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, days)
+    audience = Audience(inputs.logs, sessions, segments.tallies)
+    ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, days, audience)
     return [*sessions.tallies, *classified.tallies, *segments.tallies, *ranked.tallies]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 
 from beam_jobs.job import Job
+from beam_jobs.transforms.clicks import Audience, LearnRates
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard
 from beam_jobs.transforms.steps import Step
 from matching.content.model import ContentModel
@@ -14,6 +15,7 @@ from matching.ranking.delivery import IS_CAMPAIGN, offers, plan_delivery
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.rules import ad_bar, today
+from matching.ranking.stored import save_ranker
 from matching.ranking.tallies import assignment_tally, catalogue_tally
 from matching.storage.tally import Tally
 
@@ -38,22 +40,28 @@ class RankAds(beam.PTransform):
         model: beam.PCollection,
         offset: beam.PCollection | None = None,
         log_days: beam.PCollection | None = None,
+        audience: Audience | None = None,
     ) -> None:
         super().__init__()
         self._job, self._inputs, self._model, self._offset, self._log_days = job, inputs, model, offset, log_days
+        self._audience = audience
 
     def expand(self, pages: beam.PCollection) -> Ranked:
         job, has_logs = self._job, self._log_days is not None
         offsets = [] if self._offset is None else beam.pvalue.AsList(self._offset)
         ready = self._model | Step("Describing ads", job, _prepare, job, self._inputs, offsets, has_logs)
-        ranker = beam.pvalue.AsSingleton(ready.main)
+        rated, tallies = ready.main, [ready.tallies]
+        if self._inputs.learns_rates:
+            learnt = pages | LearnRates(job, self._inputs, rated, self._audience)
+            rated, tallies = learnt.ranker, [*tallies, *learnt.tallies]
+        ranker = beam.pvalue.AsSingleton(rated)
         to_plan = Exchange(job, "offers", 1) if has_logs and self._inputs.ads.filter(IS_CAMPAIGN).height else None
         ranked = pages | Step("Ranking ads", job, _rank, job, ranker, to_plan, outputs=["offers"])
-        tallies = [ready.tallies, ranked.tallies]
+        tallies.append(ranked.tallies)
         if to_plan:
             plan = Step("Planning delivery", job, _plan, job, ranker, beam.pvalue.AsSingleton(self._log_days))
             tallies.append((ranked.offers | Gather() | plan).tallies)
-        return Ranked(ready.main, tallies)
+        return Ranked(rated, tallies)
 
 
 def _prepare(
@@ -65,12 +73,14 @@ def _prepare(
     if inputs.ctr is not None:
         yield job.draft.write_table("ctr", 0, inputs.ctr)
     yield catalogue_tally(ranker, inputs, has_logs)
+    save_ranker(job.draft, ranker)
     yield ranker
 
 
 def _rank(shard: tuple[int, ClassifiedPages], job: Job, ranker: Ranker, to_plan: Exchange | None) -> Iterator[Any]:
     number, pages = shard
-    assigned = ranker.assign(pages)
+    assigned, candidates = ranker.assign_with_candidates(pages)
+    yield job.draft.write_table("candidates", number, candidates)
     yield job.draft.write_table("assignments", number, assigned.assignments)
     yield job.draft.write_table("unassigned", number, assigned.unassigned)
     yield assignment_tally(ranker, pages.frame, assigned)

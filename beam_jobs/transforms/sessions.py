@@ -16,6 +16,7 @@ from beam_jobs.transforms.steps import Step
 from matching.logs.batches import Batch, Decoder
 from matching.logs.page_views import PageViewRules, select_page_views
 from matching.logs.plan import LogFiles
+from matching.sessions.ad_events import ad_requests, marks_of_machines
 from matching.sessions.build import build_sessions
 from matching.sessions.privacy import doubtful_sightings, public_pages
 from matching.sessions.settings import SessionSettings
@@ -45,6 +46,8 @@ class SessionOutputs(NamedTuple):
     """`Shard`s of `Sessions.user_views`."""
     site: beam.PCollection
     """The one `Site`."""
+    ad_requests: tuple[beam.PCollection, ...]
+    """Parcels, by user, of what `impressions_of` takes."""
 
 
 class BuildSessions(beam.PTransform):
@@ -64,8 +67,9 @@ class BuildSessions(beam.PTransform):
         doubtful, totals, moves = (
             Exchange(job, name, shard_count(shards, 8)) for name in ("doubtful", "totals", "moves")
         )
-        keep = partial(_keep_page_views, rules, by_user, doubtful)
-        outputs = ["rows", "doubtful", "survey"]
+        ads = Exchange(job, "ads", shards) if rules.settings.click_url else None
+        keep = partial(_keep_page_views, rules, by_user, doubtful, ads)
+        outputs = ["rows", "doubtful", "survey", "ads"]
         read = pages.pipeline | ReadLogs(job, inputs.logs, rules.reader, partial(_decoders, rules), keep, outputs)
 
         survey = read["survey"] | beam.CombinePerKey(Survey.merge)
@@ -76,14 +80,14 @@ class BuildSessions(beam.PTransform):
             maps = pages | beam.Map(map_of_pages), pages.pipeline | beam.Create([inputs.links])
             site_map = AsSingleton(maps | beam.Flatten() | beam.CombineGlobally(merge_maps).without_defaults())
 
-        builder = _Builder(job, inputs.settings, inputs.secret, totals, moves, with_user_views=has_pages)
+        builder = _Builder(job, inputs.settings, inputs.secret, totals, moves, ads, with_user_views=has_pages)
         sides = AsSingleton(site.main), site_map, AsList(public)
-        build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves"])
+        build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves", "ads"])
         built = read["rows"] | "By user" >> Gather() | build
         stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job)
         paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
         tallies = [read["tallies"], read["checked"], site.tallies, built.tallies, stats.tallies, paths.tallies]
-        return SessionOutputs(tallies, stats.main, built.main, site.main)
+        return SessionOutputs(tallies, stats.main, built.main, site.main, (read["ads"], built.ads))
 
 
 def _logs_per_shard(weight: int) -> int:
@@ -96,7 +100,7 @@ def _decoders(rules: PageViewRules) -> dict[str, Decoder]:
 
 
 def _keep_page_views(
-    rules: PageViewRules, by_user: Exchange, doubtful: Exchange, batch: Batch, _: str
+    rules: PageViewRules, by_user: Exchange, doubtful: Exchange, ads: Exchange | None, batch: Batch, _: str
 ) -> Iterator[Any]:
     selection = select_page_views(batch)
     rows = view_rows(selection, several_sites=len(rules.sites) > 1)
@@ -106,6 +110,9 @@ def _keep_page_views(
     yield from (selection.tally, crowds)
     yield from by_user.send(rows, rows["user"].to_numpy())
     yield from doubtful.send(sightings, sightings["key"].to_numpy())
+    if ads:
+        requests, dropped = ad_requests(batch)
+        yield from (dropped, *ads.send(requests, requests["user"].to_numpy()))
 
 
 def _find_site(keyed: tuple[int, Survey], rules: PageViewRules, _checked: list[Tally]) -> tuple[Site, Tally]:
@@ -123,10 +130,14 @@ class _Builder:
     secret: SecretKey
     totals: Exchange
     moves: Exchange
+    ads: Exchange | None
     with_user_views: bool
 
     def __call__(self, shard: Shard, site: Site, site_map: np.ndarray, public: list[np.ndarray]) -> Iterator[Any]:
+        users = shard.read()["user"].unique().to_numpy() if self.ads else np.empty(0, np.uint64)
         sessions = build_sessions(shard.consume(), self.settings, self.secret, site, site_map, public)
+        if self.ads:
+            yield self.ads.send_to(shard.number, marks_of_machines(users, sessions.user))
         yield sessions.tally
         yield self.job.draft.write_table("pageviews", shard.number, sessions.pageview_table())
         yield self.job.draft.write_table("sessions", shard.number, sessions.session_table())

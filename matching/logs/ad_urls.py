@@ -22,9 +22,8 @@ class Event(IntEnum):
 
 
 def judge_ad_urls(paths: pl.Series, queries: pl.Series, settings: ViewSettings) -> pl.DataFrame:
-    """For each address its `event`, and the `ad_id` and the page's `url` that it names. A click's pattern goes first."""
-    assert settings.click_url and settings.impression_url
-    click, impression = (_matched(paths, queries, url) for url in (settings.click_url, settings.impression_url))
+    """For each address its `event`, and the `ad_id` and page's `url` that it names. The click's pattern goes first."""
+    click, impression = (_matched(paths, queries, url) for url in (settings.click_url, settings.impression_url) if url)
     is_click = click["ad_id"].is_not_null()
     event = (is_click.cast(pl.UInt8) * Event.CLICK.value).zip_with(
         is_click, impression["ad_id"].is_not_null().cast(pl.UInt8)

@@ -30,6 +30,7 @@ class Drop(IntEnum):
     OTHER_SITE = 13
     ROBOT_BEHAVIOUR = 14
     SHARED_ADDRESS = 15
+    AD_EVENT = 16  # overrules the rest, since a pixel looks like an asset and a click like a redirect
 
 
 _ASSET_ENDINGS = (

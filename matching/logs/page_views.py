@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from matching.logs import values
+from matching.logs.ad_urls import judge_ad_urls
 from matching.logs.batches import Batch, Decoder, Lines
 from matching.logs.crawlers import judge_agents
 from matching.logs.page_rules import Drop, judge_content_types, judge_pages, judge_purposes
@@ -51,7 +52,7 @@ class PageViewRules:
             "purpose": judge_purposes,
             "content_type": judge_content_types,
         }
-        if not self.with_referrers:
+        if not self.with_referrers and not self.settings.click_url:
             del decoders["referrer"]
         return decoders
 
@@ -61,9 +62,12 @@ class PageViewRules:
         if texts.str.contains("#", literal=True).any():  # no browser sends a fragment, but some other clients do
             query = query.str.splitn("#", 2).struct[0].set(path.str.contains("#", literal=True).fill_null(False), None)
             path = path.str.splitn("#", 2).struct[0]
+        events = judge_ad_urls(path, query, self.settings) if self.settings.click_url else None
+        if events is not None:  # a random number in each pixel's query would make it a page of its own
+            query = query.set(events["event"] > 0, None)
         page = keys_of(path, query)
         verdict = judge_pages(page, self.settings)
-        return target.select(
+        judged = target.select(
             "valid",
             "idle",
             _sites(target["host"]),
@@ -73,6 +77,11 @@ class PageViewRules:
             drop=pl.when(pl.col("method") == "GET").then(verdict["drop"]).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
             robots=(page == _ROBOTS_FILE).fill_null(False),
         ).with_columns(ignored=pl.col("drop").is_between(1, int(Drop.ASSET)) & ~pl.col("robots"))
+        return (
+            judged
+            if events is None
+            else judged.with_columns(*events, ignored=judged["ignored"] & (events["event"] == 0))
+        )
 
     def _referrers(self, texts: pl.Series) -> pl.DataFrame:
         """`site` is null unless the referrer is an address, and `key` 0 unless it could be a page view."""
@@ -81,7 +90,7 @@ class PageViewRules:
         viewable = judge_pages(page, self.settings)["drop"] == 0
         key = hash_text(site + page if len(self.sites) > 1 else page)
         columns = {"site_code": site_codes(site), "key": key * viewable.to_numpy(), "home": page.eq_missing("/")}
-        return pl.DataFrame({"site": site, **columns})
+        return pl.DataFrame({"site": site, **columns, **({"url": texts} if self.settings.click_url else {})})
 
     def _times(self, texts: pl.Series) -> pl.DataFrame:
         day, epoch = local_day(pl.col("local")), date(1970, 1, 1)
@@ -114,6 +123,8 @@ def select_page_views(batch: Batch) -> Selection:
     for column in map(batch.__getitem__, _JUDGED):
         if column.values["drop"].max():
             _add_verdicts(column.codes, column.values["drop"].to_numpy(), drops)
+    if "event" in batch["target"].values.columns:
+        drops[(batch["target"].array("event") > 0) & (drops != _NO_REQUEST)] = Drop.AD_EVENT
     _count(drops, counts)
     tally = count_drops({reason: int(counts[reason]) for reason in Drop if reason})
 

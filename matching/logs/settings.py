@@ -55,7 +55,21 @@ class ViewSettings:
     """The last day to keep."""
     user_cookie: str | None = None
     """The cookie that identifies a visitor who is not logged in."""
+    impression_url: str | None = None
+    """The address that is fetched when an ad shows, such as '/pixel?ad={ad_id}'. It may hold {page} and *."""
+    click_url: str | None = None
+    """The address that a click on an ad leads through, such as '/go/{ad_id}'. Clicks then give the rates."""
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.since > self.until:
             raise InputError(f"--since {self.since} is after --until {self.until}. Swap them.")
+        if (self.impression_url is None) != (self.click_url is None) or (
+            self.click_url and self.click_url == self.impression_url
+        ):
+            raise InputError("A click rate takes both --impression-url and --click-url, each with its own pattern.")
+        for option, url in (("--impression-url", self.impression_url), ("--click-url", self.click_url)):
+            if url is not None and sorted(re.findall(r"\{.*?\}", url)) not in (["{ad_id}"], ["{ad_id}", "{page}"]):
+                raise InputError(
+                    f"{option} {url}: mark the ad's id with one {{ad_id}}, and any page with {{page}}. "
+                    "For example: '/track?ad={ad_id}&from={page}'."
+                )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from matching.publish.clicks_summary import click_lines
+
 _WORDING = {
     "blocklist": "on the blocklist",
     "brand_safety": "kept clear for brand safety",
@@ -13,6 +15,7 @@ _WORDING = {
     "capped": "capped at 0",
     "not_started": "not started",
     "ad_mean": "ad's mean",
+    "similar_ads": "similar ads",
 }
 _GOALS_SHOWN = 3
 
@@ -39,6 +42,9 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "ctr_rows" in counts:
         sources = _breakdown("; assignments' rates by source: ", counts.get("ctr_sources", {}))
         yield "CTR", f"{_share(counts['ctr_joined'], counts['ctr_rows'])} rows joined{sources}"
+    elif "ctr_sources" in counts:
+        yield "CTR", _breakdown("assignments' rates by source: ", counts["ctr_sources"])
+    yield from click_lines(manifest)
     if "delivery" in findings:
         yield "Delivery", _delivery(findings["delivery"])
 

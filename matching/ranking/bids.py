@@ -32,5 +32,5 @@ def check_comparable(running: pl.DataFrame) -> None:
     if len(first) > 1:
         raise InputError(
             f"The ad {first['cpc']!r} bids per click (cpc) and {first['cpm']!r} per thousand impressions (cpm). "
-            "They cannot be compared without click rates: add --ctr, or use one kind of bid."
+            "They cannot be compared without click rates: add --clicks or --ctr, or use one kind of bid."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from matching.content.pages import PageSource, plan_pages
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, read_taxonomy
 from matching.errors import InputError, Mistakes
-from matching.logs.settings import SiteSettings
+from matching.logs.settings import SiteSettings, ViewSettings
 from matching.ranking.bids import check_comparable, filled_bids
 from matching.ranking.blocklist import Blocklist, read_blocklist
 from matching.ranking.pctr import read_ctr
@@ -20,6 +21,10 @@ from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.rules import ad_bar, today
 from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
 from matching.storage.files import FileSystem, find_inputs
+
+if TYPE_CHECKING:
+    from matching.clicks.models import SavedModel
+    from matching.clicks.reports import ClickFiles
 
 _HTML_TO_TEXT = 10  # about how many times larger an HTML file is than its main text
 
@@ -47,6 +52,15 @@ class AdInputs:
     relevance: RelevanceSettings
     settings: RankingSettings
     timezone: str | None
+    sites: tuple[str, ...] = ()
+    clicks: "ClickFiles | None" = None
+    ctr_model: "SavedModel | None" = None
+    clicks_in_logs: bool = False
+    """The rates are to come from the ad events in the logs."""
+
+    @property
+    def learns_rates(self) -> bool:
+        return self.clicks is not None or self.ctr_model is not None or self.clicks_in_logs
 
 
 def load_pages(files: FileSystem, paths: PageFiles, site: SiteSettings, settings: ContentSettings) -> PageInputs:
@@ -60,23 +74,51 @@ def load_pages(files: FileSystem, paths: PageFiles, site: SiteSettings, settings
 
 
 def load_ads(
-    files: FileSystem, paths: AdFiles, site: SiteSettings, relevance: RelevanceSettings, settings: RankingSettings
+    files: FileSystem,
+    paths: AdFiles,
+    site: SiteSettings,
+    relevance: RelevanceSettings,
+    settings: RankingSettings,
+    views: ViewSettings | None = None,
 ) -> AdInputs:
+    """`views` is for a run with logs."""
+    clicks_in_logs = views is not None and views.impression_url is not None and not paths.rate_options
+    clicks = ctr_model = None
     with Mistakes() as mistakes:
         ads = mistakes.attempt(read_ads, files, paths.ads)
         ctr = None if paths.ctr is None else mistakes.attempt(read_ctr, files, paths.ctr, site.site)
+        if paths.ctr_model is not None:
+            from matching.clicks.models import SavedModel
+
+            ctr_model = mistakes.attempt(SavedModel.load, files, paths.ctr_model, views is not None)
+        if settings.click_model not in ("auto", "none"):
+            mistakes.attempt(_check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs)
         blocklist = Blocklist()
         if paths.blocklist is not None:
             blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.site)
         if ads is not None:
             if settings.fallback_ad is not None:
                 mistakes.attempt(_check_fallback, settings.fallback_ad, ads["ad_id"].to_list(), paths.ads)
-            if paths.ctr is None:
+            if paths.clicks is not None:
+                from matching.clicks.reports import ClickFiles
+
+                clicks = mistakes.attempt(ClickFiles.find, files, paths.clicks, ads["ad_id"])
+            if not paths.rate_options and not clicks_in_logs:
                 day = settings.date or today(site.timezone)
                 mistakes.attempt(check_comparable, filled_bids(ads).filter(ad_bar(day).is_null()))
             if ctr is not None:
                 mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
-    return AdInputs(ads, ctr, blocklist, relevance, settings, site.timezone)
+    return AdInputs(
+        ads, ctr, blocklist, relevance, settings, site.timezone, site.site, clicks, ctr_model, clicks_in_logs
+    )
+
+
+def _check_click_model(name: str, has_clicks: bool) -> None:
+    from matching.ctr.training import check_available
+
+    if not has_clicks:
+        raise InputError(f"--click-model {name} learns from clicks. Add --clicks, or --impression-url and --click-url.")
+    check_available(name, has_browsing=True)
 
 
 def _check_fallback(ad_id: str, known: Sequence[str], path: str) -> None:

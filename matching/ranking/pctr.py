@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import polars as pl
 
@@ -41,6 +41,11 @@ def read_ctr(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.Data
         category=pl.when(pl.col("page").is_null()).then(category_path(pl.col("category"))),
     )
     return keyed.group_by(_KEY).agg(_MEAN, rows=pl.len()).sort(_KEY)
+
+
+class RateSource(Protocol):
+    def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Pairs as `Ranker.scored` has them, in their order, with `pctr` and `ctr_source`."""
 
 
 @dataclass(frozen=True, eq=False)

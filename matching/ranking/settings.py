@@ -26,8 +26,21 @@ class AdFiles:
     """The ads: a table, or an export of Google Ads Editor."""
     ctr: str | None = None
     """A CTR model's output: ad_id and pctr, with a page or a category where the rate is for one."""
+    clicks: str | None = None
+    """An ad server's report of ad_id, impressions and clicks, or a row for each impression with `clicked`."""
+    ctr_model: str | None = None
+    """The folder of a model from `admatch ctr train`, to score the candidates with."""
     blocklist: str | None = None
     """Pages that get no ads: an address, or a pattern such as /obituaries/*, on each line."""
+
+    def __post_init__(self) -> None:
+        if len(given := self.rate_options) > 1:
+            raise InputError(f"{' and '.join(given)} each give the click rates. Keep one.")
+
+    @property
+    def rate_options(self) -> list[str]:
+        sources = {"--ctr": self.ctr, "--clicks": self.clicks, "--ctr-model": self.ctr_model}
+        return [option for option, path in sources.items() if path is not None]
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,8 @@ class RankingSettings:
     """The most ads of one advertiser on a page; by default there is no limit."""
     allow: tuple[Harm, ...] = ()
     """Subjects that brand safety should let ads appear beside."""
+    click_model: Literal["auto", "none", "lr", "boosted", "deepfm", "lookalike"] = "auto"
+    """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""
     min_users: int = 5
     """A page that only the logs know gets ads once this many users have seen it, so a private address gets none."""
 

@@ -6,6 +6,7 @@ import polars as pl
 
 from matching.ranking.delivery import IS_CAMPAIGN
 from matching.ranking.inputs import AdInputs
+from matching.ranking.pctr import Rates
 from matching.ranking.ranker import Assigned, Ranker
 from matching.ranking.rules import ad_bar
 from matching.storage.tally import Tally
@@ -33,7 +34,7 @@ def catalogue_tally(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Tally:
     fallback = ads.filter(pl.col("ad_id").eq_missing(ranker.settings.fallback_ad)).drop_nulls("barred")
     for ad_id, reason in fallback.select("ad_id", "barred").rows():
         tally.notes.add(f"The fallback ad {ad_id} goes on no page: it is {reason.replace('_', ' ')}.")
-    if inputs.ctr is not None and ranker.rates is not None:
+    if inputs.ctr is not None and isinstance(ranker.rates, Rates):
         for_segments = int(inputs.ctr.drop_nulls("segment")["rows"].sum())
         tally.counts["ctr_rows"] = int(inputs.ctr["rows"].sum()) - for_segments
         tally.counts["ctr_segment_rows"] = for_segments
@@ -53,7 +54,8 @@ def assignment_tally(ranker: Ranker, pages: pl.DataFrame, assigned: Assigned) ->
     counts.update(f"unassigned.{reason}" for reason in unassigned["reason"])
     if pages["views"].is_not_null().any():
         counts["views_with_ad"] = int(pages.join(best, on="page", how="semi")["views"].sum())
-    if ranker.rates is not None:
+    if isinstance(ranker.rates, Rates):
         counts["ctr_joined"] = ranker.rates.rows_joined_on(pages["page"])
+    if ranker.rates is not None:
         counts.update({f"ctr_sources.{name}": n for name, n in assignments["ctr_source"].value_counts().rows()})
     return Tally(counts)

@@ -1,0 +1,163 @@
+"""Clicks → (shuffle by page) → counts and a sample → a ranker with click rates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import polars as pl
+from apache_beam.pvalue import AsList, AsSingleton
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.logs import MEGABYTE
+from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
+from beam_jobs.transforms.steps import Spread, Step
+from matching.clicks.audience import other_key
+from matching.clicks.counting import count_pairs, counts_table, impressions_table, sample_impressions
+from matching.clicks.joining import Catalogue, Digest, Totals, sum_up
+from matching.clicks.reports import read_clicks
+from matching.ranking.classified import ClassifiedPages
+from matching.ranking.inputs import AdInputs
+from matching.ranking.learning import Learner, catalogue_of, sampled_relevance, saved_model_rates
+from matching.ranking.ranker import Ranker
+from matching.ranking.stored import save_learnt_rates
+from matching.sessions.ad_events import impressions_of
+from matching.sessions.survey import Site
+from matching.sessions.users import SecretKey
+from matching.storage.hashing import reseeded
+from matching.storage.runs import StoredRun
+from matching.storage.tally import Tally
+
+_FROM_LOGS = "--impression-url"
+
+
+class Audience(NamedTuple):
+    """What a run with logs knows of its users."""
+
+    inputs: SessionInputs
+    sessions: SessionOutputs
+    segment_tallies: list[beam.PCollection]
+    """Once these are in, the tables of users' pages and segments are written."""
+
+
+class Rated(NamedTuple):
+    ranker: beam.PCollection
+    tallies: list[beam.PCollection]
+
+
+class LearnRates(beam.PTransform):
+    """`Classified.pages` → the `ranker` with rates. Writes click_counts, click_rates and, from logs, impressions."""
+
+    def __init__(self, job: Job, inputs: AdInputs, ranker: beam.PCollection, audience: Audience | None) -> None:
+        super().__init__()
+        self._job, self._inputs, self._ranker, self._audience = job, inputs, ranker, audience
+        fingerprint = inputs.clicks and inputs.settings.click_model != "none" and inputs.clicks.key_fingerprint
+        if inputs.clicks and audience and fingerprint and fingerprint != audience.inputs.secret.fingerprint:
+            raise other_key(inputs.clicks.path)
+
+    def expand(self, pages: beam.PCollection) -> Rated:
+        job, inputs, ranker, audience = self._job, self._inputs, self._ranker, self._audience
+        listed = AsList(pages | beam.MapTuple(lambda _, shard: shard.frame.select("page", "url", "category")))
+        written = AsList(audience.segment_tallies | "Users' tables" >> beam.Flatten()) if audience else []
+        if inputs.ctr_model is not None:
+            rated = ranker | Step("Preparing the CTR model", job, _use_model, job, inputs, listed, written)
+            return Rated(rated.main, [rated.tallies])
+
+        known = ranker | "Catalogue" >> beam.Map(catalogue_of, listed, inputs.sites)
+        catalogue, joined = AsSingleton(known), self._join(pages.pipeline, AsSingleton(known))
+        source = inputs.clicks.path if inputs.clicks else _FROM_LOGS
+        summed = known | Step("Checking clicks", job, _sum_up, AsList(joined.main), source)
+        totals = AsSingleton(summed.main)
+        count = Step("Counting clicks", job, _count, job, inputs, catalogue, totals, outputs=["pairs", "sample"])
+        counted = joined.rows | "By page" >> Gather() | count
+        sample = AsSingleton(counted.sample | "Sample" >> Gather())
+        relevance = pages | Step("Matching clicked pairs", job, _relevance, AsSingleton(ranker), sample, catalogue)
+        sides = AsSingleton(ranker), catalogue, totals, sample, AsList(relevance.main), written
+        learnt = counted.pairs | "Pairs" >> Gather() | Step("Learning click rates", job, _learn, job, inputs, *sides)
+        return Rated(learnt.main, [step.tallies for step in (joined, summed, counted, learnt)])
+
+    def _join(self, pipeline: beam.Pipeline, catalogue: AsSingleton) -> Any:
+        """`rows`, sent by page, and a `Digest` of each batch."""
+        job, files, audience = self._job, self._inputs.clicks, self._audience
+        if files:
+            by_page = Exchange(job, "rows", shard_count(files.size, 16 * MEGABYTE))
+            return (
+                pipeline
+                | Spread(files.parts)
+                | Step("Reading clicks", job, _read, by_page, catalogue, outputs=["rows"])
+            )
+        assert audience is not None
+        by_page = Exchange(job, "rows", shard_count(audience.inputs.logs.weight, 256 * MEGABYTE))
+        arguments = by_page, catalogue, AsSingleton(audience.sessions.site), audience.inputs.secret
+        find = Step("Finding impressions", job, _find_impressions, *arguments, outputs=["rows"])
+        return audience.sessions.ad_requests | "Ad requests" >> beam.Flatten() | "By user" >> Gather() | find
+
+
+def _read(path: str, by_page: Exchange, catalogue: Catalogue) -> Iterator[Any]:
+    for rows in read_clicks(by_page.job.files, path, catalogue.ads["ad_id"]):
+        yield from _send_joined(rows, by_page, catalogue)
+
+
+def _find_impressions(
+    requests: Shard, by_page: Exchange, catalogue: Catalogue, site: Site, secret: SecretKey
+) -> Iterator[Any]:
+    rows, dropped = impressions_of(requests.consume(), site, secret)
+    yield from (dropped, Tally(findings={"key_fingerprint": secret.fingerprint}))
+    yield from _send_joined(rows, by_page, catalogue)
+
+
+def _send_joined(rows: pl.DataFrame, by_page: Exchange, catalogue: Catalogue) -> Iterator[Any]:
+    rows, digest = catalogue.join(rows)
+    yield digest
+    # Rows with no page go by their ad, which keeps each pair in one shard all the same.
+    yield from by_page.send(rows, reseeded(rows["page_row"].fill_null(rows["ad_row"]).to_numpy(), 0))
+
+
+def _sum_up(catalogue: Catalogue, digests: list[Digest], source: str) -> tuple[Totals, Tally]:
+    return sum_up(digests, catalogue, source)
+
+
+def _count(shard: Shard, job: Job, inputs: AdInputs, catalogue: Catalogue, totals: Totals) -> Iterator[Any]:
+    rows = shard.consume()
+    pairs = count_pairs(rows, totals)
+    yield job.draft.write_table("click_counts", shard.number, counts_table(pairs, catalogue))
+    if inputs.clicks is None:
+        yield job.draft.write_table("impressions", shard.number, impressions_table(rows, catalogue))
+    yield Exchange(job, "pairs", 1).send_to(0, pairs)
+    yield Exchange(job, "sample", 1).send_to(0, sample_impressions(rows, totals, job.seed))
+
+
+def _relevance(
+    shard: tuple[int, ClassifiedPages], ranker: Ranker, sample: Shard, catalogue: Catalogue
+) -> Iterator[pl.DataFrame]:
+    yield sampled_relevance(ranker, shard[1], sample.read(), catalogue)
+
+
+def _learn(
+    pairs: Shard,
+    job: Job,
+    inputs: AdInputs,
+    ranker: Ranker,
+    catalogue: Catalogue,
+    totals: Totals,
+    sample: Shard,
+    relevance: list[pl.DataFrame],
+    written: list[Tally],
+) -> Iterator[Any]:
+    learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
+    rates, tally = learner.learn(pairs.consume(), sample.read(), pl.concat(relevance))
+    assert rates.counted is not None
+    yield from (tally, job.draft.write_table("click_rates", 0, rates.counted.nodes))
+    yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
+
+
+def _use_model(
+    ranker: Ranker, job: Job, inputs: AdInputs, pages: list[pl.DataFrame], written: list[Tally]
+) -> Iterator[Any]:
+    rates = saved_model_rates(ranker, inputs, pages, _so_far(job, written))
+    yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
+
+
+def _so_far(job: Job, written: list[Tally]) -> StoredRun | None:
+    return job.draft.finished(Tally.merge(written), {}) if written else None

@@ -1,0 +1,62 @@
+"""From all the joined rows of some pages to what the fits take: counts for each pair, and a sample of impressions."""
+
+import numpy as np
+import polars as pl
+
+from matching.clicks.joining import HELD_OUT, Catalogue, Totals
+from matching.storage.hashing import combine_hashes, reseeded
+
+SAMPLE_ROWS = 200_000
+_PAIR = ("page_row", "ad_row")
+
+
+def count_pairs(rows: pl.DataFrame, totals: Totals) -> pl.DataFrame:
+    """(page_row, ad_row, impressions, clicks), and of those the `later_impressions` and `later_clicks`."""
+    later = (pl.col("time") >= pl.lit(totals.held_out_from, pl.Int64)).fill_null(False)
+    counts = pl.col("impressions", "clicks")
+    pairs = rows.group_by(_PAIR).agg(counts.sum(), (counts * later).sum().name.prefix("later_"))
+    # An ad server books a click on its own day, which a report's first day may hold without the impression.
+    return pairs.filter(pl.col("impressions") > 0).with_columns(clicks=pl.min_horizontal(counts)).sort(_PAIR)
+
+
+def counts_table(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    return catalogue.named(pairs).select("page", "ad_id", "impressions", "clicks")
+
+
+def impressions_table(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    """As `--clicks` and `admatch ctr train` take it."""
+    time = pl.from_epoch("time").dt.replace_time_zone("UTC")
+    rows = catalogue.named(rows.sort("time", *_PAIR, "user", "clicks"))
+    return rows.select("user_id", time, "page", "ad_id", clicked=pl.col("clicks") > 0)
+
+
+def earlier(pairs: pl.DataFrame) -> pl.DataFrame:
+    return pairs.select(*_PAIR, *(pl.col(name) - pl.col(f"later_{name}") for name in ("impressions", "clicks")))
+
+
+def split_at_random(pairs: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Sorted pairs, as the counts to learn from and those held out. Each impression draws its own side."""
+    random = np.random.default_rng(seed % 2**64)
+    clicks = random.binomial(pairs["clicks"].to_numpy(), HELD_OUT)
+    impressions = clicks + random.binomial((pairs["impressions"] - pairs["clicks"]).to_numpy(), HELD_OUT)
+    held_out = pairs.select(_PAIR).with_columns(impressions=impressions, clicks=clicks)
+    rest = pairs.select(*_PAIR, pl.col("impressions") - held_out["impressions"], pl.col("clicks") - held_out["clicks"])
+    return rest, held_out.filter(pl.col("impressions") > 0)
+
+
+def sample_weights(totals: Totals) -> tuple[float, float]:
+    """How many impressions a sampled non-click, and a click, stands for. Clicks may fill half of the sample."""
+    others = totals.impressions - totals.clicks
+    clicks = min(totals.clicks, max(SAMPLE_ROWS // 2, SAMPLE_ROWS - others))
+    return max(others / max(SAMPLE_ROWS - clicks, 1), 1), max(totals.clicks / max(clicks, 1), 1)
+
+
+def sample_impressions(rows: pl.DataFrame, totals: Totals, seed: int) -> pl.DataFrame:
+    """Of the rows with a time or a user, each with its `draw`. Their order and sharding play no part."""
+    rows = rows.filter(pl.col("time").is_not_null() | pl.col("user").is_not_null())
+    rows = rows.sort(*_PAIR, "time", "user", "clicks")
+    page = pl.col("page_row").cast(pl.UInt64).fill_null(2**32)
+    keys = rows.select(page, pl.int_range(pl.len(), dtype=pl.UInt64).over(page).alias("place"))
+    draws = reseeded(combine_hashes(*(column.to_numpy(writable=True) for column in keys)), seed) / 2.0**64
+    weights = np.array(sample_weights(totals))[rows["clicks"].to_numpy()]
+    return rows.drop("impressions").with_columns(draw=draws * weights).filter(pl.col("draw") <= 1)

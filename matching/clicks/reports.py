@@ -1,0 +1,142 @@
+"""Reading `--clicks`: an ad server's report of counts, or a row for each impression."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from matching.content.fields import PAGE_URL
+from matching.ctr.times import as_time
+from matching.errors import InputError
+from matching.storage.cells import Cells, as_count, as_flag, as_text
+from matching.storage.columns import ROW, Column, match_header
+from matching.storage.files import FileSystem, find_inputs
+from matching.storage.formats import read_batches
+from matching.storage.runs import MANIFEST
+from matching.storage.tables import table_files
+
+SCHEMA = pl.Schema(
+    {"ad_id": pl.String, "url": pl.String, "impressions": pl.Int64, "clicks": pl.Int64}
+    | {"time": pl.Int64, "user": pl.UInt64, "user_id": pl.Int64}
+)
+"""Of every source of clicks. `time` is in seconds. `user` is a hash that no key changes, and is never written."""
+
+
+def _metric(name: str, *others: str) -> Column:
+    """With the names that Google Ad Manager gives it on screen, and in its CSV_DUMP format."""
+    kinds = ("ad server", "total", "total line item level")
+    spelt = [f"{prefix}{kind} {name}" for kind in kinds for prefix in ("", "Column.")]
+    return Column(name, synonyms=(*spelt, f"ad {name}", f"{name} count", *others))
+
+
+_OF_AD_SERVERS = ("creative id", "line item id", "creative name", "line item name")
+_ADS = (
+    Column("ad_id", synonyms=("ad identifier",), required=True, unless=(*_OF_AD_SERVERS, "ad", "id")),
+    *(Column(name, synonyms=(f"Dimension.{name}", name.removesuffix(" name"))) for name in _OF_AD_SERVERS),
+    Column("ad", synonyms=("ad name",)),
+    Column("id"),
+)
+COLUMNS = (
+    *_ADS,
+    Column("page", synonyms=("url", *PAGE_URL, "Dimension.URL")),
+    _metric("impressions", "impr", "imps", "impression", "views"),
+    _metric("clicks"),
+    Column("clicked", synonyms=("click", "is click", "is clicked", "was clicked", "has click", "label")),
+    Column("time", synonyms=("timestamp", "event time", "impression time", "datetime", "ts", "date", "day", "hour")),
+    Column("user", synonyms=("user id", "visitor", "visitor id", "uid")),
+)
+_TOTAL = r"(?i)^\W*(?:(?:grand|report|sub)[ -]?)?(?:totals?|gesamt|summe|totale|totaal)(?:$|\s*[:(]|\s(?:for|of)\s)"
+_NO_VALUE = r"(?i)^\(?(?:[-–—]+|n/a|null|not applicable|not set|unknown)\)?$"
+
+
+@dataclass(frozen=True)
+class ClickFiles:
+    path: str
+    parts: list[str]
+    size: int
+    key_fingerprint: str | None
+    """Of the run that wrote the table, if it is a run's own."""
+
+    @classmethod
+    def find(cls, files: FileSystem, path: str, ad_ids: pl.Series) -> Self:
+        """Also reads the first rows, so that most mistakes show before any work."""
+        parts = table_files(files, path)
+        next(read_clicks(files, parts[0], ad_ids))
+        size = sum(file.size for file in find_inputs(files, [path]))
+        return cls(path, parts, size, _key_fingerprint(files, parts[0]))
+
+
+def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.DataFrame]:
+    """One file in batches of `SCHEMA`. Of several columns that could name the ad, the one that fits `ad_ids` does."""
+    ad_column = None
+    for batch in read_batches(files, path, COLUMNS):
+        found = match_header(batch.columns, COLUMNS, path)
+        batch = batch.filter(pl.any_horizontal(pl.lit(batch[name].is_not_null()) for name in found.values()))
+        cells = {name: Cells(batch[spelt], batch[ROW], path) for name, spelt in found.items()}
+        ads = {column.name: _named(cells[column.name]) for column in _ADS if column.name in cells}
+        ad_column = ad_column or max(ads, key=lambda name: ads[name].is_in(ad_ids.implode()).sum())
+        columns = {"ad_id": ads[ad_column], **({"url": _named(cells["page"])} if "page" in cells else {})}
+        if "impressions" in cells and cells.keys() & {"clicks", "clicked"}:
+            is_total = _is_total(batch, columns["ad_id"].is_in(ad_ids.implode()), found.get("page"))
+            rows = pl.DataFrame(columns | _counts(batch, found, path)).filter(~is_total)
+        elif "clicked" in cells:
+            rows = pl.DataFrame(columns | _impressions(cells))
+        else:
+            shown = ", ".join(repr(name.strip()[:40]) for name in batch.columns[:20] if name != ROW)
+            raise InputError(
+                f"{path}: this needs the columns `impressions` and `clicks` or, with a row for each impression, "
+                f"`clicked`. Add them, or rename those that hold them. The header has {shown}."
+            )
+        yield pl.concat([SCHEMA.to_frame(), rows], how="diagonal")
+
+
+def _named(cells: Cells) -> pl.Series:
+    text = as_text(cells)
+    return text.set(text.str.contains(_NO_VALUE), None)
+
+
+def _counts(batch: pl.DataFrame, found: dict[str, str], path: str) -> dict[str, pl.Series]:
+    impressions, clicks = batch[found["impressions"]], batch[found.get("clicks") or found["clicked"]]
+    return {
+        name: as_count(Cells(own, batch[ROW], path, (peer,))).fill_null(0)
+        for name, own, peer in (("impressions", impressions, clicks), ("clicks", clicks, impressions))
+    }
+
+
+def _is_total(batch: pl.DataFrame, has_known_ad: pl.Series, page: str | None) -> pl.Series:
+    """A report's own sums would count twice. A line item may be called Total, so beside a known ad the page decides."""
+    says_total = {
+        column.name: column.str.contains(_TOTAL) & ~column.str.starts_with("/")
+        for column in batch
+        if column.dtype == pl.String
+    }
+    anywhere = pl.any_horizontal(False, *map(pl.lit, says_total.values())) & ~pl.lit(has_known_ad).fill_null(False)
+    return pl.select((anywhere | pl.lit(says_total.get(page or "", False))).fill_null(False)).to_series()
+
+
+def _impressions(cells: dict[str, Cells]) -> dict[str, pl.Series]:
+    """An empty `clicked` is no click: that is what joining a table of clicks to one of impressions leaves."""
+    clicks = as_flag(cells["clicked"]).fill_null(False).cast(pl.Int64)
+    columns = {"impressions": pl.ones(len(clicks), pl.Int64, eager=True), "clicks": clicks}
+    if "time" in cells:
+        columns["time"] = as_time(cells["time"]).dt.epoch("s")
+    if "user" in cells:
+        from matching.storage.hashing import hash_text
+
+        users = _named(cells["user"])
+        columns["user"] = pl.Series(hash_text(users)).set(users.is_null(), None)
+        columns["user_id"] = users.cast(pl.Int64, strict=False)
+    return columns
+
+
+def _key_fingerprint(files: FileSystem, part: str) -> str | None:
+    run, own_table, _ = part.rpartition("/impressions/part-")
+    if not own_table or not files.find(f"{run}/{MANIFEST}"):
+        return None
+    with files.open(f"{run}/{MANIFEST}") as manifest:
+        try:
+            return json.load(manifest)["findings"]["key_fingerprint"]
+        except (ValueError, KeyError, TypeError):
+            return None

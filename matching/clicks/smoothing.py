@@ -1,0 +1,152 @@
+"""Empirical Bayes click rates: a tree of counts, in which each node is drawn towards the one above it.
+
+    rate = (clicks + 1/v) / (impressions + 1/(v · rate above))
+
+That is the mean of a gamma-Poisson posterior. The squared relative spread v of each level is estimated from the
+counts. A node passes its counts up discounted by 1 / (1 + v · expected clicks), as in hierarchical credibility
+theory, so that one busy page cannot speak for a whole category, and no click counts twice.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from matching.clicks.joining import Catalogue
+
+MIN_IMPRESSIONS = 30
+"""A node with fewer has no rate of its own. The rule looks at no click, so it biases no rate."""
+LEVELS = {
+    "page": ("ad_id", "page"),
+    "category": ("ad_id", "category"),
+    "section": ("ad_id", "section"),
+    "ad": ("ad_id", None),
+    "ad_category": ("ad_category", None),
+    "ad_section": ("ad_section", None),
+    "overall": (None, None),
+    "page_factor": (None, "page"),
+    "category_factor": (None, "category"),
+}
+"""The columns of a pair that are each level's `ad` and `place`, nearest level first."""
+SECTIONS = {
+    name.replace("category", "section"): pl.col(name).str.splitn(" > ", 2).struct[0]
+    for name in ("category", "ad_category")
+}
+"""A section is a category at the top of the taxonomy."""
+FACTORS = ("page_factor", "category_factor")
+_RATE_TREE = {"ad_section": "ad_section", "ad_category": "ad_category", "ad_id": "ad"} | {
+    key: key for key in ("section", "category", "page")
+}
+_FACTOR_TREE = {"category": "category_factor", "page": "page_factor", "ad_id": ""}
+_USUAL_SPREAD, _SPREADS = 0.1, (0.005, 4.0)
+_USUAL_IMPRESSIONS_TO_A_CLICK = 100
+_COUNTS = pl.col("impressions", "clicks", "exposure")
+
+
+def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    """(page_row, ad_row, impressions, clicks) → (level, ad, place, impressions, clicks, estimate).
+
+    A pair's pCTR is its nearest rate times its nearest factor, which is how much more any ad is clicked there.
+    """
+    is_thin = pl.col("impressions") < MIN_IMPRESSIONS
+    ad, impressions = pairs["ad_row"].to_numpy(), pairs["impressions"].to_numpy()
+    # A stray impression or two of an ad count for nothing; many thin pairs count together.
+    in_thin_pairs = np.bincount(ad, impressions * (impressions < MIN_IMPRESSIONS), catalogue.ads.height)
+    pairs = pairs.select("page_row", "ad_row", "impressions", "clicks").filter(
+        ~is_thin | pl.Series((in_thin_pairs >= MIN_IMPRESSIONS)[ad]), pl.col("impressions") > 0
+    )
+    shown, clicked = (
+        np.bincount(pairs["ad_row"], pairs[name], catalogue.ads.height) for name in ("impressions", "clicks")
+    )
+    overall = (clicked.sum() + 1) / (shown.sum() + _USUAL_IMPRESSIONS_TO_A_CLICK)
+    rough = pl.Series("rough", (clicked + 1) / (shown + 1 / overall))
+
+    expected = pairs.drop_nulls("page_row").with_columns(exposure=_times_impressions(rough, "ad_row"))
+    leaves = expected.group_by("page_row", pl.when(~is_thin).then("ad_row")).agg(_COUNTS.sum())
+    factors = _fit_tree(catalogue.named(leaves), _FACTOR_TREE, 1.0)
+
+    of_pages = nearest(catalogue.pages, factors, FACTORS)[0].fill_null(1)
+    category = pl.lit(catalogue.pages["category"].cast(pl.Categorical)).gather(pl.col("page_row"))
+    leaves = (
+        pairs.with_columns(exposure=_times_impressions(of_pages, "page_row"))
+        .group_by("ad_row", pl.when(~is_thin).then("page_row"), category)
+        .agg(_COUNTS.sum())
+    )
+    leaves = catalogue.named(leaves).with_columns(rough.gather(leaves["ad_row"]), leaves["category"].cast(pl.String))
+    root = pl.DataFrame(
+        {"level": "overall", "impressions": int(shown.sum()), "clicks": int(clicked.sum()), "estimate": overall}
+    )
+    return pl.concat([factors, _fit_tree(leaves.with_columns(**SECTIONS), _RATE_TREE, overall), root], how="diagonal")
+
+
+def nearest(pairs: pl.DataFrame, nodes: pl.DataFrame, levels: Sequence[str]) -> tuple[pl.Series, pl.Series]:
+    """For each pair, the estimate of the first of these levels that has one, and that level."""
+    found = {level: nodes_at(pairs, nodes, level)["estimate"] for level in levels}
+    names = (pl.when(pl.col(level).is_not_null()).then(pl.lit(level)) for level in levels)
+    estimate, level = pl.DataFrame(found).select(estimate=pl.coalesce(levels), level=pl.coalesce(names))
+    return estimate, level
+
+
+def nodes_at(pairs: pl.DataFrame, nodes: pl.DataFrame, level: str) -> pl.DataFrame:
+    """Each pair's node of one level, in the pairs' order. Its estimate is null where there is none."""
+    own = nodes.filter(pl.col("level") == level)
+    keys = {name: pairs[column] for name, column in zip(("ad", "place"), LEVELS[level], strict=True) if column}
+    if not keys:
+        return own[np.zeros(pairs.height, np.uint32)]
+    return pl.DataFrame(keys).join(own, on=list(keys), how="left", maintain_order="left")
+
+
+def _times_impressions(values: pl.Series, row: str) -> pl.Expr:
+    """Rounded to binary fractions, whose sums are exact and so the same in any order."""
+    rounded = (values * 2**20).ceil() / 2**20
+    return pl.col("impressions") * pl.lit(rounded).gather(pl.col(row)).fill_null(1)
+
+
+def _fit_tree(leaves: pl.DataFrame, levels: dict[str, str], root: float) -> pl.DataFrame:
+    """`levels` names the level of each key, from the top down. Where a key is null, the counts pass straight up."""
+    keys = list(levels)
+    nodes, layers = leaves.sort(keys).with_columns(evidence=pl.col("clicks").cast(pl.Float64)), []
+    for depth in reversed(range(len(keys))):
+        above = keys[:depth]
+        parent = nodes.select(pl.struct(pl.int_range(pl.len()) * 0, *above).rle_id()).to_series().to_numpy()
+        named = nodes[keys[depth]].is_not_null().to_numpy()
+        exposure, evidence = nodes["exposure"].to_numpy(), nodes["evidence"].to_numpy()
+        spread = estimate_spread(parent[named], exposure[named], evidence[named])
+        layers.append((keys[depth], nodes, parent, named, spread))
+        # Not the node's own rate, or those with clicks would count for less than those without.
+        usual = nodes["rough"].to_numpy() if "ad_id" in above else root
+        kept = 1 / (1 + named * spread * exposure * usual)
+        nodes = nodes[np.unique(parent, return_index=True)[1]].with_columns(
+            *(pl.Series(name, np.bincount(parent, nodes[name]), pl.Int64) for name in ("impressions", "clicks")),
+            exposure=np.bincount(parent, exposure * kept),
+            evidence=np.bincount(parent, evidence * kept),
+        )
+    rates, fitted = np.array([root]), []
+    for key, nodes, parent, named, spread in reversed(layers):
+        prior, has_own = rates[parent], named & (nodes["impressions"] >= MIN_IMPRESSIONS).to_numpy()
+        own = (nodes["evidence"].to_numpy() + 1 / spread) / (nodes["exposure"].to_numpy() + 1 / (spread * prior))
+        rates = np.where(has_own, own, prior)
+        if level := levels[key]:
+            ad, place = (pl.col(name) if name else pl.lit(None, pl.String) for name in LEVELS[level])
+            named_nodes = nodes.with_columns(level=pl.lit(level), ad=ad, place=place, estimate=rates).filter(has_own)
+            fitted.append(named_nodes.select("level", "ad", "place", "impressions", "clicks", "estimate"))
+    return pl.concat(fitted)
+
+
+def estimate_spread(parent: np.ndarray, exposure: np.ndarray, clicks: np.ndarray) -> float:
+    """The squared relative spread of true rates among siblings, by weighted moments.
+
+    Given their parent's clicks, siblings with one rate would share them multinomially. What they scatter beyond that
+    is the spread. One imaginary sibling of the usual spread decides where the counts cannot.
+    """
+    share = exposure / np.bincount(parent, exposure)[parent]
+    total = np.bincount(parent, clicks)[parent]
+    expected = total * share
+    excess = (clicks - expected) ** 2 - clicks * (1 - 2 * share) - expected * share
+    per_spread = expected * np.maximum(total - 1, 0) * share * (1 - 2 * share + np.bincount(parent, share**2)[parent])
+    spread = _USUAL_SPREAD
+    for _ in range(10):
+        weight, doubt = 1 / (1 + spread * expected) ** 2, 1 / (spread + _USUAL_SPREAD) ** 2
+        estimate = ((weight * excess).sum() + doubt * _USUAL_SPREAD) / ((weight * per_spread).sum() + doubt)
+        spread = float(np.clip(estimate, *_SPREADS))
+    return spread

@@ -1,0 +1,83 @@
+"""Giving a ranker the click rates that its run's clicks, or its saved model, come to."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from matching.clicks.audience import browsing_of, check_users, with_segments
+from matching.clicks.contest import MIN_EARLIER_CLICKS, MIN_LATER_CLICKS, Contest, Outcome, has_enough
+from matching.clicks.joining import Catalogue, Totals
+from matching.clicks.models import USES, LearntRates, ModelRates
+from matching.clicks.rates import CountedRates, calibration_of_counts
+from matching.ranking.classified import ClassifiedPages, category_table
+from matching.ranking.inputs import AdInputs
+from matching.ranking.ranker import Ranker
+from matching.ranking.relevance import pair_relevance
+from matching.storage.runs import StoredRun
+from matching.storage.tally import Tally
+
+_PAIR = ["page_row", "ad_row"]
+
+
+def catalogue_of(ranker: Ranker, pages: list[pl.DataFrame], sites: tuple[str, ...]) -> Catalogue:
+    """`pages` are the shards of (page, url, category)."""
+    return Catalogue(pl.concat(pages).drop("url").sort("page"), _described_ads(ranker)["ad_id", "ad_category"], sites)
+
+
+def saved_model_rates(
+    ranker: Ranker, inputs: AdInputs, pages: list[pl.DataFrame], audience: StoredRun | None
+) -> LearntRates:
+    assert inputs.ctr_model is not None
+    segments = pl.DataFrame() if audience is None else audience.frame("segments", ["segment", "users"])
+    known = pl.concat(pages).sort("page"), _described_ads(ranker), segments
+    return LearntRates(None, ModelRates.of_saved(inputs.ctr_model, *known, ranker.day), USES)
+
+
+def sampled_relevance(
+    ranker: Ranker, pages: ClassifiedPages, sample: pl.DataFrame, catalogue: Catalogue
+) -> pl.DataFrame:
+    """(page_row, ad_row, relevance) of the sample's pairs on one shard of pages."""
+    here = pages.frame.select("page").with_row_index("here")
+    pairs = catalogue.named(sample.select(_PAIR).unique()).join(here, on="page")
+    found = pair_relevance(pages.descriptions, ranker.described_ads, pairs["here"], pairs["ad_row"], ranker.relevance)
+    return pairs.select(*_PAIR, found["relevance"])
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    ranker: Ranker
+    inputs: AdInputs
+    catalogue: Catalogue
+    totals: Totals
+    audience: StoredRun | None
+    """The run so far, with the tables of users, if it has logs."""
+    seed: int
+
+    def learn(self, pairs: pl.DataFrame, sample: pl.DataFrame, relevance: pl.DataFrame) -> tuple[LearntRates, Tally]:
+        """From the rows of `count_pairs`, `sample_impressions` and `sampled_relevance`, each in any order."""
+        pairs, wanted, tally = pairs.sort(_PAIR), self.ranker.settings.click_model, Tally()
+        if (files := self.inputs.clicks) and (wanted == "lookalike" or not files.key_fingerprint) and wanted != "none":
+            note = check_users(sample, self.audience, files.path, needed=wanted == "lookalike")
+            tally.notes.update([note] if note else [])
+        model, serves, findings = Outcome(None, (), {})
+        if wanted != "none" and has_enough(sample, self.totals):
+            sample = with_segments(sample.join(relevance, on=_PAIR, how="left"), self.audience)
+            browsing = browsing_of(sample, self.audience) if wanted == "lookalike" and self.audience else None
+            contest = Contest(wanted, self.catalogue, _described_ads(self.ranker), self.totals, browsing, self.seed)
+            model, serves, findings = contest.hold(sample, pairs)
+        elif wanted not in ("auto", "none"):
+            tally.notes.add(
+                f"No {wanted} model was tried. It takes a row with a time for each impression, {MIN_EARLIER_CLICKS} "
+                f"clicks to learn from, and {MIN_LATER_CLICKS} in the latest fifth."
+            )
+        if "calibration" not in findings:
+            findings["calibration"] = calibration_of_counts(pairs, self.catalogue, self.seed)
+        tally.findings["clicks"] = findings
+        return LearntRates(CountedRates.fit(pairs, self.catalogue), model, serves), tally
+
+
+def _described_ads(ranker: Ranker) -> pl.DataFrame:
+    """What click rates may depend on of each ad, in the order of the ranker's."""
+    topics = category_table(ranker.model, ranker.ads[["ad_id"]], ranker.described_ads).filter(rank=1)
+    ads = ranker.ads.select("ad_id", "advertiser", "bid", "bid_type")
+    return ads.join(topics.select("ad_id", ad_category="category"), on="ad_id", how="left", maintain_order="left")

@@ -1,0 +1,130 @@
+"""From requests for ads' pixels and links to people's impressions, each clicked or not."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from matching.logs.ad_urls import Event
+from matching.logs.batches import Batch
+from matching.logs.page_rules import Drop
+from matching.logs.page_views import site_codes, site_of_lines
+from matching.logs.scanner import Outcome
+from matching.sessions.ordering import runs_of
+from matching.sessions.robots import find_robots
+from matching.sessions.survey import Site
+from matching.sessions.users import SecretKey, identify
+from matching.storage.tally import Tally
+
+_SECOND = 1_000_000
+DOUBLE_CLICK_SECONDS = 10
+CLICK_WINDOW_HOURS = 24
+_PIXEL_DELAY_SECONDS = 2  # a server logs a request when it ends, so a click can come just before its impression
+CLICKER_CLICKS = 10
+"""A user with so many clicks, and on more than half of their impressions, is a machine that follows every link."""
+_SCHEMA = pl.Schema(
+    {"user": pl.UInt64, "event": pl.UInt8, "time": pl.Int64, "hour": pl.Int32, "ad_id": pl.String, "url": pl.String}
+    | {"site": pl.UInt32, "referrer": pl.String, "referrer_site": pl.UInt32}
+)
+_IS_CLICK = pl.col("event") == Event.CLICK.value
+
+
+def ad_requests(batch: Batch) -> tuple[pl.DataFrame, Tally]:
+    """The batch's ad events, less those that their own line shows to be nobody's."""
+    picked = np.flatnonzero((batch["target"].array("event") != Event.NONE) & (batch.outcome == Outcome.REQUEST))
+    lines = batch.pick(picked)
+    target, time, referrer, site = lines["target"], lines["time"], lines["referrer"], site_of_lines(lines)
+    columns = {
+        "user": identify(lines),
+        **{name: target.series(name) for name in ("event", "ad_id", "url")},
+        **{name: time.series(name) for name in ("time", "hour")},
+        "site": np.zeros(lines.count, np.uint32) if site is None else site_codes(site),
+        "referrer": referrer.series("url"),
+        "referrer_site": referrer.series("site_code"),
+    }
+    reasons = {
+        "error": batch.status[picked] >= 400,
+        "not_get_or_post": ~target.series("method").is_in(["GET", "POST"]).to_numpy().astype(bool),
+        "prefetch": lines["purpose"].array("drop") != Drop.KEPT,
+        "crawler": lines["agent"].array("drop") != Drop.KEPT,
+        "outside_dates": time.array("drop") != Drop.KEPT,
+    }
+    return _without(pl.DataFrame(columns).select(_SCHEMA).cast(_SCHEMA), reasons)
+
+
+def marks_of_machines(users: np.ndarray, people: np.ndarray) -> pl.DataFrame:
+    """A row with no event for each of `users` who had none of their page views kept."""
+    marks = pl.DataFrame({"user": np.setdiff1d(users, people)})
+    return pl.concat([_SCHEMA.to_frame(), marks], how="diagonal")
+
+
+def impressions_of(rows: pl.DataFrame, site: Site, secret: SecretKey) -> tuple[pl.DataFrame, Tally]:
+    """All ad requests and marks of some users → (ad_id, url, impressions, clicks, time, user, user_id)."""
+    marked = rows.filter(pl.col("event").is_null())["user"]
+    own_referrer = pl.when(_among("referrer_site", site.referrer_hosts)).then("referrer")
+    events = rows.drop_nulls("event").with_columns(url=pl.coalesce("url", own_referrer))
+    events = events.sort("user", "time", "event", "ad_id", "url")
+    is_machine = pl.col("user").is_in(marked.implode()) | _clicks_everything() | _too_busy(events)
+    reasons = events.select(other_site=(pl.col("site") != 0) & ~_among("site", site.hosts), robot_behaviour=is_machine)
+    events, dropped = _without(events, {reason.name: reason.to_numpy() for reason in reasons})
+
+    shown, clicks = events.filter(~_IS_CLICK).with_row_index("shown"), events.filter(_IS_CLICK)
+    is_repeat = (pl.col("time").diff().over("user", "ad_id") <= DOUBLE_CLICK_SECONDS * _SECOND).fill_null(False)
+    answered = _impression_before(clicks.filter(~is_repeat), shown)
+    clicked = answered.drop_nulls().unique()
+    strays = answered.null_count()
+    dropped.counts.update(_reasons(double_click=clicks.height - len(clicked) - strays, click_without_impression=strays))
+    impressions = shown.select(
+        "ad_id",
+        "url",
+        impressions=pl.lit(1, pl.Int64),
+        clicks=pl.col("shown").is_in(clicked.implode()).cast(pl.Int64),
+        time=pl.col("time") // _SECOND,
+        user="user",
+    )
+    return impressions.with_columns(user_id=secret.ids(shown["user"].to_numpy())), dropped
+
+
+def _impression_before(clicks: pl.DataFrame, shown: pl.DataFrame) -> pl.Series:
+    """For each click, its user's latest impression of that ad: on the click's page if there is one, else anywhere."""
+    clicks = clicks.select("user", "ad_id", "url", pl.col("time") + _PIXEL_DELAY_SECONDS * _SECOND)
+    window = CLICK_WINDOW_HOURS * 3600 * _SECOND
+    on_page, anywhere = (
+        clicks.join_asof(shown, on="time", by=keys, tolerance=window, check_sortedness=False)["shown"]
+        for keys in (["user", "ad_id", "url"], ["user", "ad_id"])
+    )
+    return on_page.fill_null(anywhere)
+
+
+def _clicks_everything() -> pl.Expr:
+    clicks, shown = _IS_CLICK.sum().over("user"), (~_IS_CLICK).sum().over("user")
+    return (clicks >= CLICKER_CLICKS) & (2 * clicks > shown)
+
+
+def _too_busy(events: pl.DataFrame) -> pl.Expr:
+    """The rules for page views, for a site whose pages come from a cache. The ads of one second count as one view."""
+    moments = events.select("user", pl.col("time") // _SECOND * _SECOND, "hour").unique(maintain_order=True)
+    user, time, hour = (column.to_numpy() for column in moments)
+    starts = runs_of(user)
+    verdicts = np.empty(len(starts) - 1, np.uint8)
+    # No two moments share a key: an ad slot that refreshes itself is not polling.
+    keys = np.arange(len(user), dtype=np.uint64)
+    find_robots(starts, time.copy(), hour.copy(), keys, np.zeros(len(user), np.uint8), verdicts)
+    return pl.col("user").is_in(pl.Series(user[starts[:-1][verdicts != Drop.KEPT]]).implode())
+
+
+def _among(column: str, hosts: tuple[str, ...]) -> pl.Expr:
+    return pl.col(column).is_in(pl.Series(site_codes(pl.Series(hosts, dtype=pl.String))).implode())
+
+
+def _without(events: pl.DataFrame, reasons: dict[str, np.ndarray]) -> tuple[pl.DataFrame, Tally]:
+    """Of several reasons, the first counts."""
+    kept, counts = np.ones(events.height, bool), {}
+    for reason, applies in reasons.items():
+        counts[reason] = int((kept & applies).sum())
+        kept &= ~applies
+    return events.filter(kept), Tally(_reasons(**counts))
+
+
+def _reasons(**counts: int) -> Counter[str]:
+    return Counter({f"dropped_ad_events.{reason}": count for reason, count in counts.items() if count})
