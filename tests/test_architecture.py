@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 LIBRARY = Path(__file__).parents[1] / "matching"
-PARTS = ["errors", "urls", "storage", "logs", "content", "sessions", "segments", "ctr", "bandits", "ranking", "publish"]
+PARTS = "errors urls storage logs content sessions segments ctr clicks bandits ranking publish".split()
 
 
 def imports(file):

@@ -32,7 +32,8 @@ class Category(NamedTuple):
     parent: int | None
     """The parent's place in the taxonomy."""
     keywords: tuple[str, ...] = ()
-    sensitive: bool = False
+    sensitive: bool | None = None
+    """None to follow the parent."""
     iab_id: str | None = None
     """In IAB Content Taxonomy 3.1."""
 
@@ -72,8 +73,9 @@ class Taxonomy:
 
     @cached_property
     def sensitive(self) -> list[bool]:
-        """Whether each category, or one above it, is marked sensitive."""
-        return [any(self.categories[above].sensitive for above in self.lineage(place)) for place in range(len(self))]
+        """Each category's own mark, or else that of the nearest one above it that has one."""
+        marks = ((self.categories[above].sensitive for above in self.lineage(place)) for place in range(len(self)))
+        return [next((mark for mark in lineage if mark is not None), False) for lineage in marks]
 
     @cached_property
     def iab_ids(self) -> list[str | None]:
@@ -198,7 +200,7 @@ def _like_builtin(category: Category) -> Category:
     words = _words(category.name)
     related = namesakes or [place for place, name in enumerate(builtin.name_words) if words <= name or name <= words]
     return category._replace(
-        sensitive=category.sensitive or any(builtin.sensitive[place] for place in related),
+        sensitive=any(builtin.sensitive[place] for place in related) or category.sensitive,
         iab_id=category.iab_id or (builtin.ids[namesakes[0]] if len(namesakes) == 1 else None),
     )
 
@@ -214,7 +216,7 @@ def _tree(table: pl.DataFrame, source: str) -> list[Category]:
         row, parent = waiting.pop()
         path = SEPARATOR.join(_names_in(row["name"] if parent is None else f"{categories[parent].path}>{row['name']}"))
         waiting += [(child, len(categories)) for child in reversed(children.pop(row["id"], []))]
-        categories.append(Category(row["id"], path, parent, tuple(row["keywords"]), bool(row["sensitive"])))
+        categories.append(Category(row["id"], path, parent, tuple(row["keywords"]), row["sensitive"]))
     for parent_id, (row, *_) in children.items():
         raise InputError(
             f"{source}: category {row['id']!r} has the parent {parent_id!r}, which is missing or leads to no top "

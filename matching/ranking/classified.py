@@ -13,6 +13,7 @@ from matching.content.vectors import Descriptions
 if TYPE_CHECKING:
     from matching.ranking.inputs import PageInputs
 
+_NAMES_A_TOPIC = 0.15  # a less likely category is a guess, and would mislead in a segment's label
 LIKELY = 0.25  # a page counts as being in every category that is at least this likely
 _TRAFFIC = {"views": pl.Int64, "users": pl.Int64}
 
@@ -126,6 +127,9 @@ def page_topics(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
     """(page, category, sensitive). A page is sensitive if any category that it is likely to be in is."""
     taxonomy = model.taxonomy
     paths = [path for path, sensitive in zip(taxonomy.paths, taxonomy.sensitive, strict=True) if sensitive]
+    is_sure = pages.descriptions.probabilities.max(axis=1).toarray() >= _NAMES_A_TOPIC
     return pages.frame.select(
-        "page", "category", sensitive=pl.col("likely").list.eval(pl.element().is_in(paths)).list.any()
+        "page",
+        pl.when(pl.Series(is_sure)).then("category"),
+        sensitive=pl.col("likely").list.eval(pl.element().is_in(paths)).list.any(),
     )

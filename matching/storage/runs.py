@@ -41,7 +41,7 @@ class StoredRun:
             raise InputError(f"{self.folder}/{table}: the table's files are gone. Run admatch again.")
         for file in found:
             with self.files.open(file.path) as content:
-                yield pl.read_parquet(content.read(), columns=list(columns) if columns else None)
+                yield pl.read_parquet(content, columns=list(columns) if columns else None)
 
     def frame(self, table: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """A whole table, as Polars."""

@@ -66,13 +66,16 @@ def test_private_topics_are_sensitive_and_everyday_ones_are_not(categories):
     private = ["Diseases and Conditions", "Religion & Spirituality", "Politics", "Sexual Health", "Personal Debt"]
     assert {flags[name] for name in [*private, "Substance Abuse", "Bereavement"]} == {"1"}
     assert {flags[name] for name in ["Golf", "Cooking", "Movies", "Personal Finance", "Healthy Living"]} == {""}
-    assert set(flags.values()) == {"", "1"}
+    assert set(flags.values()) == {"", "0", "1"}
 
 
-def test_whatever_is_under_a_sensitive_category_is_sensitive(categories):
-    for category_id, category in categories.items():
-        if any(step["sensitive"] for step in lineage(categories, category_id)):
-            assert category["sensitive"], category["name"]
+def test_whatever_is_under_a_sensitive_category_is_sensitive_except_everyday_borrowing(categories):
+    exceptions = {
+        category["name"]
+        for category_id, category in categories.items()
+        if category["sensitive"] != "1" and any(step["sensitive"] == "1" for step in lineage(categories, category_id))
+    }
+    assert exceptions == {"Credit Cards", "Home Financing", "Personal Loans", "Student Loans"}
 
 
 def test_ids_parents_and_names_are_iabs(categories, iab):

@@ -192,7 +192,7 @@ def test_pages_of_two_sites_are_not_merged():
         ("/Reviews/bestNASAPhotos/iPhone15", "Reviews best NASA Photos iPhone"),
         ("/shuttle/apollo13mission.php?topic=moon%20landing&id=9f3a77c1", "shuttle apollo mission moon landing"),
         ("/p/550e8400-e29b-41d4-a716-446655440000/dQw4w9WgXcQ", ""),
-        ("/wiki/Áedán_mac_Gabráin/новости", "wiki Áedán mac Gabráin новости"),
+        ("/wiki/Áedán_mac_Gabráin/новости", "Áedán mac Gabráin новости"),
         ("/HowToBuyAHouse/TheUSAndTheUKAndEU", "How To Buy House The US And The UK And EU"),
         ("news.example/golf", "golf"),
         ("/", ""),
