@@ -6,15 +6,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from scipy.special import expit
 
 from matching.bandits import inputs
-from matching.bandits.features import feature_name, is_categorical
-from matching.bandits.learner import Choice, Learner
+from matching.bandits.features import feature_name
+from matching.bandits.learner import Learner
 from matching.bandits.pools import Offer
 from matching.bandits.settings import BanditSettings
 from matching.bandits.state import Counted, State
@@ -23,10 +24,13 @@ from matching.errors import InputError
 from matching.storage.columns import plain_name, spellings
 from matching.storage.tables import conform
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _DECLARED = spellings(inputs.REQUESTS)
+
+
+class Choice(NamedTuple):
+    request_id: int | str
+    ad_id: str
+    propensity: float
 
 
 class Bandit:
@@ -59,7 +63,7 @@ class Bandit:
     def state(self) -> State:
         return self._learner.state
 
-    def offer(self, ads: "pd.DataFrame", candidates: "pd.DataFrame | None" = None, sites: Sequence[str] = ()) -> None:
+    def offer(self, ads: pd.DataFrame, candidates: pd.DataFrame | None = None, sites: Sequence[str] = ()) -> None:
         """Replace the ads on offer: ad_id, any features, and a `pctr` to start from if there is one.
 
         `candidates` (page, ad_id, pctr) limits each page to its own ads. Name the `sites` if there are several.
@@ -70,28 +74,28 @@ class Bandit:
             raise InputError("ads: some are paused or have dates. Offer only those that run now, without the dates.")
         pairs = None if candidates is None else inputs.conform_candidates(_polars(candidates), "candidates", sites)
         self._learner.offer, self._sites = Offer(catalogue, pairs), sites
+        self._ad_ids, self._ad_id_list = catalogue["ad_id"].to_pandas().array, catalogue["ad_id"].to_list()
 
-    def choose(self, requests: "pd.DataFrame") -> "pd.DataFrame":
-        """(request_id, ad_id, propensity) for each request, on its index. Requests with no request_id are given one."""
-        chosen = self._learner.choose(self._checked(_polars(requests)), "requests")
-        return chosen.to_pandas().set_axis(requests.index)
+    def choose(self, requests: pd.DataFrame) -> pd.DataFrame:
+        """(request_id, ad_id, propensity) for each request, on its index. Requests with no request_id are numbered."""
+        if (plain := self._plain_numbers(requests)) is None:
+            return self._choose(_polars(requests)).to_pandas().set_axis(requests.index)
+        first, members, propensities = self._learner.choose_quickly(*plain)
+        ids, ads = np.arange(first, first + len(members)), self._ad_ids.take(members)
+        return pd.DataFrame(
+            {"request_id": ids, "ad_id": ads, "propensity": propensities.copy()}, requests.index, copy=False
+        )
 
     def choose_one(self, context: Mapping[str, Any]) -> Choice | None:
-        """`choose` for one request, or None if no ad is eligible. It is far quicker for plain features alone."""
-        if (features := self._plain(context)) is not None:
-            return self._learner.choose_one(features)
-        requests = self._checked(pl.DataFrame({" ": [True], **{name: [value] for name, value in context.items()}}))
-        choice = Choice(*self._learner.choose(requests, "request").row(0))
-        for column in context:
-            name = feature_name(column)
-            if name and name in requests and plain_name(column) not in _DECLARED:
-                numeric = requests[name].dtype.is_float() and not is_categorical(
-                    column, self.state.settings.categorical
-                )
-                self._plain_columns[column] = name, numeric
-        return choice if choice.ad_id is not None else None
+        """`choose` for one request, or None if no ad is eligible."""
+        if (features := self._plain(context)) is None:
+            request = pl.DataFrame({" ": [True], **{name: [value] for name, value in context.items()}})
+            choice = Choice(*self._choose(request).row(0))
+            return choice if choice.ad_id is not None else None
+        request_id, members, propensities = self._learner.choose_quickly(tuple(features), features)
+        return Choice(request_id, self._ad_id_list[members.item()], propensities.item())
 
-    def update(self, feedback: "pd.DataFrame") -> Counted:
+    def update(self, feedback: pd.DataFrame) -> Counted:
         """Learn from (request_id, clicked), in any order. What was sent before counts once."""
         table = conform(
             _polars(feedback[[name for name in feedback if plain_name(str(name)) in spellings(inputs.FEEDBACK)]]),
@@ -100,7 +104,7 @@ class Bandit:
         )
         return self._learner.update(inputs.conform_feedback(table, "feedback"), "feedback")
 
-    def rates(self, requests: "pd.DataFrame") -> "pd.DataFrame":
+    def rates(self, requests: pd.DataFrame) -> pd.DataFrame:
         """What is believed of each request's every eligible ad: pctr with a 95% interval, and propensity.
 
         The rows are on the requests' index. Nothing is chosen or recorded.
@@ -121,6 +125,28 @@ class Bandit:
         )
         return table.to_pandas().set_axis(requests.index[served].repeat(pools.sizes()))
 
+    def _choose(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """With every check. Columns that pass them as plain features can take the quick way from then on."""
+        requests = self._checked(frame)
+        chosen = self._learner.choose(requests, "requests")
+        for column in frame.columns:
+            if (name := feature_name(column)) and name in requests and plain_name(column) not in _DECLARED:
+                self._plain_columns[column] = name, requests[name].dtype.is_float()
+        return chosen if "request_id" in requests else chosen.cast({"request_id": pl.Int64})
+
+    def _plain_numbers(self, requests: pd.DataFrame) -> tuple[tuple[str, ...], np.ndarray] | None:
+        """The features' names and values, if all are finite numbers in columns that have held numbers before."""
+        known = [self._plain_columns.get(column, ("", False)) for column in requests.columns.tolist()]
+        names = tuple(name for name, numeric in known if numeric)
+        if self._learner.offer.candidates is not None or len(set(names)) < len(known) or not len(requests):
+            return None
+        numbers = requests.to_numpy(copy=True)
+        return (
+            (names, numbers.astype(float, copy=False))
+            if numbers.dtype.kind in "fi" and np.isfinite(numbers).all()
+            else None
+        )
+
     def _checked(self, frame: pl.DataFrame) -> pl.DataFrame:
         given = set(map(plain_name, frame.columns))
         columns = [column for column in inputs.REQUESTS if given & spellings([column])]
@@ -136,7 +162,7 @@ class Bandit:
         features: dict[str, Any] = {}
         for column, value in context.items():
             name, numeric = self._plain_columns.get(column, (None, False))
-            if name is None:
+            if name is None or name in features:
                 if feature_name(column) is None:
                     continue
                 return None
@@ -149,7 +175,7 @@ class Bandit:
         return features
 
 
-def _polars(frame: "pd.DataFrame") -> pl.DataFrame:
+def _polars(frame: pd.DataFrame) -> pl.DataFrame:
     """With a nameless column that is never empty, so that a request with no context is not taken for a blank row."""
     return pl.from_pandas(frame.rename(columns=str).assign(**{" ": True})).with_columns(
         pl.col(pl.Categorical).cast(pl.String)

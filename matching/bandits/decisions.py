@@ -11,6 +11,8 @@ from numba import njit
 
 LANES = 32  # dot products of a multiple of this length have no slow tail
 _WORTH_NARROWING = 0.01  # smaller changes to a variance are saved up
+_BLOCK = 64
+_TINY = np.float32(1e-12)
 _GRID = 40
 _REACH = 4.0  # in standard deviations
 
@@ -35,18 +37,31 @@ def choose(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each request, the chosen place in `members` and the probability with which it was chosen."""
     places, propensities = np.empty(len(psi), np.int64), np.empty(len(psi))
-    products, room = np.zeros(covariances.shape[1], np.float32), _largest(pools, starts)
+    room = _largest(pools, starts)
     mean, deviation, chance = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room)
+    # Where all requests have all ads, a matrix product gives the moments for a block of requests.
+    in_blocks = len(starts) == 2 and room == len(means) and len(psi) > 1
+    products = np.zeros((_BLOCK if in_blocks else 1, covariances.shape[1]), np.float32)
+    sums = variances = np.empty((0, 0), np.float32)
     for row in range(len(psi)):
-        first, count = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]]
-        _moments(psi, row, products, members, offsets, first, count, means, covariances, mean, deviation)
+        first, count, line = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]], row % _BLOCK
+        if not in_blocks:
+            _moments(psi, row, products, members, offsets, first, count, means, covariances, mean, deviation)
+        else:
+            if line == 0:
+                for later in range(min(_BLOCK, len(psi) - row)):
+                    _fill_products(psi, row + later, products, later)
+                sums, variances = psi[row : row + _BLOCK] @ means.T, products @ covariances.T
+            for ad in range(count):
+                mean[ad], deviation[ad] = offsets[ad] + sums[line, ad], np.sqrt(max(variances[line, ad], _TINY))
         _chances(mean, deviation, count, optimism, floor, samples, chance)
-        place, left = 0, draws[row] - chance[0]
-        while left >= 0 and place < count - 1:
-            place += 1
-            left -= chance[place]
+        place, left = 0, draws[row]
+        for passed in range(count - 1):  # with no early exit, which the processor could not predict
+            left -= chance[passed]
+            place += left >= 0
         places[row], propensities[row] = first + place, chance[place]
-        _narrow(psi, row, members[first + place], mean[place], deviation[place], covariances, owed)
+        if _narrow(psi, row, members[first + place], mean[place], deviation[place], covariances, owed) and in_blocks:
+            variances[line:, place] = products[line:] @ covariances[place]
     return places, propensities
 
 
@@ -71,7 +86,7 @@ def assess(
     """
     size, at = (starts[pools + 1] - starts[pools]).sum(), 0
     mean, deviation, chance = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size)
-    products = np.zeros(covariances.shape[1], np.float32)
+    products = np.zeros((1, covariances.shape[1]), np.float32)
     for row in range(len(psi)):
         first, count = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]]
         _moments(psi, row, products, members, offsets, first, count, means, covariances, mean[at:], deviation[at:])
@@ -91,6 +106,18 @@ def _largest(pools: np.ndarray, starts: np.ndarray) -> int:
 
 
 @_inlined
+def _fill_products(psi: np.ndarray, row: int, products: np.ndarray, line: int) -> None:
+    at = np.uint64(0)
+    for i in range(psi.shape[1]):
+        twice = np.float32(2) * psi[row, i]
+        for j in range(i):
+            products[line, at] = twice * psi[row, j]
+            at += np.uint64(1)
+        products[line, at] = psi[row, i] * psi[row, i]
+        at += np.uint64(1)
+
+
+@_inlined
 def _moments(
     psi: np.ndarray,
     row: int,
@@ -104,20 +131,15 @@ def _moments(
     mean: np.ndarray,
     deviation: np.ndarray,
 ) -> None:
-    at = np.uint64(0)
-    for i in range(psi.shape[1]):
-        for j in range(i):
-            products[at] = np.float32(2) * psi[row, i] * psi[row, j]
-            at += np.uint64(1)
-        products[at] = psi[row, i] * psi[row, i]
-        at += np.uint64(1)
+    _fill_products(psi, row, products, 0)
     for place in range(count):
-        ad, total, variance = members[first + place], offsets[first + place], np.float32(0)
+        at = np.uint64(first + place)  # unsigned, which spares Numba the test for a negative index
+        ad, total, variance = np.uint64(members[at]), offsets[at], np.float32(0)
         for i in range(psi.shape[1]):
             total += means[ad, i] * psi[row, i]
-        for i in range(len(products)):
-            variance += covariances[ad, i] * products[i]
-        mean[place], deviation[place] = total, np.sqrt(max(variance, np.float32(1e-12)))
+        for i in range(products.shape[1]):
+            variance += covariances[ad, i] * products[0, i]
+        mean[place], deviation[place] = total, np.sqrt(max(variance, _TINY))
 
 
 @_inlined
@@ -178,13 +200,15 @@ def _chances_of_being_best(
 @_inlined
 def _narrow(
     psi: np.ndarray, row: int, ad: int, log_odds: float, deviation: float, covariances: np.ndarray, owed: np.ndarray
-) -> None:
-    """How much an answer will teach is known before it comes, so count it now."""
+) -> bool:
+    """How much an answer will teach is known before it comes, so count it now. True if the covariance has changed."""
     odds = math.exp(-abs(log_odds))
     owed[ad] += odds / (1 + odds) ** 2
-    if owed[ad] * deviation**2 >= _WORTH_NARROWING:
+    due = owed[ad] * deviation**2 >= _WORTH_NARROWING
+    if due:
         _subtract_answer(psi[row], covariances[ad], owed[ad] / (1 + owed[ad] * deviation**2))
         owed[ad] = 0
+    return due
 
 
 @_compiled

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from matching.bandits.chance import random_stream
+
 MIN_CLICKS = 100  # with fewer, even the log's own rate is open by more than a fifth either way
 MIN_EFFECTIVE_CLICKS = 30
 _WEIGHT_SLACK = 0.1
@@ -47,7 +49,7 @@ def estimate(
     clicked = clicked.astype(float)
     size = weights.sum() ** 2 / (weights**2).sum()
     # Rejection sampling. On an even log it keeps the rows where a sure policy agrees, which is the classic replay.
-    replayed = clicked[np.random.default_rng(seed).random(len(weights)) * weights.max() < weights]
+    replayed = clicked[random_stream("replay", seed).random(len(weights)) * weights.max() < weights]
     normalised = weights @ clicked / weights.sum()
     logged = _estimate("logged", clicked, len(clicked))
     estimates = [

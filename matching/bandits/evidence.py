@@ -7,6 +7,8 @@ weight is as of the choice `number`, and fades from there.
 import numpy as np
 import polars as pl
 
+from matching.bandits.chance import random_stream
+
 _KIND = ("ad_id", "clicked")
 _ROWS_PER_AD = 4
 
@@ -17,7 +19,7 @@ def thin(evidence: pl.DataFrame, size: int, half_life: int, seed: int) -> pl.Dat
     The largest groups are cut first, so clicks and new ads, which are rare, are kept whole for longest.
     """
     newest = pl.col("number").max().over("ad_id")
-    order = np.random.default_rng([seed, evidence.height]).permutation(evidence.height)
+    order = random_stream("thinning", seed, evidence.height).permutation(evidence.height)
     rows = evidence.select(*_KIND, number=newest, weight=_faded(newest, half_life)).with_row_index()[order]
     latest = rows["number"].unique().top_k(size // _ROWS_PER_AD)
     rows = rows.filter(pl.col("number").is_in(latest.implode()), pl.col("weight") > 0)

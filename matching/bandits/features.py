@@ -137,15 +137,24 @@ class Scaling:
         return cls(numbers, levels, owners)
 
     def encode(self, frame: pl.DataFrame) -> np.ndarray:
-        rows = np.zeros((len(self.owners), frame.height), np.float32)
         present = set(frame.columns)
-        for place, (name, (centre, spread)) in enumerate(self.numbers.items()):
-            if name in present:
-                rows[place] = (frame[name].fill_null(centre).to_numpy() - centre) * (1 / spread)
+        numbers = {
+            name: frame[name].fill_null(centre).to_numpy()
+            for name, (centre, _) in self.numbers.items()
+            if name in present
+        }
+        rows = self.encode_numbers(numbers, frame.height)
         for name, places in self.levels.items():
             if name in present:
                 found = frame[name].replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
-                rows[found[found >= 0], np.flatnonzero(found >= 0)] = 1
+                rows[np.flatnonzero(found >= 0), found[found >= 0]] = 1
+        return rows
+
+    def encode_numbers(self, columns: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        rows = np.zeros((len(self.owners), count), np.float32)
+        for place, (name, (centre, spread)) in enumerate(self.numbers.items()):
+            if name in columns:
+                rows[place] = (columns[name] - centre) * (1 / spread)
         return rows.clip(-_SPREADS, _SPREADS, out=rows).T
 
     def encode_one(self, features: Mapping[str, Any]) -> np.ndarray:

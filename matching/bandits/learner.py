@@ -1,27 +1,22 @@
 """Choosing ads and taking feedback, on checked frames."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from matching.bandits import decisions
 from matching.bandits.beliefs import Beliefs
+from matching.bandits.chance import random_stream
 from matching.bandits.features import feature_columns
 from matching.bandits.pools import Offer
+from matching.bandits.quick import QuickChoices
 from matching.bandits.state import CHOICES, Counted, State
 from matching.errors import InputError
 from matching.storage.cells import cells_of
 
-OWN_ID = "#"  # before the number of a request that came with no id
-_MOST_UNFILED = 10_000
-
-
-class Choice(NamedTuple):
-    request_id: str
-    ad_id: str
-    propensity: float
+FIRST_OWN_ID = 900_000_000_000  # requests with no id are numbered from here, clear of users' own counters
+_OWN_ID = (pl.col("number") + FIRST_OWN_ID).cast(pl.String).alias("request_id")
 
 
 class Learner:
@@ -31,9 +26,8 @@ class Learner:
         self._state = state
         self._offer: Offer | None = None
         self._beliefs: Beliefs | None = None
-        self._random = np.random.default_rng([state.settings.seed, state.made])
-        self._unfiled: list[tuple[Mapping[str, Any], int, float]] = []
-        self._single: tuple[list[str], tuple[Any, ...]] | None = None
+        self._random = random_stream("choices", state.settings.seed, state.made)
+        self._quick: QuickChoices | None = None
 
     @property
     def state(self) -> State:
@@ -49,7 +43,7 @@ class Learner:
     @offer.setter
     def offer(self, offer: Offer) -> None:
         self.state.know(offer.ads)
-        self._offer, self._beliefs, self._single = offer, None, None
+        self._offer, self._beliefs, self._quick = offer, None, None
 
     @property
     def beliefs(self) -> Beliefs:
@@ -64,15 +58,11 @@ class Learner:
 
         Requests with no `request_id` column are numbered. One that is asked again gets the answer that it had.
         """
-        if requests.height > (window := self.state.settings.window):
-            raise InputError(
-                f"{source}: there are {requests.height:,} requests, and only the latest {window:,} choices can get "
-                f"feedback. Split the file, or give --window {requests.height}."
-            )
+        self._file()
+        self._check_size(requests.height, source)
         requests = self.offer.described(requests)
         if "request_id" not in requests:
-            numbers = pl.int_range(self._state.made, self._state.made + pl.len())
-            return self._choose_new(requests.with_columns(request_id=OWN_ID + numbers.cast(pl.String)))
+            return self._choose_new(self._numbered(requests, requests.height).with_columns(_OWN_ID))
         earlier = self._asked_before(requests, source)
         if earlier.is_empty():
             return self._choose_new(requests)
@@ -81,34 +71,33 @@ class Learner:
         )
         return requests[["request_id"]].join(answers, "request_id", "left", maintain_order="left")
 
-    def choose_one(self, features: Mapping[str, Any]) -> Choice:
-        """From all ads on offer, for typed features. It builds no frame, which would cost 100 times the choice."""
-        beliefs = self.beliefs
-        if self._single is None:
-            whole = self.offer.whole
-            given = whole.starts, whole.members, beliefs.offsets(whole.priors), *beliefs.weights, *beliefs.rule
-            self._single = beliefs.ad_ids.to_list(), given
-        ad_ids, given = self._single
-        psi = beliefs.basis(beliefs.scaling.encode_one(features))
-        places, propensities = decisions.choose(psi, self.offer.whole.of_request, self._random.random(1), *given)
-        place, propensity = places.item(), propensities.item()
-        choice = Choice(f"{OWN_ID}{self._state.made + len(self._unfiled)}", ad_ids[place], propensity)
-        self._unfiled.append((features, place, propensity))
-        if len(self._unfiled) >= _MOST_UNFILED:
+    def choose_quickly(
+        self, names: tuple[str, ...], values: Mapping[str, Any] | np.ndarray
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """For one request's typed features, or many's numbers: the first id, the ads' rows and the propensities."""
+        layout = not isinstance(values, np.ndarray), names
+        if self._quick is None or self._quick.layout != layout:
             self._file()
-        return choice
+            self._quick = QuickChoices(self.beliefs, self.offer.whole, layout)
+        elif self._quick.is_full:
+            self._file()
+        first = FIRST_OWN_ID + self._state.made + self._quick.count
+        if isinstance(values, np.ndarray):
+            self._check_size(len(values), "requests")
+            return first, *self._quick.many(values, self._random.random(len(values)))
+        return first, *self._quick.one(values, self._random.random(1))
 
     def update(self, feedback: pl.DataFrame, source: str) -> Counted:
         counted = self.state.answer(feedback, source)
         if counted.new or counted.late_clicks:
-            self._beliefs = self._single = None
+            self._beliefs = self._quick = None
         return counted
 
     def _choose_new(self, requests: pl.DataFrame) -> pl.DataFrame:
         offer, first = self.offer, self._state.made
         pools = offer.pools(requests)
         served = pools.sizes() > 0
-        asked = requests.with_columns(number=pl.int_range(first, first + pl.len()))
+        asked = self._numbered(requests, requests.height)
         if not served.all():
             asked, pools = asked.filter(served), pools._replace(of_request=pools.of_request[served])
         places, propensities = self.beliefs.choose(asked, pools, self._random.random(asked.height))
@@ -139,20 +128,24 @@ class Learner:
         ).select(*CHOICES, *feature_columns(requests))
 
     def _file(self) -> None:
-        """Record the choices of `choose_one`."""
-        if not self._unfiled:
-            return
-        features, places, propensities = zip(*self._unfiled, strict=True)
-        self._unfiled = []
-        first, table, members = self._state.made, self.offer.whole_table, np.array(places)
-        requests = pl.DataFrame(
-            {name: [row.get(name) for row in features] for name in sorted(set().union(*features))}
-            | {"number": np.arange(first, first + len(places))}
-        )
-        requests = requests.with_columns(request_id=OWN_ID + pl.col("number").cast(pl.String))
-        pool = pl.lit(table["pool"].first(), pl.Int64)
-        choices = self._choices(requests, pool, members, self.offer.whole.priors[members], np.array(propensities))
-        self._state.record(choices, table, first + len(places))
+        """Record the quick choices."""
+        if self._quick is not None and self._quick.count:
+            features, members, propensities = self._quick.drain()
+            requests, table = self._numbered(features, len(members)).with_columns(_OWN_ID), self.offer.whole_table
+            pool = pl.lit(table["pool"].first(), pl.Int64)
+            choices = self._choices(requests, pool, members, self.offer.whole.priors[members], propensities)
+            self._state.record(choices, table, self._state.made + len(members))
+
+    def _numbered(self, requests: pl.DataFrame, count: int) -> pl.DataFrame:
+        numbers = pl.int_range(self._state.made, self._state.made + count, eager=True).alias("number")
+        return pl.DataFrame([*requests.drop("number", strict=False), numbers])
+
+    def _check_size(self, count: int, source: str) -> None:
+        if count > (window := self._state.settings.window):
+            raise InputError(
+                f"{source}: there are {count:,} requests, and only the latest {window:,} choices can get feedback. "
+                f"Split them, or give --window {count}."
+            )
 
     def _asked_before(self, requests: pl.DataFrame, source: str) -> pl.DataFrame:
         """The standing answers to requests that are sent again, as after a crash. Other reuse of an id is refused."""

@@ -14,7 +14,7 @@ _ANSWER = {"number": pl.Int64, "ad_id": pl.String, "prior": pl.Float64, "clicked
 CHOICES = {**_ANSWER, "request_id": pl.String, "pool": pl.Int64, "propensity": pl.Float64}
 _ARCHIVE = {**_ANSWER, "weight": pl.Float64}
 _POOLS: dict[str, Any] = {"pool": pl.Int64, "ad_id": pl.List(pl.String), "prior": pl.List(pl.Float64)}
-_MAX_CHUNKS = 32
+_MAX_CHUNKS = 200
 
 
 class Counted(NamedTuple):

@@ -1,0 +1,152 @@
+"""Regret on generated sites: the policies beside MABWiser's LinUCB, and the offline prior beside a cold start.
+
+python benchmarks/bandit_regret.py RESULTS [--seeds 5] [--plots docs/images]
+
+Needs `mabwiser` and `matplotlib`. Each play is kept in the folder RESULTS, so a run that is stopped carries on.
+Regret is the clicks that the best ad for each request would have been expected to add. MABWiser gets scaled features,
+a constant, and the best settings of a grid for each site, judged on the first two of the reported seeds.
+"""
+
+import argparse
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from bandit_worlds import Pages, Round, Tastes
+
+from matching.bandits.bandit import Bandit
+from matching.bandits.settings import POLICY_NAMES
+
+SITES = {
+    "not linear, 5%": Tastes(0.05, 1_000),
+    "not linear, 0.5%": Tastes(0.005, 10_000),
+    "not linear, no ad features, 5%": Tastes(0.05, 1_000, ad_features=False),
+    "linear, 0.5%": Tastes(0.005, 10_000, linear=True),
+}
+PRIOR_SITES = {"good pCTR, 0.5%": Pages(0.005, 10_000, 0.5), "poor pCTR, 0.5%": Pages(0.005, 10_000, 1.5)}
+GRID = list(product((0.03, 0.1, 0.3, 1.0), (1.0, 10.0, 100.0)))
+TUNING_SEEDS = 2
+PEER_UPDATES = 10  # in each round; its choices do not allow for each other, so one large batch would be unfair
+
+Player = Callable[[Iterable[Round], int], Iterator[float]]
+
+
+def outcome(turn: Round, ad_ids: Iterable[str]) -> tuple[np.ndarray, float]:
+    """The clicks, and the regret."""
+    rates = turn.rates[np.arange(len(turn.rates)), pd.Index(turn.ads["ad_id"]).get_indexer(ad_ids)]
+    return turn.luck < rates, float((np.nanmax(turn.rates, 1) - rates).sum())
+
+
+def admatch(policy: str, rounds: Iterable[Round], seed: int, prior: bool = True) -> Iterator[float]:
+    bandit = Bandit(policy, seed=seed)
+    for turn in rounds:
+        bandit.offer(turn.ads, turn.candidates if prior else turn.candidates.drop(columns="pctr"))
+        chosen = bandit.choose(turn.requests)
+        clicked, regret = outcome(turn, chosen["ad_id"])
+        bandit.update(chosen.assign(clicked=clicked))
+        yield regret
+
+
+def mabwiser(alpha: float, ridge: float, warm: bool, rounds: Iterable[Round], seed: int) -> Iterator[float]:
+    from mabwiser.mab import MAB, LearningPolicy
+
+    model = None
+    for turn in rounds:
+        arms, features = turn.ads["ad_id"].tolist(), pd.get_dummies(turn.requests, drop_first=True).astype(float)
+        contexts = standardised(features).assign(constant=1).to_numpy()
+        if model is not None and (new := [arm for arm in arms if arm not in model.arms]):
+            for arm in new:
+                model.add_arm(arm)
+            for arm in sorted(set(model.arms) - set(arms)):
+                model.remove_arm(arm)
+            if warm and turn.ads.shape[1] > 1:
+                model.warm_start(standardised(turn.ads.set_index("ad_id")).T.to_dict("list"), 1.0)
+        regret = 0.0
+        for rows in np.array_split(np.arange(len(contexts)), PEER_UPDATES):
+            if model is None:  # it cannot choose before it is fitted
+                model = MAB(arms, LearningPolicy.LinUCB(alpha, ridge), seed=seed)
+                chosen = np.random.default_rng(seed).choice(arms, len(rows))
+            else:
+                chosen = np.array(model.predict(contexts[rows]))
+            clicked, lost = outcome(turn._replace(rates=turn.rates[rows], luck=turn.luck[rows]), chosen)
+            model.partial_fit(chosen, clicked.astype(float), contexts[rows])
+            regret += lost
+        yield regret
+
+
+def standardised(frame: pd.DataFrame) -> pd.DataFrame:
+    return (frame - frame.mean()) / frame.std()
+
+
+def table(rounds: Iterable[Round], seed: int) -> Iterator[float]:
+    """Each page's ad with the highest offline pCTR, for ever."""
+    for turn in rounds:
+        best = turn.candidates.sort_values("pctr").groupby("page")["ad_id"].last()
+        yield outcome(turn, best[turn.requests["page"]])[1]
+
+
+def regrets(results: Path, site: Tastes | Pages, name: str, player: Player, seeds: int) -> np.ndarray:
+    """Seeds × rounds, summed along the rounds."""
+    results.mkdir(parents=True, exist_ok=True)
+    paths = [results / f"{name} {seed}.npy" for seed in range(seeds)]
+    for seed, path in enumerate(paths):
+        if not path.exists():
+            np.save(path, np.cumsum(list(player(site.play(seed), seed))))
+    return np.array([np.load(path) for path in paths])
+
+
+def plot(path: Path, curves: dict[str, dict[str, np.ndarray]], sites: dict[str, Tastes | Pages]) -> None:
+    import matplotlib.pyplot as plt
+
+    figure, panels = plt.subplots(len(curves) // 2, 2, figsize=(8.5, 1.5 * len(curves)), layout="constrained")
+    for panel, (title, players) in zip(panels.flat, curves.items(), strict=True):
+        for name, curve in players.items():
+            curve = np.pad(curve, ((0, 0), (1, 0)))
+            requests = np.arange(curve.shape[1]) * sites[title].requests / 1000
+            panel.plot(requests, curve.mean(0), label=name)
+            panel.fill_between(requests, curve.min(0), curve.max(0), alpha=0.12)
+        panel.set(title=title, xlabel="thousand requests", ylabel="clicks lost")
+    panels.flat[0].legend(frameon=False, fontsize="small")
+    figure.savefig(path, dpi=80)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--plots", type=Path)
+    options = parser.parse_args()
+    curves: dict[str, dict[str, np.ndarray]] = {}
+    for title, site in (SITES | PRIOR_SITES).items():
+        play = partial(regrets, options.results / title, site, seeds=options.seeds)
+
+        def peer(setting: tuple, seeds: int = TUNING_SEEDS, play: Callable = play) -> np.ndarray:
+            return play(f"mabwiser {setting}", partial(mabwiser, *setting), seeds=seeds)
+
+        if title in SITES:
+            best = min(((*setting, False) for setting in GRID), key=lambda setting: peer(setting)[:, -1].sum())
+            best = min(best, (*best[:2], True), key=lambda setting: peer(setting)[:, -1].sum())
+            curves[title] = {name: play(name, partial(admatch, name)) for name in POLICY_NAMES}
+            curves[title]["MABWiser"] = yardstick = peer(best, options.seeds)
+            print(f"{title}; MABWiser's best alpha, l2_lambda and warm start: {best}")
+        else:
+            yardstick = play("cold", partial(admatch, "gp-ucb", prior=False))
+            curves[title] = {"gp-ucb with the prior": play("prior", partial(admatch, "gp-ucb"))}
+            curves[title] |= {"gp-ucb from cold": yardstick, "the table": play("table", table)}
+            print(title)
+        for name, curve in curves[title].items():
+            shares = curve[:, -1] / yardstick[:, -1]
+            print(
+                f"  {name:<22} first round {curve[:, 0].mean():6.1f}   in all {curve[:, -1].mean():6.0f}   share "
+                f"{curve[:, -1].mean() / yardstick[:, -1].mean():.2f} ({shares.min():.2f} to {shares.max():.2f})"
+            )
+    if options.plots:
+        plot(options.plots / "bandit_regret.png", {title: curves[title] for title in SITES}, SITES)
+        plot(options.plots / "bandit_prior.png", {title: curves[title] for title in PRIOR_SITES}, PRIOR_SITES)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+"""`admatch bandit choose` and `update`: the files that they take, and the safety of the state."""
+
+import json
+import signal
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from matching.bandits.bandit import Bandit
+from matching.bandits.state_file import read_state
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def choose(admatch, table, state, tmp_path):
+    def run(*options, ads=None, expect=0, **requests):
+        ads = ads or table("ads.csv", ad_id=["007", "b"], title="An ad")
+        files = "--requests", table("requests.csv", **requests), "--ads", ads, "--out", tmp_path / "chosen.csv"
+        printed = admatch("bandit", "choose", "--state", state, *files, *options, expect=expect)
+        return printed.err if expect else pd.read_csv(tmp_path / "chosen.csv", dtype={"request_id": str, "ad_id": str})
+
+    return run
+
+
+@pytest.fixture
+def update(admatch, table, state):
+    def run(expect=0, **feedback):
+        printed = admatch("bandit", "update", "--state", state, "--feedback", table("f.csv", **feedback), expect=expect)
+        return printed.err if expect else printed.out
+
+    return run
+
+
+def ids(count, start=0):
+    return [f"r{number}" for number in range(start, start + count)]
+
+
+def test_choose_and_update_learn_however_the_columns_are_spelt(choose, update):
+    first = choose(request_id=ids(400), Device=["Phone", "Desk"] * 200)
+    assert first.columns.tolist() == ["request_id", "ad_id", "propensity"]
+    assert first["request_id"].tolist() == ids(400)
+    clicked = (first["ad_id"] == "007") == (first.index % 2 == 0)
+    update(**{"Request ID": first["request_id"], "Click": np.where(clicked, "yes", "no")})
+    second = choose(request_id=ids(100, 400), device=["desk", "PHONE"] * 50)
+    assert (second["ad_id"] == ["b", "007"] * 50).mean() > 0.95
+
+
+def test_a_state_keeps_its_settings_until_they_are_given_again(choose, state):
+    choose("--policy", "linucb", "--half-life", 500, request_id=ids(1))
+    choose("--policy", "gp-ucb", request_id=ids(1, 1))
+    choose(request_id=ids(1, 2))
+    settings = read_state(str(state)).settings
+    assert (settings.policy, settings.half_life) == ("gp-ucb", 500)
+
+
+def test_ads_that_do_not_run_are_never_chosen(choose, table):
+    ads = table("some.csv", ad_id=list("abc"), title="An ad", status=["", "paused", ""], end=["", "", "2026-03-01"])
+    chosen = choose("--date", "2026-03-02", ads=ads, request_id=ids(40), eligible=["a;b;c", "b"] * 20)
+    assert chosen["ad_id"].fillna("none").tolist() == ["a", "none"] * 20
+
+
+def test_requests_sent_again_get_the_same_answers_and_count_once(choose, state):
+    first = choose(request_id=ids(50), age=range(50))
+    again = choose(request_id=ids(60), age=range(60))
+    assert again[:50].equals(first)
+    assert read_state(str(state)).choices.height == 60
+
+
+def test_an_id_cannot_serve_another_request(choose, update):
+    choose(request_id=ids(2), age=[30, 40])
+    assert "row 3, column 'request_id': 'r1' is the id of an earlier" in choose(
+        request_id=ids(2), age=[30, 41], expect=2
+    )
+    update(request_id=["r0"], clicked=[0])
+    assert "'r0' is the id of an earlier" in choose(request_id=ids(1), age=[30], expect=2)
+
+
+def test_a_file_sent_twice_leaves_the_state_as_it_was_and_a_late_click_counts(choose, update, state):
+    choose(request_id=ids(3))
+    update(request_id=[*ids(3), "r2", "stranger"], clicked=[0, 0, 1, 0, 1])
+    before = (state / "bandit.zip").read_bytes()
+    assert "3 requests had been reported before" in update(request_id=ids(3), clicked=[0, 0, 0])
+    assert (state / "bandit.zip").read_bytes() == before
+    update(request_id=["r0"], clicked=[1])
+    assert read_state(str(state)).choices["clicked"].to_list() == [True, False, True]
+
+
+def test_an_id_that_looks_like_a_formula_finds_its_way_back(choose, update):
+    chosen = choose(request_id=["-a1", "=b2"])
+    assert "Learnt from 2 choices" in update(request_id=chosen["request_id"], clicked=[0, 1])
+
+
+def test_addresses_and_logins_are_not_stored(choose, state):
+    choose(request_id=ids(1), **{"IP address": "192.0.2.1", "user": "ann", "e-mail": "a@example.com", "zip": 10115})
+    choices = read_state(str(state)).choices
+    assert choices.select("^x:.*$").rows(named=True) == [{"x:zip": "10115"}]
+
+
+def test_a_column_of_numbers_can_become_one_of_names(choose, state):
+    choose(request_id=ids(2), children=[1, 2])
+    assert "add --categorical 'children'" in choose(request_id=ids(2, 2), children=["2", "3+"], expect=2)
+    choose("--categorical", "children", request_id=ids(2, 2), children=["2", "3+"])
+    assert read_state(str(state)).choices["x:children"].to_list() == ["1", "2", "2", "3+"]
+
+
+@pytest.mark.parametrize(
+    ("options", "requests", "message"),
+    [
+        ((), {"age": [1]}, "There is no column `request_id`"),
+        ((), {"request_id": ["r", "r"]}, "row 3, column 'request_id': 'r' is on an earlier row too"),
+        ((), {"request_id": ["r"], "eligible": ["b, z"]}, "'z' is not among the ads"),
+        ((), {"request_id": ids(20), "age": [*range(19), "1o"]}, "row 21, column 'age': '1o' is not a number"),
+        (("--window", 2), {"request_id": ids(3)}, "only the latest 2 choices can get feedback"),
+        (("--floor", 0), {"request_id": ids(1)}, "--floor 0.0: give a share above 0"),
+    ],
+)
+def test_bad_requests_are_refused_and_leave_no_state(choose, state, options, requests, message):
+    assert message in choose(*options, expect=2, **requests)
+    assert not (state / "bandit.zip").exists()
+
+
+def test_bad_feedback_is_refused(choose, update):
+    assert "holds no bandit.zip" in update(request_id=ids(1), clicked=[1], expect=2)
+    choose(request_id=ids(2))
+    assert "row 3, column 'clicked'" in update(request_id=ids(2), clicked=["1", ""], expect=2)
+    assert "none of its request ids" in update(request_id=["other"], clicked=[1], expect=2)
+
+
+def test_a_newer_or_damaged_state_is_refused_and_kept(choose, state):
+    state.mkdir()
+    with zipfile.ZipFile(state / "bandit.zip", "w") as archive:
+        archive.writestr("state.json", json.dumps({"format_version": 99}))
+    assert "format version 99; this admatch reads 1" in choose(request_id=ids(1), expect=2)
+    (state / "bandit.zip").write_bytes(b"PK cut short")
+    assert "is damaged" in choose(request_id=ids(1), expect=2)
+    assert (state / "bandit.zip").read_bytes() == b"PK cut short"
+
+
+def test_the_state_stops_growing(state, play):
+    sizes, random = [], np.random.default_rng(0)
+    for turn in range(12):
+        with Bandit.open(state, policy="epsilon-greedy", window=500, memory=100) as bandit:
+            bandit.offer(pd.DataFrame({"ad_id": [f"ad{10 * turn + number}" for number in range(20)]}))
+            play(bandit, pd.DataFrame({"age": random.random(500)}), lambda shown: 0.1)
+        sizes.append((state / "bandit.zip").stat().st_size)
+    assert bandit.state.answered == 6000
+    assert bandit.state.ads.height <= 25 + 40
+    assert max(sizes[6:]) < 1.1 * max(sizes[:4])
+
+
+UPDATE = """
+import os, pathlib, sys, time
+from beam_jobs.cli import main
+{}
+code = main(sys.argv[1:])
+assert "apache_beam" not in sys.modules
+sys.exit(code)
+"""
+
+
+def update_in_a_process(state, feedback, patch):
+    arguments = ["bandit", "update", "--state", state, "--feedback", feedback]
+    return subprocess.run([sys.executable, "-c", UPDATE.format(patch), *arguments], check=False).returncode
+
+
+def test_a_kill_while_the_state_is_written_leaves_the_old_one(choose, update, table, state):
+    choose(request_id=ids(10))
+    die = "pathlib.Path.replace = lambda draft, _: (os.truncate(draft, 99), os.kill(os.getpid(), 9))"
+    assert update_in_a_process(state, table("f.csv", request_id=ids(10), clicked=1), die) == -signal.SIGKILL
+    assert read_state(str(state)).answered == 0
+    assert "Learnt from 10 choices" in update(request_id=ids(10), clicked=0)
+    assert not list(state.glob("*.part"))
+
+
+def test_two_processes_lose_none_of_each_others_feedback(choose, table, state):
+    choose(request_id=ids(20))
+    dawdle = "rename = pathlib.Path.replace; pathlib.Path.replace = lambda *paths: (time.sleep(0.7), rename(*paths))"
+    halves = [table(f"{start}.csv", request_id=ids(10, start), clicked=0) for start in (0, 10)]
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(lambda half: update_in_a_process(state, half, dawdle), halves)) == [0, 0]
+    assert read_state(str(state)).answered == 20
