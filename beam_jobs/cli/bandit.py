@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matching.bandits.pools import Offer
     from matching.bandits.state import State
     from matching.storage.files import FileSystem
+    from matching.storage.runs import StoredRun
 
 bandit = App(name="bandit", help="Choose ads request by request, and learn from their clicks between runs.")
 
@@ -43,6 +44,7 @@ def choose(
     requests: str,
     out: str,
     ads: str | None = None,
+    run: str | None = None,
     date: datetime.date | None = None,
     site: Site = SiteSettings(),
     changes: Learning = Changes(),
@@ -60,6 +62,8 @@ def choose(
         The file for request_id, ad_id and propensity.
     ads
         The ads on offer. Further columns are their features, and `pctr` is a rate to start from.
+    run
+        A run folder: each page's candidates come from it, and its pCTR is the rate to start from.
     date
         The day on which the ads must be running, as YYYY-MM-DD; by default today.
     """
@@ -69,16 +73,28 @@ def choose(
     from matching.bandits.state import State
     from matching.bandits.state_file import find_state, locked, write_state
     from matching.ranking.rules import today
+    from matching.storage.runs import open_run
     from matching.storage.table_writer import check_table_name, write_table
 
-    files = files_for([requests, out, ads or ""], beam_arguments)
+    files = files_for([requests, out, ads or "", run or ""], beam_arguments)
+    if ads is None and run is None:
+        raise InputError("--ads or --run is missing. Name the ads on offer, or a run that has them.")
+    table = None if run is None else open_run(run, files)
+    sites, day = site.site, date or today(site.timezone)
+    if table is not None:
+        settings, offset = table.manifest["settings"], table.manifest["findings"].get("utc_offset_minutes")
+        sites, day = settings["site"], date or today(site.timezone or settings["timezone"], offset)
     with locked(state):
         learnt = find_state(state) or State()
         learnt.settings = replace(learnt.settings, **changes.given)
         with Mistakes() as mistakes:
             mistakes.attempt(check_table_name, out)
-            asked = mistakes.attempt(inputs.read_requests, files, requests, learnt, site.site)
-            offer = mistakes.attempt(_offer, files, ads, learnt, date or today(site.timezone))
+            asked = mistakes.attempt(inputs.read_requests, files, requests, learnt, sites)
+            offer = mistakes.attempt(_offer, files, ads, table, learnt, day)
+        if table is not None:
+            from matching.publish.bandit_offer import offer_of_run
+
+            offer = offer_of_run(table, offer, asked, learnt, day)
         inputs.check_requests(asked, offer, requests)
         learner, made, lapsed = Learner(learnt), learnt.made, learnt.lapsed
         learner.offer = offer
@@ -87,7 +103,7 @@ def choose(
         write_state(state, learner.state)
         write_table(files, out, chosen)
     _say(f"{learnt.settings.policy} chose {chosen['ad_id'].count():,} ads, from {learnt.answered:,} answers: {out}")
-    _say(f"Features of requests: {describe_features(asked)}. Of ads: {describe_features(offer.ads)}.")
+    _say(f"Features of requests: {describe_features(offer.described(asked))}. Of ads: {describe_features(offer.ads)}.")
     _note(chosen["ad_id"].null_count(), "requests have no eligible ad, and so an empty ad_id.")
     _note(chosen.height - (learnt.made - made), "requests were asked before, and have the same answers.")
     _note(learnt.lapsed - lapsed, "old choices were forgotten with no feedback. A larger --window waits for longer.")
@@ -164,17 +180,20 @@ def evaluate(
         write_table(files, out, result.table())
 
 
-def _offer(files: "FileSystem", ads: str | None, state: "State", day: datetime.date) -> "Offer":
-    from matching.bandits.inputs import read_catalogue
+def _offer(
+    files: "FileSystem", ads: str | None, run: "StoredRun | None", state: "State", day: datetime.date
+) -> "Offer":
+    """The ads of the file if there is one, else the run's."""
+    from matching.bandits.inputs import described_ads, read_catalogue
     from matching.bandits.pools import Offer
     from matching.ranking.rules import ad_bar
 
-    if ads is None:
-        raise InputError("--ads is missing. Name the ads on offer.")
-    catalogue = read_catalogue(files, ads, state)
+    if run is not None and not run.has("candidates"):
+        raise InputError(f"--run {run.folder} ranks no ads. Name a folder of `admatch run` or `admatch match`.")
+    catalogue = described_ads(run.frame("ads")) if run and ads is None else read_catalogue(files, str(ads), state)
     running = catalogue.filter(ad_bar(day).is_null())
     if running.is_empty():
-        raise InputError(f"{ads}: no ad is running on {day}. Check their status and dates, or give --date.")
+        raise InputError(f"No ad is running on {day}. Check their status and dates, or give --date.")
     return Offer(running, idle=tuple(catalogue.filter(ad_bar(day).is_not_null())["ad_id"]))
 
 

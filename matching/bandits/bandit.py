@@ -72,9 +72,11 @@ class Bandit:
         limited = ~pl.col("active") | (pl.col("max_impressions") == 0) | pl.coalesce("start", "end").is_not_null()
         if catalogue.filter(limited).height:
             raise InputError("ads: some are paused or have dates. Offer only those that run now, without the dates.")
-        pairs = None if candidates is None else inputs.conform_candidates(_polars(candidates), "candidates", sites)
-        self._learner.offer, self._sites = Offer(catalogue, pairs), sites
-        self._ad_ids, self._ad_id_list = catalogue["ad_id"].to_pandas().array, catalogue["ad_id"].to_list()
+        offer = Offer(catalogue)
+        if candidates is not None:
+            offer = offer.limited_to(inputs.conform_candidates(_polars(candidates), "candidates", sites))
+        self._learner.offer, self._sites = offer, sites
+        self._ad_ids, self._ad_id_list = offer.ads["ad_id"].to_pandas().array, offer.ads["ad_id"].to_list()
 
     def choose(self, requests: pd.DataFrame) -> pd.DataFrame:
         """(request_id, ad_id, propensity) for each request, on its index. Requests with no request_id are numbered."""

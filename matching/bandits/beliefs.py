@@ -38,18 +38,17 @@ class Beliefs:
         # The matrices are small, so more threads only wait for each other, and would change the last digits.
         with threadpool_limits(1, "blas"):
             _retune(state, policy.family, sample, ads, has_priors)
-            self._kernel = state.kernel
-            self._evidence = Evidence(for_fitting(sample, state.made, state.settings.half_life), ads, has_priors)
-            self.basis, of_ad, problem = self._evidence.pose(policy.family, self._kernel)
-            self.scaling = self._evidence.requests.scaling
-            seen = self._evidence.ad_ids.to_frame().with_row_index("place")
+            evidence = Evidence(for_fitting(sample, state.made, state.settings.half_life), ads, has_priors)
+            self.basis, of_ad, problem = evidence.pose(policy.family, state.kernel)
+            self.scaling, self.baseline = evidence.requests.scaling, evidence.baseline(state.kernel)
+            seen = evidence.ad_ids.to_frame().with_row_index("place")
             wanted = self.ad_ids.to_frame().join(ads, "ad_id", "left", maintain_order="left")
             places = wanted.join(seen, "ad_id", "left", maintain_order="left")["place"].cast(pl.Int64).fill_null(-1)
-            ad_values = of_ad(self._evidence.ads.scaling.encode(wanted))
+            ad_values = of_ad(evidence.ads.scaling.encode(wanted))
             self.weights = _packed(Posterior.at_mode(problem), ad_values, places.to_numpy())
 
     def offsets(self, priors: np.ndarray) -> np.ndarray:
-        return self._evidence.log_odds(priors, self._kernel).astype(np.float32)
+        return self.baseline.log_odds(priors).astype(np.float32)
 
     def choose(self, requests: pl.DataFrame, pools: Pools, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each request, the chosen place in `pools.members` and its propensity. No pool may be empty."""

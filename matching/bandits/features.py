@@ -15,6 +15,7 @@ from matching.storage.columns import plain_name
 
 PREFIX = "x:"  # keeps the user's names apart from the state's own
 PAGE = f"{PREFIX}page"
+PAGE_CATEGORY, PAGE_TOPIC = f"{PAGE} category", f"{PAGE} topic"  # no name of a user's has a space left in it
 MAX_FEATURES = 500
 MAX_LEVELS = 200
 _SPREADS = 3.0  # numbers further out count as this far out
@@ -51,12 +52,13 @@ def describe_features(frame: pl.DataFrame) -> str:
     return ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12) or "none"
 
 
+def topic(category: pl.Expr) -> pl.Expr:
+    """The top of a category's path."""
+    return category.str.split(" > ").list.first()
+
+
 def category_features(category: pl.Expr) -> list[pl.Expr]:
-    """What a run knows of a page. No user's column has a space left in its name."""
-    return [
-        category.alias(f"{PREFIX}page category"),
-        category.str.split(" > ").list.first().alias(f"{PREFIX}page topic"),
-    ]
+    return [category.alias(PAGE_CATEGORY), topic(category).alias(PAGE_TOPIC)]
 
 
 def typed_features(

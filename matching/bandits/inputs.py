@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from matching.bandits.features import PAGE, PREFIX, typed_features
+from matching.bandits.features import PAGE, PREFIX, topic, typed_features
 from matching.bandits.pools import Offer
 from matching.bandits.state import State
 from matching.content import ad_columns
@@ -48,7 +48,7 @@ def conform_requests(table: pl.DataFrame, source: str, state: State, sites: Sequ
         ids.refuse(table["request_id"].is_null(), "needs an id. Give each request one, or delete the row.")
         ids.refuse(~table["request_id"].is_first_distinct(), "is on an earlier row too. Give each request its own id.")
         requests = requests.with_columns(table["request_id"])
-    if "page" in table and table["page"].count():
+    if "page" in table and (table["page"].count() or table.is_empty()):
         requests = requests.with_columns(page_keys(table["page"], sites).alias(PAGE))
     if "eligible" in table and table["eligible"].list.len().sum():
         requests = requests.with_columns(table["eligible"])
@@ -90,7 +90,7 @@ def described_ads(ads: pl.DataFrame) -> pl.DataFrame:
     """The ads of `conform_ads`, with the features that any ads file has, and no prior."""
     features = {
         "category": pl.col("category"),
-        "topic": pl.col("category").str.split(" > ").list.first(),
+        "topic": topic(pl.col("category")),
         "advertiser": pl.col("advertiser"),
         "size": pl.col("size").list.sort().list.join(" ").replace("", None),
     }

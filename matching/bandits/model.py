@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import logit
 
+from matching.bandits.baseline import Baseline
 from matching.bandits.bases import Basis
 from matching.bandits.features import Scaling
 from matching.bandits.policies import Family
@@ -28,7 +29,6 @@ _VARIANCES = {
 _LEFT_BY_PRIOR = 0.25  # the share of those variances that an offline pCTR is expected to leave
 _LEEWAY = {"variance": 1.5, "request": 1.0, "ad": 1.0, "trust": 0.3}  # the deviation of each setting's normal prior
 _TUNING_STEPS = 20
-_RATE_LIMITS = (1e-5, 1 - 1e-5)
 
 
 class Side(NamedTuple):
@@ -67,12 +67,8 @@ class Evidence:
         self.requests = _side("request", sample, sample)
         self.ads = _side("ad", ads, counts.select("ad_id").join(ads, "ad_id", "left", maintain_order="left"))
 
-    def log_odds(self, prior: np.ndarray, kernel: Kernel) -> np.ndarray:
-        """Where the model starts from: the offline pCTR as far as it is trusted, or for NaN the overall rate."""
-        return self.centre + (1 + kernel.get("trust", 0)) * self.lead(prior)
-
-    def lead(self, prior: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(logit(prior.clip(*_RATE_LIMITS)) - self.centre)
+    def baseline(self, kernel: Kernel) -> Baseline:
+        return Baseline(self.centre, 1 + kernel.get("trust", 0))
 
     def pose(self, family: Family, kernel: Kernel) -> tuple[Basis, Basis, Problem]:
         of_request = self.requests.basis(family, kernel, family.request_size)
@@ -82,7 +78,7 @@ class Evidence:
         variances[1:] *= _LEFT_BY_PRIOR if self.has_priors else 1
         by_source = variances.reshape(3, 2)[:, np.minimum(np.arange(psi.shape[1]), 1)]
         shared = by_source[np.minimum(np.arange(chi.shape[1]), 1)]
-        offset = self.log_odds(self.prior, kernel) + self.shift
+        offset = self.baseline(kernel).log_odds(self.prior) + self.shift
         return (
             of_request,
             of_ad,
@@ -104,7 +100,7 @@ def fit_kernel(evidence: Evidence, family: Family) -> dict[str, float]:
     """
     kernel: dict[str, float] = {}
     moves: dict[str, float] = {}
-    log_odds = evidence.log_odds(evidence.prior, kernel) + evidence.shift
+    log_odds = evidence.baseline(kernel).log_odds(evidence.prior) + evidence.shift
     for _ in range(_TUNING_STEPS):
         of_request, of_ad, problem = evidence.pose(family, kernel)
         posterior = Posterior(problem, log_odds)
@@ -126,5 +122,5 @@ def kernel_gradient(evidence: Evidence, of_request: Basis, of_ad: Basis, posteri
         **{f"variance {name}": slope for name, slope in zip(_VARIANCES, by_variance, strict=True)},
         **evidence.requests.by_setting(of_request.length_gradient(evidence.requests.rows, by.request_values)),
         **evidence.ads.by_setting(of_ad.length_gradient(evidence.ads.rows, by.ad_values)),
-        "trust": float(by.offset @ evidence.lead(evidence.prior)),
+        "trust": float(by.offset @ evidence.baseline({}).lead(evidence.prior)),
     }

@@ -54,6 +54,13 @@ class Offer:
     idle: tuple[str, ...] = ()
     """Ads that a request may name, but that do not run."""
 
+    def limited_to(self, candidates: pl.DataFrame) -> "Offer":
+        """A candidate with no prior takes its ad's."""
+        joined = candidates.join(self.ads.select("ad_id", of_ad="prior"), "ad_id").sort("page", "ad_id")
+        wanted = pl.col("ad_id").is_in(joined["ad_id"].unique().implode())
+        pairs = joined.select("page", "category", "ad_id", prior=pl.coalesce("prior", "of_ad"))
+        return Offer(self.ads.filter(wanted), pairs, (*self.idle, *self.ads.filter(~wanted)["ad_id"]))
+
     @cached_property
     def has_priors(self) -> bool:
         return any(frame is not None and frame["prior"].count() > 0 for frame in (self.ads, self.candidates))

@@ -1,6 +1,6 @@
 """All that a bandit remembers. It holds evidence and no fitted weights, and every part has a bounded size."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -97,6 +97,10 @@ class State:
 
     def evidence(self) -> pl.DataFrame:
         return self._thinned(stack([self.archive, _as_evidence(self.choices)]))
+
+    def condensed(self) -> "State":
+        """Enough to fit the model, and small enough to send to a worker."""
+        return replace(self, choices=self.choices.clear(), pools=self.pools.clear(), archive=self.evidence())
 
     def awaited(self) -> pl.DataFrame:
         """The choices since the last answered one. Feedback on those before it may never come."""
