@@ -7,6 +7,7 @@ import apache_beam as beam
 from beam_jobs.job import Job
 from beam_jobs.transforms.clicks import Audience
 from beam_jobs.transforms.content import ClassifyPages
+from beam_jobs.transforms.interests import RankForSegments
 from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
 from beam_jobs.transforms.ranking import RankAds
 from beam_jobs.transforms.segments import FindSegments
@@ -28,10 +29,17 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     listed = pipeline | ReadPages(by_page, inputs.pages)
     sessions = listed.links | BuildSessions(job, inputs.logs)
     pages = listed.parcels | MergePages(by_page, sessions.page_stats)
-    classified = pages | ClassifyPages(job, inputs.pages, inputs.ads)
+    classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
     segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, inputs.segments)
     offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
     days = sessions.site | "Days" >> beam.Map(lambda site: site.days)
     audience = Audience(inputs.logs, sessions, segments.tallies)
     ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, days, audience)
-    return [*sessions.tallies, *classified.tallies, *segments.tallies, *ranked.tallies]
+    by_interest = {
+        "pages": classified.pages,
+        "ranker": ranked.ranker,
+        "candidates": ranked.candidates,
+        "segment_pages": segments.segment_pages,
+        "changes": segments.changes,
+    } | RankForSegments(by_page, inputs.ads.ctr, inputs.segments)
+    return [*sessions.tallies, *classified.tallies, *segments.tallies, *ranked.tallies, *by_interest]

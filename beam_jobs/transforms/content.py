@@ -7,11 +7,13 @@ import apache_beam as beam
 import polars as pl
 
 from beam_jobs.job import Job
+from beam_jobs.transforms.context import BorrowContext
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.iab import taxonomy_table
 from matching.content.model import FIT_PAGES, ContentModel
 from matching.ranking.classified import (
+    ClassifiedPages,
     category_table,
     classify_pages,
     fit_on_sample,
@@ -37,11 +39,20 @@ class Classified(NamedTuple):
 
 
 class ClassifyPages(beam.PTransform):
-    """The `Shard`s of `MergePages` → `Classified`. Writes `pages` and `page_categories`."""
+    """The `Shard`s of `MergePages` → `Classified`. Writes `pages` and `page_categories`.
 
-    def __init__(self, job: Job, inputs: PageInputs, ads: AdInputs | None = None) -> None:
+    Given `reading`, the shuffle that made the shards and the `user_views`, pages with little text borrow context.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        inputs: PageInputs,
+        ads: AdInputs | None = None,
+        reading: tuple[Exchange, beam.PCollection] | None = None,
+    ) -> None:
         super().__init__()
-        self._job, self._inputs, self._ads = job, inputs, ads
+        self._job, self._inputs, self._ads, self._reading = job, inputs, ads, reading
 
     def expand(self, pages: beam.PCollection) -> Classified:
         job, inputs = self._job, self._inputs
@@ -57,7 +68,13 @@ class ClassifyPages(beam.PTransform):
         fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, last, ads)
         model = beam.pvalue.AsSingleton(fitted.main)
         done = pages | Step("Classifying pages", job, _classify, job, model, outputs=["topics"])
-        return Classified(fitted.main, done.main, done.topics, [fitted.tallies, done.tallies])
+        classified = done.main
+        if self._ads and self._reading:
+            by_page, user_views = self._reading
+            parts = {"pages": classified, "model": fitted.main, "user_views": user_views}
+            classified = parts | BorrowContext(by_page, self._ads, inputs.settings.language)
+        written = classified | Step("Writing pages", job, _write, job, model)
+        return Classified(fitted.main, classified, done.topics, [fitted.tallies, written.tallies])
 
 
 def _draws(shard: Shard, order: tuple) -> Iterator[list[int]]:
@@ -83,9 +100,13 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
 
 def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:
     pages = classify_pages(model, shard.read())
-    categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
-    yield job.draft.write_table("pages", shard.number, pages.frame.drop("likely"))
-    yield job.draft.write_table("page_categories", shard.number, categories)
-    yield page_tally(pages.frame)
     yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, page_topics(model, pages)))
     yield shard.number, pages
+
+
+def _write(shard: tuple[int, ClassifiedPages], job: Job, model: ContentModel) -> Iterator[Tally]:
+    number, pages = shard
+    categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
+    yield job.draft.write_table("pages", number, pages.frame.drop("likely"))
+    yield job.draft.write_table("page_categories", number, categories)
+    yield page_tally(pages.frame)

@@ -7,7 +7,7 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.clicks import Audience, LearnRates
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.model import ContentModel
 from matching.ranking.classified import ClassifiedPages, category_table
@@ -23,6 +23,8 @@ from matching.storage.tally import Tally
 class Ranked(NamedTuple):
     ranker: beam.PCollection
     """The one `Ranker`."""
+    candidates: beam.PCollection
+    """(shard number, the `Shard`s of its candidates and its unassigned pages), in a run with logs."""
     tallies: list[beam.PCollection]
 
 
@@ -56,12 +58,12 @@ class RankAds(beam.PTransform):
             rated, tallies = learnt.ranker, [*tallies, *learnt.tallies]
         ranker = beam.pvalue.AsSingleton(rated)
         to_plan = Exchange(job, "offers", 1) if has_logs and self._inputs.ads.filter(IS_CAMPAIGN).height else None
-        ranked = pages | Step("Ranking ads", job, _rank, job, ranker, to_plan, outputs=["offers"])
+        ranked = pages | Step("Ranking ads", job, _rank, job, ranker, to_plan, has_logs, outputs=["offers"])
         tallies.append(ranked.tallies)
         if to_plan:
             plan = Step("Planning delivery", job, _plan, job, ranker, beam.pvalue.AsSingleton(self._log_days))
             tallies.append((ranked.offers | Gather() | plan).tallies)
-        return Ranked(rated, tallies)
+        return Ranked(rated, ranked.main, tallies)
 
 
 def _prepare(
@@ -77,13 +79,17 @@ def _prepare(
     yield ranker
 
 
-def _rank(shard: tuple[int, ClassifiedPages], job: Job, ranker: Ranker, to_plan: Exchange | None) -> Iterator[Any]:
+def _rank(
+    shard: tuple[int, ClassifiedPages], job: Job, ranker: Ranker, to_plan: Exchange | None, has_logs: bool
+) -> Iterator[Any]:
     number, pages = shard
     assigned, candidates = ranker.assign_with_candidates(pages)
     yield job.draft.write_table("candidates", number, candidates)
     yield job.draft.write_table("assignments", number, assigned.assignments)
     yield job.draft.write_table("unassigned", number, assigned.unassigned)
     yield assignment_tally(ranker, pages.frame, assigned)
+    if has_logs:
+        yield number, (as_shard(job, number, candidates), as_shard(job, number, assigned.unassigned))
     if to_plan:
         yield to_plan.send_to(0, offers(ranker, pages, assigned.assignments))
 

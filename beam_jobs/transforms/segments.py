@@ -37,8 +37,8 @@ class Segments(NamedTuple):
     tallies: list[beam.PCollection]
     segment_pages: beam.PCollection
     """The finished table's frames, split by page."""
-    tables: beam.PCollection
-    """One element: the frames of segments, segment_categories and segment_priors, by name."""
+    changes: beam.PCollection
+    """One element: the ids that carried on, appeared and ended, as in `run.json`."""
 
 
 class FindSegments(beam.PTransform):
@@ -68,7 +68,8 @@ class FindSegments(beam.PTransform):
         pages = by_page | Step("Placing pages", job, _place_pages, job, model, user_digests, outputs=["segment_pages"])
         described = fitted.main | Step("Describing segments", job, _describe, job, user_digests, AsList(pages.main))
         steps = counted, fitted, placed, pages, described
-        return Segments([step.tallies for step in steps], pages.segment_pages, described.main)
+        changes = fitted.tallies | beam.Map(lambda tally: tally.findings["segments"])
+        return Segments([step.tallies for step in steps], pages.segment_pages, changes)
 
 
 class _Size(NamedTuple):
@@ -131,10 +132,8 @@ def _place_pages(shard: Shard, job: Job, model: SegmentModel, user_digests: list
 def _describe(
     _: SegmentModel, job: Job, user_digests: list[pl.DataFrame], page_digests: list[PageDigest]
 ) -> Iterator[Any]:
-    tables = describe_segments(user_digests, page_digests)
-    for name, table in tables.items():
+    for name, table in describe_segments(user_digests, page_digests).items():
         yield job.draft.write_table(name, 0, table)
-    yield tables
 
 
 def _send_by_page(frame: pl.DataFrame, job: Job, sizes: list[_Size]) -> Iterator[Any]:

@@ -11,14 +11,17 @@ import polars as pl
 from matching.content.pages import conform_pages
 from matching.errors import InputError
 from matching.ranking.classified import ClassifiedPages, as_listed, classify_pages, with_traffic
-from matching.ranking.places import Bid, Candidates, Day, Offers
-from matching.ranking.rules import today
+from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
+from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
+from matching.ranking.rules import PAGE_BARS, today
 from matching.ranking.settings import MAX_PLACES
 from matching.ranking.stored import classify_again, load_ranker, stored_page
+from matching.segments.visitors import VisitorModel
 from matching.storage.runs import StoredRun
 from matching.urls import page_key
 
 _REMEMBERED = 1 << 14
+_IS_CLOSED = pl.col("reason").is_in(PAGE_BARS)
 
 Content = tuple[str, str, tuple[str, ...]]
 """A page's title, text and sizes, as the caller gives them."""
@@ -32,6 +35,12 @@ class Recommendation(NamedTuple):
     """None if the run has no click rates."""
     title: str
     url: str | None
+
+
+class _Page(NamedTuple):
+    offers: Offers
+    barred: frozenset[int] | None
+    """The ads of interest that may not go there; None if no ad may."""
 
 
 class _Today(NamedTuple):
@@ -56,6 +65,13 @@ class Recommender:
         for number, part in enumerate(run.parts("pages", ["page", "has_text"])):
             self._parts.update(dict.fromkeys(part["page"], number))
             self._textless.update(part.filter(~pl.col("has_text"))["page"])
+        self._closed = set(run.frame("unassigned", ["page", "reason"]).filter(_IS_CLOSED)["page"])
+        self._visitors = VisitorModel.load(run) if run.manifest["tables"].get("segment_interests") else None
+        self._barred: dict[str, frozenset[int]] = {}
+        if self._visitors:
+            self._interests = run.frame("segment_interests")
+            self._leanings = leanings_of(self._interests, ads["ad_id"])
+            self._barred = barred_by_page(run.frame("interest_bars"), ads["ad_id"])
         self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=settings["site"]))
         self._on = lru_cache(32)(self._catalogue_on)
         self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)
@@ -72,9 +88,11 @@ class Recommender:
         catalogue, as_in_run, foreseen = self._on(day)
         bids = None
         if foreseen and not given:
-            bids = catalogue.fill(self._candidates.on(page), as_in_run and places == usual, places)
+            offers, barred = self._stored(page)
+            bids = catalogue.fill(offers, as_in_run and places == usual, places, self._leaning(page, history, barred))
         if bids is None:
-            bids = catalogue.fill(self._afresh(page, given, day, places), True, places)
+            offers, barred = self._afresh(page, given, day, places)
+            bids = catalogue.fill(offers, True, places, self._leaning(page, history, barred))
         return self._told(bids or [])
 
     def candidates(self, page: str, content: Content, day: date | None) -> list[Recommendation]:
@@ -83,7 +101,7 @@ class Recommender:
         catalogue, as_in_run, foreseen = self._on(day)
         bids = catalogue.candidates(self._candidates.on(page), as_in_run) if foreseen and not given else None
         if bids is None:
-            bids = catalogue.candidates(self._afresh(page, given, day, self._ranker.settings.top_k), True)
+            bids = catalogue.candidates(self._afresh(page, given, day, self._ranker.settings.top_k).offers, True)
         return self._told(bids or [])
 
     def _named(self, page: str, content: Content) -> tuple[str, Content | None]:
@@ -91,6 +109,25 @@ class Recommender:
         key = page if page in self._parts else self._key(page)
         is_news = (content[0] or content[1]) and (key not in self._parts or key in self._textless)
         return key, content if is_news else None
+
+    def _stored(self, page: str) -> _Page:
+        is_open = page in self._parts and page not in self._closed
+        return _Page(self._candidates.on(page), self._barred.get(page, frozenset()) if is_open else None)
+
+    def _leaning(self, page: str, history: Sequence[str], barred: frozenset[int] | None) -> Leaning | None:
+        """That of the visitor's likeliest segment, if their earlier pages say anything."""
+        if isinstance(history, str):
+            raise InputError(f"history={history!r}: give a list of pages, even for one.")
+        if self._visitors is None or barred is None:
+            return None
+        known, key = self._parts, self._key
+        seen = [earlier if earlier in known else key(earlier) for earlier in history]
+        if not any(earlier != page and earlier in self._visitors.rows for earlier in seen):
+            return None
+        chances = self._visitors.probabilities([*seen, page]).tolist()
+        certainty = max(chances)
+        leaning = self._leanings.get(self._visitors.segments[chances.index(certainty)])
+        return Leaning(leaning.ads, certainty, barred) if leaning else None
 
     def _told(self, bids: list[Bid]) -> list[Recommendation]:
         ads, has_rates = self._ads, self._ranker.rates is not None
@@ -105,13 +142,18 @@ class Recommender:
         as_in_run, foreseen = (running == self._ranker.running()).all(), self._ranker.in_prospect()[running].all()
         return _Today(Day.of(ranker), bool(as_in_run), bool(foreseen))
 
-    def _rank_afresh(self, page: str, content: Content | None, day: date, places: int) -> Offers:
+    def _rank_afresh(self, page: str, content: Content | None, day: date, places: int) -> _Page:
         if content is None and page not in self._parts:
-            return Offers([], None)
+            return self._stored(page)
         ranker = self._on(day).catalogue.ranker
         ranker = replace(ranker, settings=replace(ranker.settings, top_k=places))
-        _, candidates = ranker.assign_with_candidates(self._classified(page, content))
-        return Candidates.of(candidates, ranker.ads["ad_id"]).on(page)
+        classified, ad_ids = self._classified(page, content), ranker.ads["ad_id"]
+        assigned, candidates = ranker.assign_with_candidates(classified)
+        barred = None
+        if self._visitors and assigned.unassigned.filter(_IS_CLOSED).is_empty():
+            bars = interest_bars(ranker, classified.frame, self._interests)
+            barred = barred_by_page(bars, ad_ids).get(page, frozenset())
+        return _Page(Candidates.of(candidates, ad_ids).on(page), barred)
 
     def _classified(self, page: str, content: Content | None) -> ClassifiedPages:
         if content is None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _NAMES_A_TOPIC = 0.15  # a less likely category is a guess, and would mislead in a segment's label
 LIKELY = 0.25  # a page counts as being in every category that is at least this likely
+TEXT_AND_CONTEXT = pl.concat_str("text", "context", separator=" ", ignore_nulls=True)
 _TRAFFIC = {"views": pl.Int64, "users": pl.Int64}
 
 
@@ -27,14 +28,17 @@ def as_listed(pages: pl.DataFrame) -> pl.DataFrame:
 def with_traffic(listed: pl.DataFrame, has_logs: bool) -> pl.DataFrame:
     """One row for each page, sorted: page, url, title, text, categories, sizes, has_text, views, users.
 
-    A page that only the logs know has no `url`, and the words of its address as its text.
+    A page that only the logs know has no `url`, and the words of its address as its text. Each also has a null
+    `context` and `context_pages`, for what it may borrow.
     """
     traffic = listed.drop_nulls("views").select("page", *_TRAFFIC)
     in_files = listed.filter(pl.col("views").is_null()).drop(*_TRAFFIC)
     unseen = url_pages(traffic.join(in_files, on="page", how="anti")["page"])
     pages = distinct_pages(pl.concat([in_files.with_columns(links=pl.lit([], pl.List(pl.String))), unseen]))
     has_text = pl.col("url").is_not_null() & ((pl.col("title") != "") | (pl.col("text") != ""))
-    pages = pages.drop("links").with_columns(has_text=has_text)
+    pages = pages.drop("links").with_columns(
+        has_text=has_text, context=pl.lit(None, pl.String), context_pages=pl.lit(None, pl.List(pl.String))
+    )
     pages = pages.join(traffic, on="page", how="left", maintain_order="left")
     return pages.with_columns(pl.col(*_TRAFFIC).fill_null(0)) if has_logs else pages
 
@@ -101,7 +105,7 @@ class ClassifiedPages:
 
 
 def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
-    descriptions = model.describe_pages(pages)
+    descriptions = model.describe_pages(pages.with_columns(TEXT_AND_CONTEXT))
     found = model.categories(descriptions, k=int(1 / LIKELY)).filter(
         (pl.col("rank") == 1) | (pl.col("probability") >= LIKELY)
     )

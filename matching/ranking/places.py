@@ -8,6 +8,7 @@ import polars as pl
 
 from matching.ranking.bids import SCORE
 from matching.ranking.ranker import SPARE_CANDIDATES, Ranker
+from matching.segments.visitors import HISTORY_WEIGHT
 
 Offer = tuple[int, float, float]
 """An ad's row in the catalogue, its relevance, and its pCTR, which is 1 in a run with no click rates."""
@@ -21,6 +22,30 @@ class Offers(NamedTuple):
     relevant: list[Offer]
     """The most relevant first."""
     fallback: Offer | None
+
+
+class Leaning(NamedTuple):
+    """What a visitor's segment adds to a page's own candidates."""
+
+    ads: dict[int, tuple[float, float]]
+    """The interest and the pCTR of each ad of interest."""
+    certainty: float = 1.0
+    """The probability that the visitor is in the segment."""
+    barred: frozenset[int] = frozenset()
+    """Ads that the page's rules keep off it."""
+
+    def blended(self, offers: list[Offer], running: list[bool], taken: list[int]) -> list[Offer]:
+        """The offers and the ads of interest, with a relevance that is part the page's and part the interest.
+
+        Where an ad is only one of the two, the other part is 0.
+        """
+        weight, liked = HISTORY_WEIGHT * self.certainty, self.ads
+        blend = {ad: (ad, (1 - weight) * relevance, pctr) for ad, relevance, pctr in offers}
+        for ad, (interest, pctr) in liked.items():
+            if running[ad] and ad not in self.barred and ad not in taken:
+                _, own, pctr = blend.get(ad) or (ad, 0.0, pctr)
+                blend[ad] = ad, own + weight * interest, pctr
+        return list(blend.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +115,19 @@ class Day:
         (waiting, whole), count = self.waiting(offers, exact), self.ranker.candidate_count
         return self.ranked(waiting[:count]) if whole or len(waiting) >= count else None
 
-    def fill(self, offers: Offers, exact: bool, places: int) -> list[Bid] | None:
-        """What `Ranker.assign` gives the page on this day; None if the offers are too few to tell."""
+    def fill(self, offers: Offers, exact: bool, places: int, leaning: Leaning | None = None) -> list[Bid] | None:
+        """With no `leaning`, what `Ranker.assign` gives the page on this day. None if the offers cannot tell."""
         rules, count = self.ranker.rules, max(self.ranker.settings.candidates, places)
         waiting, whole = self.waiting(offers, exact)
         placed: list[int] = []
         taken: list[Bid] = []
         while whole or len(waiting) >= count:
-            bids = self.ranked(waiting[:count])
+            bids = self.ranked(leaning.blended(waiting[:count], self.running, placed) if leaning else waiting[:count])
             rules.fill(placed, [bid[2] for bid in bids], places)
             taken += [bid for bid in bids if bid[2] in placed]
             if len(placed) == places or len(waiting) < count:
                 if not taken and offers.fallback and self.running[offers.fallback[0]]:
                     return self.ranked([offers.fallback])
                 return sorted(taken)
-            waiting = [offer for offer in waiting[count:] if rules.crowding(offer[0], placed) is None]
+            waiting = [o for o in waiting[count:] if o[0] not in placed and rules.crowding(o[0], placed) is None]
         return None

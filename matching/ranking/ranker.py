@@ -16,7 +16,7 @@ from matching.ranking.inputs import AdInputs
 from matching.ranking.pctr import Rates, RateSource
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.rules import Eligibility, Rules, ad_bar
+from matching.ranking.rules import Eligibility, Rules, ad_bar, page_bars
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import best_ads
 
@@ -93,7 +93,7 @@ class Ranker:
 
         A page's rows are together, the most relevant first, and the fallback ad last where the rules allow it.
         """
-        bars = self.rules.page_bars(pages.frame)
+        bars = page_bars(pages.frame, self.rules.blocklist, self.settings)
         open_pages = pages[bars["reason"].is_null().arg_true().to_numpy()]
         eligibility = self.rules.eligibility(open_pages.frame, self.day)
         undated = eligibility.among(self.in_prospect())

@@ -15,11 +15,13 @@ from scipy import sparse
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
 from matching.errors import InputError
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.classified import is_public
+from matching.ranking.classified import TEXT_AND_CONTEXT, is_public
 from matching.ranking.phrases import page_wording, phrases_in, spaced
 from matching.ranking.safety import harms_in
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import BLOCK_PAIRS
+
+PAGE_BARS = ("blocklist", "brand_safety", "too_few_users")
 
 Check = Callable[[slice | np.ndarray], np.ndarray]
 """Takes some rows of pages, and marks pairs among those pages × all ads."""
@@ -47,6 +49,24 @@ def ad_bar(day: date) -> pl.Expr:
         .then(pl.lit("capped"))
         .alias("barred")
     )
+
+
+def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettings) -> pl.DataFrame:
+    """For each page, the `reason` why it gets no ad at all, or null, and a `detail` for the user."""
+    harms = harms_in(pages).filter(~pl.col("harm").is_in(settings.allow))
+    evidence = harms.group_by("row").agg(
+        harms=pl.format("{}: {}", "harm", pl.col("words").list.join(", ")).sort().str.join("; ")
+    )
+    reason = (
+        pl.when(blocklist.blocks(pages["page"]))
+        .then(pl.lit("blocklist"))
+        .when(pl.col("harms").is_not_null())
+        .then(pl.lit("brand_safety"))
+        .when(~is_public(settings.min_users))
+        .then(pl.lit("too_few_users"))
+    )
+    judged = pages.with_row_index("row").join(evidence, on="row", how="left", maintain_order="left")
+    return judged.select(reason=reason, detail=pl.when(reason == "brand_safety").then("harms"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,27 +179,11 @@ class Rules:
             tuple(limit for limit in limits if limit.teams.any()),
         )
 
-    def page_bars(self, pages: pl.DataFrame) -> pl.DataFrame:
-        """For each page, the `reason` why it gets no ad at all, or null, and a `detail` for the user."""
-        harms = harms_in(pages).filter(~pl.col("harm").is_in(self.settings.allow))
-        evidence = harms.group_by("row").agg(
-            harms=pl.format("{}: {}", "harm", pl.col("words").list.join(", ")).sort().str.join("; ")
-        )
-        reason = (
-            pl.when(self.blocklist.blocks(pages["page"]))
-            .then(pl.lit("blocklist"))
-            .when(pl.col("harms").is_not_null())
-            .then(pl.lit("brand_safety"))
-            .when(~is_public(self.settings.min_users))
-            .then(pl.lit("too_few_users"))
-        )
-        judged = pages.with_row_index("row").join(evidence, on="row", how="left", maintain_order="left")
-        return judged.select(reason=reason, detail=pl.when(reason == "brand_safety").then("harms"))
-
     def eligibility(self, pages: pl.DataFrame, day: date) -> Eligibility:
         checks = {}
         if (keywords := self.negative_keywords).count > 1:
-            found = phrases_in(page_wording(pages), keywords.members["term"]).rename({"phrase": "term"})
+            wording = page_wording(pages.with_columns(TEXT_AND_CONTEXT))
+            found = phrases_in(wording, keywords.members["term"]).rename({"phrase": "term"})
             checks["negative_keyword"] = keywords.shared_with(found, len(pages))
         if self.blocked_categories.count > 1:
             checks["blocked_category"] = self.blocked_categories.shared_with(_terms(pages["likely"]), len(pages))

@@ -16,6 +16,7 @@ def page_tally(pages: pl.DataFrame) -> Tally:
     counts = Counter(pages=pages.height, pages_with_text=int(pages["has_text"].sum()))
     if pages["views"].is_not_null().any():
         counts["views_with_text"] = int(pages.filter("has_text")["views"].sum())
+        counts["pages_with_context"] = pages["context"].count()
     return Tally(counts)
 
 

@@ -1,0 +1,79 @@
+"""Ads by interest: what suits each segment's reading, and its ads on the pages that it visits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+import polars as pl
+from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
+
+from beam_jobs.job import Job
+from beam_jobs.transforms.context import Grouped
+from beam_jobs.transforms.shuffle import Exchange, Shard
+from beam_jobs.transforms.steps import Step
+from matching.ranking.interests import SegmentRanker, digest_reading, interest_bars, interests_of, rates_for_segments
+from matching.ranking.ranker import Ranker
+from matching.segments.settings import SegmentSettings
+from matching.storage.hashing import hash_text
+from matching.storage.tally import Tally
+
+
+class RankForSegments(beam.PTransform):
+    """{"pages", "ranker", "candidates", "segment_pages", "changes"} → tallies.
+
+    Writes segment_interests, interest_bars and segment_assignments. `by_page` made the shards of pages.
+    """
+
+    def __init__(self, by_page: Exchange, ctr: pl.DataFrame | None, settings: SegmentSettings) -> None:
+        super().__init__()
+        self._by_page, self._ctr, self._settings = by_page, ctr, settings
+
+    def expand(self, inputs: dict[str, beam.PCollection]) -> list[beam.PCollection]:
+        by_page, job = self._by_page, self._by_page.job
+        sent = inputs["segment_pages"] | Step("Sorting visits", job, _send, by_page, outputs=[by_page.name])
+        read = {"ranked": inputs["candidates"], "visits": sent[by_page.name]} | "By visited page" >> beam.CoGroupByKey()
+        digests = read | Step("Weighing interests", job, _digest, outputs=["visited"])
+        sides = AsList(digests.main), AsSingleton(inputs["changes"])
+        found = inputs["ranker"] | Step("Finding interests", job, _find, job, self._ctr, self._settings, *sides)
+        shards = {"pages": inputs["pages"], "visited": digests.visited} | "With pages" >> beam.CoGroupByKey()
+        ranked = shards | Step("Ranking for segments", job, _rank, job, AsSingleton(found.main))
+        return [found.tallies, ranked.tallies]
+
+
+def _send(visits: pl.DataFrame, by_page: Exchange) -> Iterator[Any]:
+    yield from by_page.send(visits, hash_text(visits["page"]))
+    # Every shard learns the columns, visited or not.
+    yield from (by_page.send_to(number, visits.clear()) for number in range(by_page.shards))
+
+
+def _digest(grouped: Grouped) -> Iterator[Any]:
+    number, parts = grouped
+    visits = Shard(number, list(parts["visits"]))
+    for candidates, unassigned in parts["ranked"]:
+        yield digest_reading(visits.read(), candidates.read())
+        yield TaggedOutput("visited", (number, (visits, candidates, unassigned)))
+
+
+def _find(
+    ranker: Ranker,
+    job: Job,
+    ctr: pl.DataFrame | None,
+    settings: SegmentSettings,
+    digests: list[pl.DataFrame],
+    changes: dict[str, Any],
+) -> Iterator[Any]:
+    rates, notes = rates_for_segments(ctr, changes["carried_on"])
+    for_segments = SegmentRanker(ranker, interests_of(ranker, digests, settings.use_sensitive_pages), rates)
+    yield Tally(notes=notes)
+    yield job.draft.write_table("segment_interests", 0, for_segments.interests)
+    yield job.draft.write_table("segment_assignments", "anywhere", for_segments.anywhere())
+    yield for_segments
+
+
+def _rank(grouped: Grouped, job: Job, for_segments: SegmentRanker) -> Iterator[Tally]:
+    number, parts = grouped
+    for pages, visited in zip(parts["pages"], parts["visited"], strict=True):
+        bars = interest_bars(for_segments.ranker, pages.frame, for_segments.interests)
+        assignments = for_segments.on_pages(pages, bars, *(shard.consume() for shard in visited))
+        yield job.draft.write_table("interest_bars", number, bars)
+        yield job.draft.write_table("segment_assignments", number, assignments)

@@ -1,0 +1,191 @@
+"""Ads by interest: those that are relevant to what a segment reads, offered to it on any page that allows them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from matching.ranking.classified import ClassifiedPages, category_table
+from matching.ranking.pctr import Rates
+from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
+from matching.ranking.ranker import Ranker
+from matching.ranking.relevance import pair_relevance
+from matching.ranking.rules import PAGE_BARS, Rules
+
+ADS_OF_INTEREST = 10
+_LEAST_INTEREST = 0.25  # of the segment's strongest
+_WHOLE = 10_000  # weights travel as whole numbers, so that they add up the same in any order
+_SCHEMA = pl.Schema(
+    {"segment": pl.Int32, "page": pl.String, "rank": pl.Int64, "ad_id": pl.String}
+    | dict.fromkeys(("score", "relevance", "pctr"), pl.Float64)
+)
+
+
+def digest_reading(visits: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataFrame:
+    """(segment, ad_id, reading, relevant) for one shard of `segment_pages` and `candidates`.
+
+    A page counts by the segment's readers and by their share of its readers, so the home page says little.
+    """
+    users = pl.col("users")
+    weighted = visits.select("segment", "page", reading=_WHOLE * users * users // users.sum().over("page"))
+    pairs = weighted.join(candidates.filter(~pl.col("fallback")), on="page")
+    relevant = (pl.col("reading") * pl.col("relevance")).cast(pl.Int64)
+    return pairs.group_by("segment", "ad_id").agg(pl.col("reading").sum(), relevant=relevant.sum())
+
+
+def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive: bool) -> pl.DataFrame:
+    """The `segment_interests` table: (segment, ad_id, interest, pctr), the strongest first.
+
+    An ad's interest is its mean relevance to the segment's reading. It is scaled so that the ad which suits most of
+    that reading keeps the relevance that it has there. An ad on a sensitive subject follows nobody around.
+    """
+    taxonomy, ads = ranker.model.taxonomy, ranker.ads.select("ad_id").with_row_index("ad_row")
+    sensitive = [path for path, marked in zip(taxonomy.paths, taxonomy.sensitive, strict=True) if marked]
+    topics = category_table(ranker.model, ads[["ad_id"]], ranker.described_ads).filter(rank=1)
+    withheld = topics.filter(pl.col("category").is_in([] if use_sensitive else sensitive))
+    totals = pl.concat(digests).group_by("segment", "ad_id").sum().join(withheld, on="ad_id", how="anti")
+    interest = pl.col("interest")
+    strongest = (
+        totals.with_columns(interest=pl.col("relevant") / pl.col("reading").max().over("segment"))
+        .filter(interest > _LEAST_INTEREST * interest.max().over("segment"))
+        .join(ads, on="ad_id")
+        .sort("segment", -interest, "ad_id")
+    )
+    # An ad that has not started takes no place from one that runs.
+    runs = pl.lit(pl.Series(ranker.running())).gather("ad_row")
+    kept = strongest.with_columns(runs=runs).filter(pl.int_range(pl.len()).over("segment", "runs") < ADS_OF_INTEREST)
+    return kept.select("segment", "ad_id", "interest", _rated_anywhere(ranker, kept.drop("segment"))["pctr"])
+
+
+def leanings_of(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, Leaning]:
+    """Each segment's rows of `segment_interests`."""
+    rows = interests.with_columns(pl.col("ad_id").cast(pl.Enum(ad_ids)).to_physical(), pl.col("pctr").fill_null(1))
+    leanings: dict[int, Leaning] = {}
+    for segment, ad, interest, pctr in rows.select("segment", "ad_id", "interest", "pctr").iter_rows():
+        leanings.setdefault(segment, Leaning({})).ads[ad] = interest, pctr
+    return leanings
+
+
+def interest_bars(ranker: Ranker, pages: pl.DataFrame, interests: pl.DataFrame) -> pl.DataFrame:
+    """(ad_ids, pages): the ads of interest that keywords, categories or sizes keep off each of these pages."""
+    ads = ranker.ads.join(interests, on="ad_id", how="semi", maintain_order="left")
+    rules = Rules.of(ads, ranker.model.taxonomy, ranker.rules.blocklist, ranker.settings)
+    barred = ~rules.eligibility(pages, ranker.day).among(np.ones(len(ads), bool)).allowed(slice(None))
+    rows = np.flatnonzero(barred.any(axis=1))
+    _, examples, kinds = np.unique(np.packbits(barred[rows], axis=1), axis=0, return_index=True, return_inverse=True)
+    ad_ids = [ads["ad_id"].filter(barred[row]) for row in rows[examples]]
+    grouped = pl.DataFrame({"kind": kinds, "pages": pages["page"][rows]}).group_by("kind").agg("pages").sort("kind")
+    return grouped.select(pl.Series("ad_ids", ad_ids, pl.List(pl.String)), "pages")
+
+
+def barred_by_page(bars: pl.DataFrame, ad_ids: pl.Series) -> dict[str, frozenset[int]]:
+    rows = bars.with_columns(pl.col("ad_ids").cast(pl.List(pl.Enum(ad_ids))).to_physical())
+    by_page: dict[str, frozenset[int]] = {}
+    for ads, pages in rows.iter_rows():
+        by_page.update(dict.fromkeys(pages, frozenset(ads)))
+    return by_page
+
+
+def rates_for_segments(ctr: pl.DataFrame | None, carried_on: Sequence[int]) -> tuple[pl.DataFrame | None, set[str]]:
+    """The CTR file's rows for segments of the previous run that carry on, and a note on the other segments' rows."""
+    if ctr is None:
+        return None, set()
+    rows = ctr.drop_nulls("segment").with_columns(pl.col("segment").str.replace(r"^0*(\d+?)(?:[.,]0*)?$", "$1"))
+    known = pl.col("segment").is_in([str(segment) for segment in carried_on])
+    lost = rows.filter(~known)
+    note = (
+        f"Rows of the CTR file name a segment that does not carry on from a previous run, and are not used: "
+        f"{lost['rows'].sum():,}, such as {lost['segment'].min()!r}. Use that run's ids, and name it with --previous."
+    )
+    return rows.filter(known), {note} if lost.height else set()
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentRanker:
+    """Makes `segment_assignments`."""
+
+    ranker: Ranker
+    interests: pl.DataFrame
+    ctr: pl.DataFrame | None
+    """The rows of the CTR file that are for these segments."""
+
+    def anywhere(self) -> pl.DataFrame:
+        """With no page to check them against, ads that shun some keyword or category are left out."""
+        ads, day, rows = self.ranker.ads.with_row_index("ad_row"), Day.of(self.ranker), []
+        free = ads.filter(pl.col("negative_keywords").list.len() + pl.col("blocked_categories").list.len() == 0)
+        interests = self.interests.drop("pctr").join(free["ad_id", "ad_row"], on="ad_id", maintain_order="left")
+        for (segment,), own in interests.group_by("segment", maintain_order=True):
+            rated = self._with_own_rates(segment, _rated_anywhere(self.ranker, own))
+            offers = Offers(rated.select("ad_row", "relevance", pl.col("pctr").fill_null(1)).rows(), None)
+            rows += self._rows(segment, None, day.fill(offers, True, self.ranker.settings.top_k))
+        return self._table(rows)
+
+    def on_pages(
+        self,
+        pages: ClassifiedPages,
+        bars: pl.DataFrame,
+        visits: pl.DataFrame,
+        candidates: pl.DataFrame,
+        unassigned: pl.DataFrame,
+    ) -> pl.DataFrame:
+        """For one shard of pages, with its `interest_bars`, `segment_pages`, `candidates` and `unassigned`."""
+        ranker, ad_ids = self.ranker, self.ranker.ads["ad_id"]
+        visits = visits.join(unassigned.filter(pl.col("reason").is_in(PAGE_BARS)), on="page", how="anti")
+        visits = visits.join(pages.frame.select("page").with_row_index("page_row"), on="page").sort("segment", "page")
+        day, leanings, barred = Day.of(ranker), leanings_of(self.interests, ad_ids), barred_by_page(bars, ad_ids)
+        rows = []
+        for (segment,), own in visits.group_by("segment", maintain_order=True):
+            leaning = leanings.get(segment, Leaning({}))
+            offered = own["page", "page_row"].join(candidates, on="page", maintain_order="right")
+            liked = own["page", "page_row"].join(
+                self.interests.filter(segment=segment), how="cross", maintain_order="left_right"
+            )
+            stored = Candidates.of(offered.with_columns(self._rates(segment, pages, offered)), ad_ids)
+            rates = self._rates(segment, pages, liked).fill_null(1).to_numpy().reshape(own.height, len(leaning.ads))
+            for page, here in zip(own["page"], rates.tolist(), strict=True):
+                ads = {ad: (liking[0], pctr) for (ad, liking), pctr in zip(leaning.ads.items(), here, strict=True)}
+                on_page = Leaning(ads, barred=barred.get(page, frozenset()))
+                rows += self._rows(segment, page, day.fill(stored.on(page), True, ranker.settings.top_k, on_page))
+        return self._table(rows)
+
+    def _rates(self, segment: int, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.Series:
+        """The segment's pCTR for each (page_row, ad_id)."""
+        ranker = self.ranker
+        if ranker.rates is None:
+            return pl.repeat(None, pairs.height, dtype=pl.Float64, eager=True).alias("pctr")
+        ad_rows = pairs["ad_id"].cast(pl.Enum(ranker.ads["ad_id"])).to_physical()
+        found = pair_relevance(pages.descriptions, ranker.described_ads, pairs["page_row"], ad_rows, ranker.relevance)
+        return self._with_own_rates(
+            segment, ranker.scored(pages, found.with_columns(segment=pl.lit(segment, pl.Int32)))
+        )["pctr"]
+
+    def _with_own_rates(self, segment: int, pairs: pl.DataFrame) -> pl.DataFrame:
+        """A segment's row for the page, its category or the ad beats any rate that is for everybody."""
+        if self.ctr is None or (own := self.ctr.filter(segment=str(segment))).is_empty():
+            return pairs
+        rates = Rates.of(own.with_columns(segment=None), self.ranker.ads["ad_id"], self.ranker.model.taxonomy)
+        found = rates.attach(pairs.select("page", "category", "ad_id"))
+        return pairs.with_columns(
+            found["pctr"].zip_with(found["ctr_source"].is_in(["page", "category", "ad"]), pairs["pctr"])
+        )
+
+    @staticmethod
+    def _rows(segment: int, page: str | None, bids: list[Bid] | None) -> Iterator[tuple]:
+        return (
+            (segment, page, rank, ad, -score, -relevance, pctr)
+            for rank, (score, relevance, ad, pctr) in enumerate(bids or [], 1)
+        )
+
+    def _table(self, rows: list[tuple]) -> pl.DataFrame:
+        table = pl.DataFrame(rows, {**_SCHEMA, "ad_id": pl.Int64}, orient="row")
+        ad_ids = self.ranker.ads["ad_id"].gather(table["ad_id"])
+        return table.with_columns(ad_ids, pctr=pl.when(self.ranker.rates is not None).then("pctr"))
+
+
+def _rated_anywhere(ranker: Ranker, interests: pl.DataFrame) -> pl.DataFrame:
+    """Rows of (ad_row, interest, ...) as pairs on no page in particular, with their pCTR."""
+    nowhere = pl.DataFrame({name: [None] for name in ("page", "url", "category")}).cast(pl.String)
+    cosines = dict.fromkeys(("sim_bow", "sim_class", "sim_meaning"), pl.lit(None, pl.Float64))
+    pairs = interests.drop("ad_id").with_columns(relevance="interest", page_row=pl.lit(0, pl.Int64), **cosines)
+    return ranker.scored(ClassifiedPages(nowhere, ranker.described_ads[:0]), pairs)
