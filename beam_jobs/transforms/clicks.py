@@ -14,7 +14,15 @@ from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.clicks.audience import other_key
-from matching.clicks.counting import count_pairs, counts_table, impressions_table, sample_impressions
+from matching.clicks.counting import (
+    all_pairs,
+    count_pairs,
+    counts_table,
+    impressions_table,
+    narrowed,
+    sample_impressions,
+    widened,
+)
 from matching.clicks.joining import Catalogue, Digest, Totals, sum_up
 from matching.clicks.reports import read_clicks
 from matching.ranking.classified import ClassifiedPages
@@ -111,7 +119,7 @@ def _send_joined(rows: pl.DataFrame, by_page: Exchange, catalogue: Catalogue) ->
     rows, digest = catalogue.join(rows)
     yield digest
     # Rows with no page go by their ad, which keeps each pair in one shard all the same.
-    yield from by_page.send(rows, reseeded(rows["page_row"].fill_null(rows["ad_row"]).to_numpy(), 0))
+    yield from by_page.send(narrowed(rows), reseeded(rows["page_row"].fill_null(rows["ad_row"]).to_numpy(), 0))
 
 
 def _sum_up(catalogue: Catalogue, digests: list[Digest], source: str) -> tuple[Totals, Tally]:
@@ -119,12 +127,12 @@ def _sum_up(catalogue: Catalogue, digests: list[Digest], source: str) -> tuple[T
 
 
 def _count(shard: Shard, job: Job, inputs: AdInputs, catalogue: Catalogue, totals: Totals) -> Iterator[Any]:
-    rows = shard.consume()
+    rows = widened(_parcels(shard))
     pairs = count_pairs(rows, totals)
     yield job.draft.write_table("click_counts", shard.number, counts_table(pairs, catalogue))
     if inputs.clicks is None:
         yield job.draft.write_table("impressions", shard.number, impressions_table(rows, catalogue))
-    yield Exchange(job, "pairs", 1).send_to(0, pairs)
+    yield Exchange(job, "pairs", 1).send_to(0, narrowed(pairs))
     yield Exchange(job, "sample", 1).send_to(0, sample_impressions(rows, totals, job.seed))
 
 
@@ -146,7 +154,7 @@ def _learn(
     written: list[Tally],
 ) -> Iterator[Any]:
     learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
-    rates, tally = learner.learn(pairs.consume(), sample.read(), pl.concat(relevance))
+    rates, tally = learner.learn(all_pairs(_parcels(pairs)), sample.read(), pl.concat(relevance))
     assert rates.counted is not None
     yield from (tally, job.draft.write_table("click_rates", 0, rates.counted.nodes))
     yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
@@ -157,6 +165,11 @@ def _use_model(
 ) -> Iterator[Any]:
     rates = saved_model_rates(ranker, inputs, pages, _so_far(job, written))
     yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
+
+
+def _parcels(shard: Shard) -> list[pl.DataFrame]:
+    """One by one, as each has its own narrow types."""
+    return [Shard(shard.number, [parcel]).consume() for parcel in shard.parcels]
 
 
 def _so_far(job: Job, written: list[Tally]) -> StoredRun | None:

@@ -1,7 +1,7 @@
 """A model against the smoothed counts: both learn from the earlier impressions, and are judged on the later ones."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,12 +19,6 @@ STANDARD_ERRORS = 2
 _OF_PAIR = ("page", "category", "ad_id", "ad_category", "advertiser", "relevance")
 
 
-class Outcome(NamedTuple):
-    model: ModelRates | None
-    serves: tuple[str, ...]
-    findings: dict[str, Any]
-
-
 @dataclass(frozen=True, eq=False)
 class Contest:
     model: str
@@ -36,51 +30,50 @@ class Contest:
     """(user, page, segment), for `lookalike`."""
     seed: int
 
-    def hold(self, sample: pl.DataFrame, pairs: pl.DataFrame) -> Outcome:
-        """`sample` is that of `sample_impressions`, with `relevance` and `segment`; `pairs` is of `count_pairs`."""
+    def hold(self, sample: pl.DataFrame, pairs: pl.DataFrame) -> tuple[dict[str, ModelRates], dict[str, Any]]:
+        """The winners, by use and refitted on all rows, and the findings.
+
+        `sample` is that of `sample_impressions`, with `relevance` and `segment`; `pairs` is of `all_pairs`.
+        """
         sample = self.catalogue.named(sample.drop_nulls("time").sort("time", "draw"))
         sample = sample.with_columns(self.ads["advertiser"].gather(sample["ad_row"]))
         is_later = pl.col("time") >= self.totals.held_out_from
         before, later = sample.filter(~is_later), sample.filter(is_later)
-        trained = self._train(before)
         counted = CountedRates.fit(earlier(pairs), self.catalogue).attach(later)["pctr"].to_numpy()
-
         clicked = later["clicks"].to_numpy()
         weights = np.array(sample_weights(self.totals))[clicked]
-        to_beat = _losses(counted, clicked) * weights
-        findings: dict[str, Any] = {
-            "model": self.model,
-            "held_out_impressions": round(weights.sum()),
-            "log_loss": {"counts": round(to_beat.sum() / weights.sum(), 6)},
-        }
-        serves = []
-        # Each is judged on no more than it will know when it ranks.
+        losses = {"counts": _losses(counted, clicked) * weights}
+        winners: dict[str, ModelRates] = {}
+        findings: dict[str, Any] = {"model": self.model, "held_out_impressions": round(weights.sum())}
+        # Each use has its own model, which is judged on no more than it will know when it ranks.
         for use, known in {"pages": _OF_PAIR, "segments": (*_OF_PAIR, "segment")}.items():
-            if use == "pages" or later["segment"].count():
-                pctr = trained.attach(later.select(known))["pctr"].to_numpy()
-                losses = _losses(pctr, clicked) * weights
-                findings["log_loss"][use] = round(losses.sum() / weights.sum(), 6)
-                if (gains := to_beat - losses).mean() > STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)):
-                    serves.append(use)
-                    if use == "pages":
-                        findings["calibration"] = calibration(pctr, weights, weights * clicked)
-        return Outcome(self._train(sample) if serves else None, tuple(serves), findings | {"serves": serves})
+            if use == "segments" and later["segment"].n_unique() < 2:
+                continue
+            pctr = self._train(before, known).attach(later.select(known))["pctr"].to_numpy()
+            losses[use] = _losses(pctr, clicked) * weights
+            gains = losses["counts"] - losses[use]
+            if gains.mean() > STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)):
+                winners[use] = self._train(sample, known)
+                if use == "pages":
+                    findings["calibration"] = calibration(pctr, weights, weights * clicked)
+        log_loss = {name: round(float(each.sum() / weights.sum()), 6) for name, each in losses.items()}
+        findings |= {"log_loss": log_loss, "serves": list(winners)}
+        if "pages" in winners:
+            winners.setdefault("segments", winners["pages"])
+        return winners, findings
 
-    def _train(self, sample: pl.DataFrame) -> ModelRates:
-        """Ranking knows no user and no hour, and mostly no segment. So those are blank in a share of the rows, and a
-        blank comes to mean the average over the page's visits.
-        """
+    def _train(self, sample: pl.DataFrame, known: tuple[str, ...]) -> ModelRates:
+        """Ranking knows no hour and no user. They are blank in half of the rows, so a blank comes to mean any."""
         from matching.ctr.training import train
 
-        turn, time = pl.int_range(pl.len()) % 3, pl.from_epoch("time")
+        place, time = pl.int_range(pl.len()), pl.from_epoch("time")
         of_visit = {"hour_of_day": time.dt.hour(), "weekday": time.dt.weekday()}
         if self.browsing is not None:
             of_visit["user"] = pl.col("user")
         table = sample.select(
-            *_OF_PAIR,
-            pl.when(turn > 0).then("segment"),
-            *(pl.when(turn == 2).then(value).alias(name) for name, value in of_visit.items()),
-            order=pl.int_range(pl.len()),  # a row counter sets the split, and is no feature
+            *known,
+            *(pl.when(place % 2 == 0).then(value).alias(name) for name, value in of_visit.items()),
+            order=place,  # a row counter sets the split, and is no feature
         )
         names = tuple(name for name in table.columns if name not in ("relevance", "hour_of_day", "weekday", "order"))
         model = train(

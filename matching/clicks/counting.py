@@ -1,13 +1,32 @@
 """From all the joined rows of some pages to what the fits take: counts for each pair, and a sample of impressions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from matching.clicks.joining import HELD_OUT, Catalogue, Totals
+from matching.clicks.reports import SCHEMA
 from matching.storage.hashing import combine_hashes, reseeded
 
 SAMPLE_ROWS = 200_000
 _PAIR = ("page_row", "ad_row")
+
+
+def narrowed(rows: pl.DataFrame) -> pl.DataFrame:
+    """In under half the memory, for a shuffle: small whole numbers take few bytes, and an empty column none."""
+    kept = (column for column in rows if column.name in _PAIR or column.count() or rows.is_empty())
+    return pl.DataFrame([column if column.name in _PAIR else column.shrink_dtype() for column in kept])
+
+
+def widened(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Joined rows again, from their `narrowed` parts."""
+    return pl.concat([SCHEMA.to_frame().drop("ad_id", "url"), *parts], how="diagonal_relaxed")
+
+
+def all_pairs(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The `narrowed` results of `count_pairs`, sorted. They stay narrow, so widen a column before adding it up."""
+    return pl.concat(parts, how="vertical_relaxed").sort(_PAIR)
 
 
 def count_pairs(rows: pl.DataFrame, totals: Totals) -> pl.DataFrame:
@@ -41,7 +60,7 @@ def split_at_random(pairs: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.Da
     impressions = clicks + random.binomial((pairs["impressions"] - pairs["clicks"]).to_numpy(), HELD_OUT)
     held_out = pairs.select(_PAIR).with_columns(impressions=impressions, clicks=clicks)
     rest = pairs.select(*_PAIR, pl.col("impressions") - held_out["impressions"], pl.col("clicks") - held_out["clicks"])
-    return rest, held_out.filter(pl.col("impressions") > 0)
+    return narrowed(rest), held_out.filter(pl.col("impressions") > 0)
 
 
 def sample_weights(totals: Totals) -> tuple[float, float]:

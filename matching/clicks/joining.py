@@ -86,7 +86,7 @@ def sum_up(digests: Sequence[Digest], catalogue: Catalogue, source: str) -> tupl
     counts: Counter[str] = sum((digest.counts for digest in digests), Counter())
     joined = counts["rows"] - counts["unknown_ad"] - counts["unknown_page"]
     if not counts["all_impressions"]:
-        raise InputError(f"{source}: there is no impression to learn from. Check that it covers days with ads.")
+        raise InputError(f"{source}: there is no impression to learn from. Check it against the days and ads that ran.")
     joined_impressions = counts["impressions"] - counts["lost_impressions"]
     if (
         not joined_impressions

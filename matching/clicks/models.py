@@ -116,14 +116,11 @@ class ModelRates:
 
 @dataclass(frozen=True, eq=False)
 class LearntRates:
-    """A model's rates for those of the `USES` that it serves, and otherwise the smoothed counts."""
-
     counted: CountedRates | None
-    model: ModelRates | None
-    model_serves: tuple[str, ...]
+    models: dict[str, ModelRates]
+    """For each of the `USES` that a model serves. The counts serve the others."""
 
     def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        served = ("segments" if "segment" in pairs.columns else "pages") in self.model_serves
-        rates = self.model if served else self.counted
+        rates = self.models.get("segments" if "segment" in pairs.columns else "pages", self.counted)
         assert rates is not None
         return rates.attach(pairs)

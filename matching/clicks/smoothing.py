@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from matching.clicks.joining import Catalogue
 
@@ -40,6 +41,7 @@ _RATE_TREE = {"ad_section": "ad_section", "ad_category": "ad_category", "ad_id":
 _FACTOR_TREE = {"category": "category_factor", "page": "page_factor", "ad_id": ""}
 _USUAL_SPREAD, _SPREADS = 0.1, (0.005, 4.0)
 _USUAL_IMPRESSIONS_TO_A_CLICK = 100
+_TURNS = 5
 _COUNTS = pl.col("impressions", "clicks", "exposure")
 
 
@@ -52,14 +54,11 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     ad, impressions = pairs["ad_row"].to_numpy(), pairs["impressions"].to_numpy()
     # A stray impression or two of an ad count for nothing; many thin pairs count together.
     in_thin_pairs = np.bincount(ad, impressions * (impressions < MIN_IMPRESSIONS), catalogue.ads.height)
-    pairs = pairs.select("page_row", "ad_row", "impressions", "clicks").filter(
-        ~is_thin | pl.Series((in_thin_pairs >= MIN_IMPRESSIONS)[ad]), pl.col("impressions") > 0
-    )
-    shown, clicked = (
-        np.bincount(pairs["ad_row"], pairs[name], catalogue.ads.height) for name in ("impressions", "clicks")
-    )
-    overall = (clicked.sum() + 1) / (shown.sum() + _USUAL_IMPRESSIONS_TO_A_CLICK)
-    rough = pl.Series("rough", (clicked + 1) / (shown + 1 / overall))
+    pairs = pairs.filter(~is_thin | pl.Series((in_thin_pairs >= MIN_IMPRESSIONS)[ad]), pl.col("impressions") > 0)
+    pairs = pairs.select("page_row", "ad_row", pl.col("impressions", "clicks").cast(pl.Int64))
+    shown, clicked = int(pairs["impressions"].sum()), int(pairs["clicks"].sum())
+    overall = (clicked + 1) / (shown + _USUAL_IMPRESSIONS_TO_A_CLICK)
+    rough = _rough_rates(pairs, catalogue, overall)
 
     expected = pairs.drop_nulls("page_row").with_columns(exposure=_times_impressions(rough, "ad_row"))
     leaves = expected.group_by("page_row", pl.when(~is_thin).then("ad_row")).agg(_COUNTS.sum())
@@ -73,9 +72,7 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
         .agg(_COUNTS.sum())
     )
     leaves = catalogue.named(leaves).with_columns(rough.gather(leaves["ad_row"]), leaves["category"].cast(pl.String))
-    root = pl.DataFrame(
-        {"level": "overall", "impressions": int(shown.sum()), "clicks": int(clicked.sum()), "estimate": overall}
-    )
+    root = pl.DataFrame({"level": "overall", "impressions": shown, "clicks": clicked, "estimate": overall})
     return pl.concat([factors, _fit_tree(leaves.with_columns(**SECTIONS), _RATE_TREE, overall), root], how="diagonal")
 
 
@@ -94,6 +91,21 @@ def nodes_at(pairs: pl.DataFrame, nodes: pl.DataFrame, level: str) -> pl.DataFra
     if not keys:
         return own[np.zeros(pairs.height, np.uint32)]
     return pl.DataFrame(keys).join(own, on=list(keys), how="left", maintain_order="left")
+
+
+def _rough_rates(pairs: pl.DataFrame, catalogue: Catalogue, overall: float) -> pl.Series:
+    """Each ad's rate on an average page. Ads and pages take turns at explaining the clicks."""
+    pages, ads = catalogue.pages.height, catalogue.ads.height
+    places = pairs["ad_row"].to_numpy(), pairs["page_row"].fill_null(pages).to_numpy()
+    shown = sparse.coo_array((pairs["impressions"].to_numpy().astype(float), places), shape=(ads, pages + 1)).tocsr()
+    of_ads, of_pages = (
+        np.bincount(place, pairs["clicks"], size) for place, size in zip(places, shown.shape, strict=True)
+    )
+    factors = np.ones(pages + 1)
+    for _ in range(_TURNS):
+        rates = (of_ads + 1) / (shown @ factors + 1 / overall)
+        factors[:pages] = ((of_pages + 1 / _USUAL_SPREAD) / (rates @ shown + 1 / _USUAL_SPREAD))[:pages]
+    return pl.Series("rough", rates)
 
 
 def _times_impressions(values: pl.Series, row: str) -> pl.Expr:

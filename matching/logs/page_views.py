@@ -77,11 +77,9 @@ class PageViewRules:
             drop=pl.when(pl.col("method") == "GET").then(verdict["drop"]).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
             robots=(page == _ROBOTS_FILE).fill_null(False),
         ).with_columns(ignored=pl.col("drop").is_between(1, int(Drop.ASSET)) & ~pl.col("robots"))
-        return (
-            judged
-            if events is None
-            else judged.with_columns(*events, ignored=judged["ignored"] & (events["event"] == 0))
-        )
+        if events is None:
+            return judged
+        return judged.with_columns(*events, target["method"], ignored=judged["ignored"] & (events["event"] == 0))
 
     def _referrers(self, texts: pl.Series) -> pl.DataFrame:
         """`site` is null unless the referrer is an address, and `key` 0 unless it could be a page view."""

@@ -1,11 +1,12 @@
 """Giving a ranker the click rates that its run's clicks, or its saved model, come to."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from matching.clicks.audience import browsing_of, check_users, with_segments
-from matching.clicks.contest import MIN_EARLIER_CLICKS, MIN_LATER_CLICKS, Contest, Outcome, has_enough
+from matching.clicks.contest import MIN_EARLIER_CLICKS, MIN_LATER_CLICKS, Contest, has_enough
 from matching.clicks.joining import Catalogue, Totals
 from matching.clicks.models import USES, LearntRates, ModelRates
 from matching.clicks.rates import CountedRates, calibration_of_counts
@@ -30,7 +31,7 @@ def saved_model_rates(
     assert inputs.ctr_model is not None
     segments = pl.DataFrame() if audience is None else audience.frame("segments", ["segment", "users"])
     known = pl.concat(pages).sort("page"), _described_ads(ranker), segments
-    return LearntRates(None, ModelRates.of_saved(inputs.ctr_model, *known, ranker.day), USES)
+    return LearntRates(None, dict.fromkeys(USES, ModelRates.of_saved(inputs.ctr_model, *known, ranker.day)))
 
 
 def sampled_relevance(
@@ -54,17 +55,18 @@ class Learner:
     seed: int
 
     def learn(self, pairs: pl.DataFrame, sample: pl.DataFrame, relevance: pl.DataFrame) -> tuple[LearntRates, Tally]:
-        """From the rows of `count_pairs`, `sample_impressions` and `sampled_relevance`, each in any order."""
-        pairs, wanted, tally = pairs.sort(_PAIR), self.ranker.settings.click_model, Tally()
+        """From `all_pairs`, and the rows of `sample_impressions` and `sampled_relevance` in any order."""
+        wanted, tally = self.ranker.settings.click_model, Tally()
         if (files := self.inputs.clicks) and (wanted == "lookalike" or not files.key_fingerprint) and wanted != "none":
             note = check_users(sample, self.audience, files.path, needed=wanted == "lookalike")
             tally.notes.update([note] if note else [])
-        model, serves, findings = Outcome(None, (), {})
+        models: dict[str, ModelRates] = {}
+        findings: dict[str, Any] = {}
         if wanted != "none" and has_enough(sample, self.totals):
             sample = with_segments(sample.join(relevance, on=_PAIR, how="left"), self.audience)
             browsing = browsing_of(sample, self.audience) if wanted == "lookalike" and self.audience else None
             contest = Contest(wanted, self.catalogue, _described_ads(self.ranker), self.totals, browsing, self.seed)
-            model, serves, findings = contest.hold(sample, pairs)
+            models, findings = contest.hold(sample, pairs)
         elif wanted not in ("auto", "none"):
             tally.notes.add(
                 f"No {wanted} model was tried. It takes a row with a time for each impression, {MIN_EARLIER_CLICKS} "
@@ -73,7 +75,7 @@ class Learner:
         if "calibration" not in findings:
             findings["calibration"] = calibration_of_counts(pairs, self.catalogue, self.seed)
         tally.findings["clicks"] = findings
-        return LearntRates(CountedRates.fit(pairs, self.catalogue), model, serves), tally
+        return LearntRates(CountedRates.fit(pairs, self.catalogue), models), tally
 
 
 def _described_ads(ranker: Ranker) -> pl.DataFrame:

@@ -52,8 +52,7 @@ def save_ranker(draft: Draft, ranker: Ranker) -> None:
 def save_learnt_rates(draft: Draft, rates: "LearntRates") -> Tally:
     """Apart from the ranker, which is saved before the clicks are counted."""
     save(draft.write_file, _LEARNT, rates)
-    model = rates.model and rates.model.model.name
-    return Tally(findings={"learnt_rates": {"model": model, "model_serves": list(rates.model_serves)}})
+    return Tally(findings={"learnt_rates": {"models": {use: each.model.name for use, each in rates.models.items()}}})
 
 
 def _load_learnt_rates(run: StoredRun) -> "LearntRates | None":
@@ -64,13 +63,17 @@ def _load_learnt_rates(run: StoredRun) -> "LearntRates | None":
     return load(run, _LEARNT, LearntRates)
 
 
-def load_ranker(run: StoredRun) -> Ranker:
-    """It gives the run's own assignments again."""
+def check_ranks_ads(run: StoredRun) -> None:
     if not run.has("candidates"):
         raise InputError(
             f"{run.folder} was made by `admatch {run.manifest['command']}`, and ranks no ads. "
             "Name a folder of `admatch run` or `admatch match`."
         )
+
+
+def load_ranker(run: StoredRun) -> Ranker:
+    """It gives the run's own assignments again."""
+    check_ranks_ads(run)
     model, kept = load(run, _CONTENT, ContentModel), load(run, _RANKING, _Ranking)
     ads = filled_bids(run.frame("ads").drop("barred"))
     rules = Rules.of(ads, model.taxonomy, kept.blocklist, kept.settings)

@@ -49,7 +49,7 @@ def ad_requests(batch: Batch) -> tuple[pl.DataFrame, Tally]:
         "crawler": lines["agent"].array("drop") != Drop.KEPT,
         "outside_dates": time.array("drop") != Drop.KEPT,
     }
-    return _without(pl.DataFrame(columns).select(_SCHEMA).cast(_SCHEMA), reasons)
+    return _without(pl.DataFrame(columns).select(_SCHEMA.names()).cast(_SCHEMA), reasons)
 
 
 def marks_of_machines(users: np.ndarray, people: np.ndarray) -> pl.DataFrame:

@@ -45,12 +45,15 @@ _WORDS = {
         "other_site": "Other sites",
         "robot_behaviour": "Users who behave like robots",
         "shared_address": "Crowds behind one address",
+        "ad_event": "Ad impressions and clicks",
     },
     "ctr_source": {
         "page": "This ad on this page",
         "category": "This ad on this topic",
         "ad": "This ad anywhere",
         "ad_mean": "The mean of this ad’s other rates",
+        "similar_ads": "Ads on the same topic",
+        "model": "A CTR model",
         "overall": "The mean of all ads",
     },
 }

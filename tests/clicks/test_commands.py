@@ -1,0 +1,191 @@
+"""`--clicks` and `--ctr-model`, as users call them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from beam_jobs.cli import main
+from beam_jobs.transforms import clicks
+from matching.ranking.stored import classify_again, load_ranker
+from matching.storage.runs import open_run
+
+SAMPLE = Path(__file__).parents[2] / "sample_logs"
+SITE = [f"--pages={SAMPLE}/pages.csv", f"--ads={SAMPLE}/ads.csv", "--date=2026-03-08"]
+RATES = ["page", "rank", "ad_id", "pctr", "ctr_source"]
+
+
+def published(folder, command, *options):
+    assert main([command, *SITE, *map(str, options), f"--out={folder}"]) == 0
+    return open_run(str(folder))
+
+
+def rates(run):
+    return run.frame("assignments", RATES).sort("page", "rank")
+
+
+def assert_the_stored_run_gives_the_same_rates(run):
+    ranker = load_ranker(run)
+    again = ranker.assign(classify_again(ranker.model, run.frame("pages"))).assignments
+    assert_frame_equal(again.select(RATES).sort("page", "rank"), rates(run), check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    key = tmp_path_factory.mktemp("key") / "key"
+    key.write_text("a key of the site's own")
+    return [f"--logs={SAMPLE}/access.log.gz", f"--key-file={key}"]
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory, logs):
+    return published(tmp_path_factory.mktemp("base"), "run", *logs, f"--clicks={SAMPLE}/clicks.csv", "--top-k=20")
+
+
+@pytest.fixture(scope="module")
+def shown(base):
+    """Impressions of relevant ads on the sample's page views, not yet clicked."""
+    views = base.frame("pageviews").join(base.frame("user_segments"), on="user_id")
+    rows = views.join(base.frame("assignments"), on="page").sort("time", "user_id", "page", "ad_id")
+    return rows.select("time", "user_id", "segment", "page", "url", "ad_id", "relevance").sample(20_000, seed=0)
+
+
+def clicked(rows, rate, path, *columns):
+    draws = np.random.default_rng(0).random(rows.height)
+    rows.select(*columns, clicked=rate > draws).write_csv(path)
+    return path
+
+
+def test_the_sample_report_joins_and_a_new_ad_starts_from_ads_like_it(base):
+    counts = base.manifest["counts"]
+    report = pl.read_csv(SAMPLE / "clicks.csv", skip_lines=3, infer_schema=False)[:-1]
+    known = report.filter(pl.col("Creative ID") != "winter-boots")
+    assert (counts["ctr_rows"], counts["ctr_joined"]) == (report.height, known.height)
+    assert (
+        base.frame("click_counts")["clicks"].sum()
+        == known["Ad server clicks"].cast(int).sum()
+        == counts["clicks"]["clicks"]
+    )
+    assert set(rates(base).filter(ad_id="golf-fitting")["ctr_source"]) == {"similar_ads"}
+    assert_the_stored_run_gives_the_same_rates(base)
+
+
+def test_the_report_sets_predicted_beside_observed_rates(base):
+    groups = base.manifest["findings"]["clicks"]["calibration"]
+    assert sum(group["impressions"] for group in groups) == pytest.approx(
+        base.manifest["counts"]["clicks"]["impressions"] / 5, rel=0.02
+    )
+    table = base.read("report.html").decode().partition('aria-labelledby="calibration"')[2].partition("</table>")[0]
+    rates = [f"{group[name] / group['impressions']:.2%}" for group in groups for name in ("predicted", "clicks")]
+    assert re.findall(r">([\d.]+%)<", table) == rates
+
+
+@pytest.mark.parametrize(
+    ("rows", "phrases"),
+    [
+        ("138001,/sports,900,9", ["only 0 of 1 rows", "'138001'", "'bike-service'"]),
+        ("golf-lessons,/en/sports,900,9", ["only 0 of 1 rows", "'/en/sports'", "'/sports/"]),
+        ("golf-lessons,/sports,9,900", ["swapped"]),
+        ("", ["no impression"]),
+    ],
+)
+def test_clicks_of_no_use_fail_the_run_and_publish_nothing(admatch, tmp_path, rows, phrases):
+    (tmp_path / "clicks.csv").write_text(f"ad_id,page,impressions,clicks\n{rows}\n")
+    error = admatch("match", *SITE, "--clicks", tmp_path / "clicks.csv", "--out", tmp_path, expect=2).err
+    assert all(phrase in error for phrase in phrases), error
+    assert not (tmp_path / "run.json").exists()
+
+
+def test_two_sources_of_rates_are_refused(admatch, tmp_path):
+    error = admatch("match", *SITE, "--ctr=a", "--clicks=b", "--out", tmp_path, expect=2).err
+    assert "--ctr and --clicks" in error
+
+
+def test_the_counts_stay_where_a_model_has_nothing_to_add_and_equal_those_of_a_report(shown, tmp_path):
+    rate = pl.when(pl.col("ad_id") < "g").then(0.08).otherwise(0.03)
+    rows = clicked(shown, rate, tmp_path / "rows.csv", "time", "url", "ad_id")
+    run = published(tmp_path / "out", "match", "--clicks", rows, "--click-model=lr")
+    assert run.manifest["findings"]["clicks"]["serves"] == []
+    report = pl.read_csv(rows).group_by("url", "ad_id").agg(impressions=pl.len(), clicks=pl.sum("clicked"))
+    report.write_csv(tmp_path / "report.csv")
+    assert_frame_equal(rates(published(tmp_path / "out", "match", "--clicks", tmp_path / "report.csv")), rates(run))
+
+
+def test_a_model_takes_over_where_it_wins_however_the_rows_are_split(shown, tmp_path, monkeypatch):
+    # Counts can only learn this pair by pair, and most pairs are seen a few times.
+    rate = pl.when(pl.col("relevance") > pl.col("relevance").median()).then(0.6).otherwise(0.01)
+    rows = clicked(shown.head(3_000), rate, tmp_path / "rows.csv", "time", "url", "ad_id")
+    run = published(tmp_path / "out", "match", "--clicks", rows)
+    assert set(rates(run)["ctr_source"]) == {"model"}
+    plainly_relevant = run.frame("assignments").filter(pl.col("relevance") > shown["relevance"].quantile(0.6))
+    assert plainly_relevant["pctr"].mean() == pytest.approx(0.6, abs=0.1)
+    assert_the_stored_run_gives_the_same_rates(run)
+
+    (tmp_path / "parts").mkdir()
+    for number, part in enumerate(pl.read_csv(rows).reverse().iter_slices(2_500)):
+        part.write_parquet(tmp_path / "parts" / f"{number}.parquet")
+    monkeypatch.setattr(clicks, "MEGABYTE", 1_000)
+    again = published(tmp_path / "again", "match", "--clicks", tmp_path / "parts")
+    assert len(list(again.parts("click_counts"))) > 1
+    assert_frame_equal(rates(again), rates(run), check_exact=True)
+
+
+@pytest.mark.parametrize("model", ["lr", "lookalike"])
+def test_clicks_that_name_the_runs_users_give_rates_by_segment(shown, logs, tmp_path, model):
+    if model == "lookalike":
+        pytest.importorskip("jax")
+    keen = shown["segment"].min()
+    rate = pl.when(pl.col("segment") == keen).then(0.2).otherwise(0.02)
+    rows = clicked(shown, rate, tmp_path / "rows.csv", "time", "user_id", "url", "ad_id")
+    run = published(tmp_path / "out", "run", *logs, "--clicks", rows, "--click-model", model)
+    assert run.manifest["findings"]["learnt_rates"]["models"]["segments"] == model
+    pairs = run.frame("assignments").drop("pctr", "ctr_source").join(run.frame("segments", ["segment"]), how="cross")
+    means = load_ranker(run).rates.attach(pairs).group_by(pl.col("segment") == keen).agg(pl.mean("pctr"))
+    assert dict(means.rows())[True] > 3 * dict(means.rows())[False]
+
+
+def test_lookalike_is_refused_where_the_clicks_name_no_user(admatch, logs, tmp_path):
+    pytest.importorskip("jax")
+    options = f"--clicks={SAMPLE}/clicks.csv", "--click-model=lookalike", "--out", tmp_path
+    assert "names no user of this run" in admatch("run", *logs, *SITE, *options, expect=2).err
+
+
+def train(admatch, rows, folder):
+    admatch("ctr", "train", rows, "--label=clicked", "--model=lr", "--out", folder)
+    return folder
+
+
+def test_a_saved_model_gives_the_rates_that_predict_gives(admatch, shown, tmp_path):
+    rate = pl.when(pl.col("url").str.contains("sports")).then(0.1).otherwise(0.02)
+    rows = clicked(shown, rate, tmp_path / "rows.csv", pl.col("url").alias("Page"), "ad_id", "relevance")
+    model = train(admatch, rows, tmp_path / "model")
+    run = published(tmp_path / "out", "match", "--ctr-model", model)
+    assignments = run.frame("assignments")
+    assignments.select("ad_id", "relevance", page="url").write_parquet(tmp_path / "pairs.parquet")
+    admatch("ctr", "predict", model, tmp_path / "pairs.parquet", "--out", tmp_path / "predicted.parquet")
+    assert assignments["pctr"].to_list() == pytest.approx(pl.read_parquet(tmp_path / "predicted.parquet")["pctr"])
+    assert_the_stored_run_gives_the_same_rates(run)
+
+
+def test_a_saved_model_of_times_and_segments_is_averaged_over_them(admatch, shown, logs, tmp_path):
+    rate = pl.when(pl.col("segment") == shown["segment"].min()).then(0.2).otherwise(0.02)
+    rows = clicked(shown, rate, tmp_path / "rows.csv", "time", "segment", "ad_id")
+    run = published(tmp_path / "out", "run", *logs, "--ctr-model", train(admatch, rows, tmp_path / "model"))
+    assert rates(run)["pctr"].mean() == pytest.approx(pl.read_csv(rows)["clicked"].mean(), rel=0.3)
+    assert_the_stored_run_gives_the_same_rates(run)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (["ad_id", pl.col("page").alias("device"), "segment"], "needs 'device', 'segment', which this run cannot"),
+        ([pl.col("ad_id") + "-old"], "knows no 'ad_id' of this run"),
+    ],
+)
+def test_a_saved_model_that_does_not_fit_the_run_is_refused(admatch, shown, tmp_path, columns, message):
+    rows = clicked(shown.head(2_000), pl.lit(0.1), tmp_path / "rows.csv", *columns)
+    model = train(admatch, rows, tmp_path / "model")
+    assert message in admatch("match", *SITE, "--ctr-model", model, "--out", tmp_path / "out", expect=2).err
