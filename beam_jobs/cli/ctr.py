@@ -126,8 +126,8 @@ def compare(
         visits = _read_browsing(files, browsing, data, names)
         comparison = Comparison(sample_table(files, path, data), data, settings)
         results = []
-        for name in names:
-            status.update(f"Training {name} ({len(results) + 1} of {len(names)})")
+        for place, name in enumerate(names, 1):
+            status.update(f"Training {name} ({place} of {len(names)})")
             results.append(comparison.run(name, network, visits))
     heading, table = comparison_heading(comparison), result_table(results)
     _print_rows([[heading]])

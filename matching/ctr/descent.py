@@ -16,7 +16,8 @@ from matching.ctr.networks import Array, Weights
 
 _STEPS_AT_ONCE = 64
 _TABLE_RATE, _DENSE_RATE = 0.1, 0.003
-_LEAST_SQUARES = (0.3, 0.02)
+_LEAST_SQUARES = (0.5, 0.1)
+_ROOM = 10
 _WEIGHT_PENALTY = 3.0
 # What the optimiser knows of a value sits beside its embedding, so that a step is one gather and one scatter.
 _SQUARES, _DECAYS, _RATE, _EXTRA = slice(-5, -3), slice(-3, -1), -1, 5
@@ -51,8 +52,9 @@ def descend(
     examples = Examples(examples.codes, examples.clicked.astype(np.float32), examples.weight.astype(np.float32))
     counts = np.bincount(examples.codes.ravel(), minlength=len(start["table"]))
     extra = np.empty((len(counts), _EXTRA), np.float32)
-    # A common value gets many steps at once in each batch, so it starts with shorter ones.
-    extra[:, _SQUARES] = np.outer(1 + (counts * batch_size / len(examples.codes)) ** 2 / 8, _LEAST_SQUARES)
+    # A common value takes many steps at once, as do those of the other fields. Together they would overshoot.
+    crowding = counts / len(examples.codes) * batch_size * examples.codes.shape[1]
+    extra[:, _SQUARES] = np.outer(1 + (crowding / _ROOM) ** 2, _LEAST_SQUARES)
     # Each of a value's rows bears an equal part of its penalty.
     extra[:, _DECAYS] = np.column_stack(np.broadcast_arrays(_WEIGHT_PENALTY, penalty)) / np.maximum(counts, 1)[:, None]
     extra[:, _RATE] = np.where(frozen, 0, _TABLE_RATE)

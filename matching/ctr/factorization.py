@@ -53,7 +53,7 @@ def _descend(
             for k in range(_SIZE):
                 logit += total[k] * table[code, 1 + k]
                 total[k] += table[code, 1 + k]
-        error = np.float32(1 / (1 + np.exp(-min(max(logit, -30), 30))) - clicked[row])
+        error = np.float32(1 / (1 + np.exp(np.minimum(-logit, 30))) - clicked[row])
         for code in codes[row]:
             own = error + np.float32(0.3) * decay[code] * table[code, 0]
             squares[code, 0] += own * own

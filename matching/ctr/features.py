@@ -114,7 +114,7 @@ def find_fields(table: Table, categorical: Sequence[str], event_time: str | None
     fields: list[Field] = []
     for name in sorted(table.columns, key=lambda name: (plain_name(name), name)):
         cells = table.cells(name)
-        if cells.values.dtype.is_nested() and not isinstance(cells.values.dtype, pl.List):
+        if cells.values.dtype in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
             continue
         if name in categorical:
             fields += category_field(cells)

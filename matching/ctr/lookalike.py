@@ -1,11 +1,12 @@
 """Implicit look-alike modelling (Zhang, Chen and Wang 2016): one factorization machine each for browsing and clicks.
 
 A click weight is the browsing weight of the same value plus a departure from it. A Gaussian prior on the departure is
-the paper's bridge. So each example has two sets of codes, which are added, and a last code for its task's own bias.
+the paper's bridge. So each example has two sets of codes, which are added, and a last code that names its task.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -19,25 +20,30 @@ from matching.ctr.scorers import Scorer
 from matching.ctr.settings import NetworkSettings
 from matching.ctr.stopping import Staged
 
-ALPHAS = (0.5, 0.2, 0.05)
-_BROWSING_PENALTY = 3.0
+ALPHAS = (0.3, 0.1, 0.03, 0.01)
+_BROWSING_PENALTY = 5.0
 _DEPARTURE_PENALTY = 10.0
+_OWN_PENALTY = 1.0
 _BROWSING_EPOCHS = 8
+_BROWSING_GAIN = 6.0
+"""Multiplies the log-odds of browsing. A visit is far easier to tell from a random page than a click from none, so at
+one scale the browsing weights would be too large a prior."""
 
 
-def _bridged_fm(weights: Weights, embedded: Array) -> Array:
-    fields = embedded.shape[1] // 2
-    return fm(weights, embedded[:, :fields] + embedded[:, fields:-1]) + embedded[:, -1, 0]
+def _bridged(network: Callable[[Weights, Array], Array], weights: Weights, embedded: Array) -> Array:
+    fields, browses = embedded.shape[1] // 2, embedded[:, -1, 0]
+    logits = network(weights, embedded[:, :fields] + embedded[:, fields:-1])
+    return logits + browses * ((_BROWSING_GAIN - 1) * logits + weights["browsing_bias"] - weights["bias"])
 
 
-def _bridged_linear(weights: Weights, embedded: Array) -> Array:
-    return linear(weights, embedded)
+_BRIDGED_FM, _BRIDGED_LINEAR = partial(_bridged, fm), partial(_bridged, linear)
 
 
 class _Bridge:
-    """One table: the browsing weights, the departures, a code for nothing, and each task's bias."""
+    """One table: the browsing weights, the departures, a code fixed at 0, and one fixed at 1 that marks browsing."""
 
-    def __init__(self, visits: Rows, clicks: Rows, settings: NetworkSettings, seed: int) -> None:
+    def __init__(self, visits: Rows, clicks: Rows, settings: NetworkSettings, seed: int, vectors: bool) -> None:
+        self.vectors = vectors
         self.visits, self.clicks, self.settings, self.seed = visits, clicks, settings, seed
         self.first_departure = int(visits.starts[-1])
         self.nothing = self.first_departure + int(clicks.starts[-1])
@@ -47,15 +53,17 @@ class _Bridge:
             for shared, first in zip(visits.fields, visits.starts, strict=False):
                 if shared is field:
                     self.browsing_code[start : start + field.size] = first + np.arange(field.size)
-        self.is_browsing = np.arange(self.nothing + 3) < self.first_departure
+        self.is_browsing = np.arange(self.nothing + 2) < self.first_departure
 
     def start(self) -> np.ndarray:
         parts = [starting_weights("fm", rows, self.settings, self.seed)["table"] for rows in (self.visits, self.clicks)]
-        table = np.pad(np.vstack(parts), ((0, 3), (0, 0)))
-        table[-1, 0] = base_logit(self.clicks.clicked)
+        table = np.pad(np.vstack(parts), ((0, 2), (0, 0)))
+        table[-1, 0] = 1
         return table
 
-    def train(self, table: np.ndarray, alpha: float, frozen: np.ndarray, vectors: bool) -> Iterator[Weights]:
+    def train(
+        self, table: np.ndarray, alpha: float, penalty: float, frozen: np.ndarray | bool = False
+    ) -> Iterator[Weights]:
         """The loss is α times the sum over visits, and 1 - α times that over clicks, with the larger factor at 1."""
         fields = max(len(self.visits.fields), len(self.clicks.fields))
         tasks = [
@@ -65,48 +73,55 @@ class _Bridge:
                 self.clicks,
                 self.browsing_code[self.clicks.codes],
                 self.first_departure + self.clicks.codes,
-                self.nothing + 2,
+                self.nothing,
             ),
         ]
         parts = []
-        for share, rows, browsing, departures, bias in tasks:
+        for share, rows, browsing, departures, task in tasks:
             if share > 0:
                 codes = np.full((len(rows), 2 * fields + 1), self.nothing, np.int32)
                 codes[:, : browsing.shape[1]], codes[:, fields : fields + departures.shape[1]] = browsing, departures
-                codes[:, -1] = bias
+                codes[:, -1] = task
                 parts.append((codes, rows.clicked, np.full(len(rows), share / max(alpha, 1 - alpha))))
         examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        penalties = np.full(len(table), _BROWSING_PENALTY)
+        own = self.browsing_code == self.nothing  # an ad's weights, say, are all departure
+        penalties[self.first_departure : self.nothing] = np.where(own, _OWN_PENALTY, penalty)
         return descend(
-            _bridged_fm if vectors else _bridged_linear,
-            {"table": table, "bias": np.zeros(1)},
+            _BRIDGED_FM if self.vectors else _BRIDGED_LINEAR,
+            {"table": table, "bias": np.array([base_logit(self.clicks.clicked)]), "browsing_bias": np.zeros(1)},
             examples,
-            np.where(self.is_browsing, _BROWSING_PENALTY, _DEPARTURE_PENALTY),
+            penalties,
             batch_size(self.settings, len(examples.codes)),
             self.seed,
-            frozen | (np.arange(len(table)) == self.nothing),
+            frozen | (np.arange(len(table)) >= self.nothing),
         )
 
-    def click_model(self, trained: Weights, vectors: bool) -> Scorer:
-        table = trained["table"]
-        added = table[self.browsing_code] + table[self.first_departure : self.nothing]
-        arrays = {"table": added if vectors else added[:, :1], "bias": trained["bias"] + table[-1, 0]}
-        return centred(Scorer("fm" if vectors else "linear", arrays), self.clicks)
+    def click_models(self, epochs: Iterator[Weights]) -> Iterator[Scorer]:
+        for trained in islice(epochs, self.settings.epochs):
+            added = trained["table"][self.browsing_code] + trained["table"][self.first_departure : self.nothing]
+            arrays = {"table": added if self.vectors else added[:, :1], "bias": trained["bias"]}
+            yield centred(Scorer("fm" if self.vectors else "linear", arrays), self.clicks)
 
 
 def lookalike(name: str, visits: Rows, settings: NetworkSettings, seed: int) -> Staged:
-    """`lookalike` learns both tasks at once. The disjoint ones learn browsing first and fix it; `base` ignores it."""
+    """`lookalike` learns both tasks at once, and its α is tuned. The disjoint ones learn browsing first and fix it, and
+    `base` ignores it; having no α, they tune the prior on the departures."""
     vectors = name != "lookalike-disjoint-lr"
 
-    def epochs(rows: Rows, alpha: float) -> Iterator[Scorer]:
-        bridge = _Bridge(visits, rows, settings, seed)
-        table, frozen = bridge.start(), bridge.is_browsing & (name != "lookalike")
-        if name == "lookalike-base":
-            table[frozen] = 0
-        elif name != "lookalike":
-            browsed = islice(bridge.train(table, 1, np.zeros_like(frozen), vectors), _BROWSING_EPOCHS)
-            table = deque(browsed, maxlen=1)[0]["table"]
-        for trained in islice(bridge.train(table, alpha, frozen, vectors), settings.epochs):
-            yield bridge.click_model(trained, vectors)
+    def joint(rows: Rows, alpha: float) -> Iterator[Scorer]:
+        bridge = _Bridge(visits, rows, settings, seed, vectors)
+        return bridge.click_models(bridge.train(bridge.start(), alpha, _DEPARTURE_PENALTY))
 
-    joint = ALPHAS if settings.alpha is None else [settings.alpha]
-    return Staged(epochs, joint if name == "lookalike" else [0.0])
+    def apart(rows: Rows, penalty: float) -> Iterator[Scorer]:
+        bridge = _Bridge(visits, rows, settings, seed, vectors)
+        table = bridge.start()
+        if name == "lookalike-base":
+            table[bridge.is_browsing] = 0
+        else:
+            table = deque(islice(bridge.train(table, 1, penalty), _BROWSING_EPOCHS), maxlen=1)[0]["table"]
+        return bridge.click_models(bridge.train(table, 0, penalty, frozen=bridge.is_browsing))
+
+    if name == "lookalike":
+        return Staged(joint, ALPHAS if settings.alpha is None else [settings.alpha])
+    return Staged(apart, (10.0, 3.0) if vectors else (3.0,))

@@ -16,23 +16,21 @@ from matching.ctr.settings import NetworkSettings
 from matching.ctr.stopping import Staged
 from matching.errors import InputError
 
-_PENALTIES = {"fm": (60.0, 20.0, 6.0, 2.0), "ffm": (20.0, 6.0, 2.0)}
-_DEEP_PENALTIES = (20.0, 3.0)
+_PENALTIES = {"fm": (60.0, 20.0, 6.0, 2.0), "ffm": (60.0, 15.0, 4.0)}
 _ROWS_TO_A_STAGE = 150_000
 _LSTM_WIDTH = 16
 _MAX_WEIGHTS = 100_000_000
 
 
-def neural(name: str, settings: NetworkSettings, seed: int) -> Staged:
-    stages_per_epoch = 0
+def neural(name: str, row_count: int, settings: NetworkSettings, seed: int) -> Staged:
+    stages_per_epoch = -(-row_count // _ROWS_TO_A_STAGE)
 
     def stages(rows: Rows, penalty: float) -> Iterator[Scorer]:
-        nonlocal stages_per_epoch  # set once, so that a refit on more rows makes as many passes
-        stages_per_epoch = stages_per_epoch or -(-len(rows) // _ROWS_TO_A_STAGE)
         trained = train_network(name, rows, np.ones(len(rows)), penalty, settings, seed, stages_per_epoch)
         return (centred(scorer, rows) for scorer in trained)
 
-    return Staged(stages, _PENALTIES.get(name, _DEEP_PENALTIES))
+    # On many rows, a deep network gains too little from a second penalty to be worth a second training.
+    return Staged(stages, _PENALTIES.get(name, (40.0, 5.0) if stages_per_epoch == 1 else (10.0,)))
 
 
 def train_network(
@@ -64,7 +62,9 @@ def starting_weights(name: str, rows: Rows, settings: NetworkSettings, seed: int
             f"{name} would have {rows.starts[-1] * width:,} weights, over the limit of {_MAX_WEIGHTS:,}. "
             "Lower --embedding-size or --max-rows, or --ignore some columns."
         )
-    table = random.standard_normal((rows.starts[-1], 1 + width), np.float32) * (0.03 if name in _PENALTIES else 0.1)
+    # Where every pair of fields adds its product to the log-odds, their noise must not drown the rest.
+    spread = min(0.4 / fields, 0.05) if name in ("fm", "ffm", "deepfm") else 0.1
+    table = random.standard_normal((rows.starts[-1], 1 + width), np.float32) * spread
     table[:, 0] = 0
     table[np.bincount(rows.codes.ravel(), minlength=len(table)) == 0] = 0  # a value never trained on says nothing
     weights = {"table": table}

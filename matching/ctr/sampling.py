@@ -16,6 +16,7 @@ from matching.storage.tables import table_files
 
 MAX_COLUMNS = 500
 MAX_CELLS = 20_000_000
+MAX_BYTES = 300_000_000
 _CLICKED, _DRAW = " clicked", " draw"  # like ROW, no name that a header can have
 
 
@@ -90,7 +91,7 @@ def draw_sample(batches: Iterable[Table], settings: DataSettings, source: str = 
     random = np.random.default_rng(settings.seed)
     kept: list[pl.DataFrame] = []
     spellings: dict[str, str] = {}
-    seen, unlabelled = np.zeros(2, np.int64), 0
+    seen, unlabelled, size = np.zeros(2, np.int64), 0, 0.0
     limit, ceilings = settings.max_rows, np.ones(2)
     for batch in batches:
         frame = _labelled(batch, settings)
@@ -100,7 +101,10 @@ def draw_sample(batches: Iterable[Table], settings: DataSettings, source: str = 
         unlabelled += batch.frame.height - frame.height
         clicked, draws = frame[_CLICKED].to_numpy().astype(int), random.random(frame.height)
         seen += np.bincount(clicked, minlength=2)
+        size += frame.estimated_size()
         limit = min(limit, MAX_CELLS // max(len(spellings), 1))
+        if size > MAX_BYTES:
+            limit = min(limit, int(MAX_BYTES * seen.sum() / size))
         kept.append(frame.with_columns(pl.Series(_DRAW, draws)).filter(draws <= ceilings[clicked]))
         if sum(part.height for part in kept) > 1.25 * limit:
             kept = [_lowest_draws(kept, limit, ceilings)]
@@ -125,7 +129,7 @@ def _labelled(batch: Table, settings: DataSettings) -> pl.DataFrame:
     spelt = cells.values.unique(maintain_order=True)
     flags = as_flag(Cells(spelt, cells.rows.gather(cells.values.arg_unique()), cells.source))
     clicked = cells.values.cast(pl.String).replace_strict(spelt.cast(pl.String), flags, return_dtype=pl.Boolean)
-    frame = pl.DataFrame([*columns, cells.rows.cast(pl.Int64).alias(ROW), clicked.alias(_CLICKED)])
+    frame = pl.DataFrame([*columns, cells.rows.cast(pl.Int64).alias(ROW), clicked.cast(pl.Boolean).alias(_CLICKED)])
     return frame.drop_nulls(_CLICKED)
 
 

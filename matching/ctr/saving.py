@@ -1,5 +1,6 @@
 """A model's folder: `ctr-model.json`, and the file of arrays that it names. Replacing the JSON is the commit."""
 
+import glob
 import hashlib
 import json
 import re
@@ -83,7 +84,7 @@ def _assemble(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> CtrMod
 
 
 def _array_files(files: FileSystem, folder: str) -> set[str]:
-    names = (found.path.rpartition("/")[2] for found in files.find(_inside(folder, "ctr-arrays-*")))
+    names = (found.path.rpartition("/")[2] for found in files.find(_inside(glob.escape(folder), "ctr-arrays-*")))
     return set(filter(_ARRAYS.fullmatch, names))
 
 

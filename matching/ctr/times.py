@@ -30,7 +30,9 @@ def holds_times(cells: Cells) -> bool:
     """Digits alone count only under a name that speaks of time."""
     if isinstance(cells.values.dtype, pl.Date | pl.Datetime):
         return True
-    text = as_text(replace(cells, values=cells.values.drop_nulls().unique().sort().head(1000)))
+    if not cells.values.dtype.is_numeric() and cells.values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+    text = as_text(replace(cells, values=cells.values.drop_nulls().unique().cast(pl.String).top_k(1000)))
     text = text.filter(text.str.contains(r"\d"))
     patterns = [_SPELT, *((*_PACKED, _SHORT_HOUR, _EPOCH) if _NAMED.search(words_of(cells.values.name)) else ())]
     return bool(len(text)) and bool(text.str.contains("|".join(patterns)).all())

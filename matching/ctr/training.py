@@ -24,6 +24,7 @@ from matching.ctr.splits import FOLDS, Arranged, arrange
 from matching.ctr.trees import Boosted, Forest
 from matching.errors import InputError
 
+_SMALL_TABLE = 20_000
 _LEAK_AUC = 0.995
 _T = TypeVar("_T")
 
@@ -47,11 +48,11 @@ def train(
         learners: dict[str, Learner] = {model: lookalike(model, visits, network, settings.seed)}
     else:
         arranged = arrange(sample, settings)
-        learners = _learners(model, network, settings.seed)
+        learners = _learners(model, len(arranged.rows), network, settings.seed)
 
     rows = arranged.rows
     # A further fold costs a whole training, which only small tables, and a blend's weights, repay.
-    folds = arranged.held_out(FOLDS if model == "auto" or len(rows) < 5_000 else 1)
+    folds = arranged.held_out(FOLDS if model == "auto" else min(-(-_SMALL_TABLE // len(rows)), FOLDS))
     clicked = np.concatenate([rows.clicked[fold] for fold in folds])
     logits = np.column_stack(_each(learners, lambda learner: _held_out_logits(learner, rows, folds)))
     weights, intercept = calibrate(logits, clicked)
@@ -75,12 +76,14 @@ def check_available(model: str, has_browsing: bool) -> None:
         raise InputError(f"{model} needs --browsing: a table of user and page.")
 
 
-def _learners(model: str, network: NetworkSettings, seed: int) -> dict[str, Learner]:
+def _learners(model: str, row_count: int, network: NetworkSettings, seed: int) -> dict[str, Learner]:
     if model in NEURAL:
         from matching.ctr.adaboost import lstm_adaboost
         from matching.ctr.neural import neural
 
-        return {model: lstm_adaboost(network, seed) if model == "lstm-adaboost" else neural(model, network, seed)}
+        if model == "lstm-adaboost":
+            return {model: lstm_adaboost(network, seed)}
+        return {model: neural(model, row_count, network, seed)}
     if model == "auto":
         return {
             "boosted crosses": Boosted(seed, crosses=True),
