@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
-from beam_jobs.cli import bandit, content, ctr, export, logs, run, segments
+from beam_jobs.cli import bandit, content, ctr, explain, export, logs, run, segments
 from beam_jobs.cli.binding import bind
 from beam_jobs.cli.command_line import Command, unknown_command
 from beam_jobs.cli.help import PlainHelp
@@ -29,6 +29,7 @@ app = App(
 )
 for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match, export.export):
     app.command(command)
+app.command(explain.explain)
 app.command(bandit.bandit)
 app.command(ctr.ctr)
 

@@ -85,6 +85,10 @@ class Terms:
         members = [(number, term) for terms, number in numbers.items() for term in terms]
         return cls(list_of_ad, pl.DataFrame(members, {"list": pl.Int32, "term": pl.String}, orient="row"), len(numbers))
 
+    def among(self, found: pl.DataFrame, ad: int) -> list[str]:
+        """One ad's terms that are among a page's own."""
+        return sorted(set(self.members.filter(list=self.list_of_ad[ad])["term"]) & set(found["term"]))
+
     def shared_with(self, found: pl.DataFrame, pages: int) -> Check:
         """Given the pages' own (row, term): for some rows, pages × ads that have a term in common."""
         terms = self.members.select("term").unique().with_row_index("column")
@@ -144,6 +148,11 @@ class Eligibility:
             bars = bars.set(bars.is_null() & pl.Series(broken), rule)
         return bars
 
+    def all_bars(self, page: int, ad: int) -> list[str]:
+        """Every rule that keeps one ad off one page."""
+        broken = [rule for rule, check in self.checks.items() if check(np.array([page]))[0, ad]]
+        return [*self.ad_bars.slice(ad, 1).drop_nulls(), *broken]
+
 
 @dataclass(frozen=True, eq=False)
 class Rules:
@@ -181,10 +190,8 @@ class Rules:
 
     def eligibility(self, pages: pl.DataFrame, day: date) -> Eligibility:
         checks = {}
-        if (keywords := self.negative_keywords).count > 1:
-            wording = page_wording(pages.with_columns(TEXT_AND_CONTEXT))
-            found = phrases_in(wording, keywords.members["term"]).rename({"phrase": "term"})
-            checks["negative_keyword"] = keywords.shared_with(found, len(pages))
+        if self.negative_keywords.count > 1:
+            checks["negative_keyword"] = self.negative_keywords.shared_with(self._keywords_in(pages), len(pages))
         if self.blocked_categories.count > 1:
             checks["blocked_category"] = self.blocked_categories.shared_with(_terms(pages["likely"]), len(pages))
         if self.sizes.count > 1:
@@ -192,6 +199,16 @@ class Rules:
             has_slots, has_size = (pages["sizes"].list.len() > 0).to_numpy(), self.sizes.list_of_ad > 0
             checks["size"] = lambda rows: has_slots[rows, None] & has_size & ~fits(rows)
         return Eligibility(len(pages), self.ads.select(ad_bar(day)).to_series(), checks)
+
+    def clashes(self, page: pl.DataFrame, ad: int, rule: str) -> list[str]:
+        """The ad's negative keywords that one page has, or its blocked categories that the page is in."""
+        if rule == "negative_keyword":
+            return [" ".join(phrase.split()) for phrase in self.negative_keywords.among(self._keywords_in(page), ad)]
+        return self.blocked_categories.among(_terms(page["likely"]), ad) if rule == "blocked_category" else []
+
+    def _keywords_in(self, pages: pl.DataFrame) -> pl.DataFrame:
+        wording = page_wording(pages.with_columns(TEXT_AND_CONTEXT))
+        return phrases_in(wording, self.negative_keywords.members["term"]).rename({"phrase": "term"})
 
     def crowding(self, ad: int, placed: Sequence[int]) -> str | None:
         """The rule that keeps an ad from joining those already placed on a page."""

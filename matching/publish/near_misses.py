@@ -1,0 +1,30 @@
+"""What a user may have meant by a name that is not known."""
+
+from difflib import SequenceMatcher
+
+import polars as pl
+
+_SHOWN, _COMPARED = 3, 50
+_ALIKE = 0.6
+_LONGEST = 200
+
+
+def near_misses(typed: str, known: pl.DataFrame) -> list[str]:
+    """From the first column: those most like the text, or that hold it there or in the `title`."""
+    typed = typed.lower().strip("/ ")[:_LONGEST]
+    name = pl.first().str.to_lowercase()
+    pieces = list({typed[start : start + 3] for start in range(max(len(typed) - 2, 1))} - {""})
+    holds = pl.concat_str(name, pl.col("title").str.to_lowercase(), separator="\n").str.contains(typed, literal=True)
+    # Counting shared pieces is quick on any site. Only the best few are compared letter by letter.
+    shared = name.str.extract_many(pieces, overlapping=True).list.n_unique()
+    counted = known.select(name=pl.first(), holds=holds, shared=shared)
+    likely = counted.sort(
+        "holds", "shared", -pl.col("name").str.len_chars().cast(int), descending=True, maintain_order=True
+    ).head(_COMPARED)
+    likeness = {
+        found: SequenceMatcher(None, typed, found.lower().strip("/")[:_LONGEST]).ratio() + held
+        for found, held, _ in likely.iter_rows()
+    }
+    return [found for found in sorted(likeness, key=lambda found: -likeness[found]) if likeness[found] >= _ALIKE][
+        :_SHOWN
+    ]
