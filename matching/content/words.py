@@ -92,10 +92,13 @@ class Vocabulary:
         stems_here = pl.concat([self.stems, stems.filter(~stems.is_in(self.stems.implode())).unique().sort()])
         places = _places(stems, stems_here)
         pair_rows, pairs = _pairs(texts, places)
-        new_pairs = np.setdiff1d(pairs, self.pairs)
-        pair_places = _places(pl.Series(pairs), pl.Series(np.concatenate([self.pairs, new_pairs])))
+        # With `return_inverse` NumPy sorts, which is many times faster than the hashing that it does without.
+        distinct, pair_places = np.unique(pairs, return_inverse=True)
+        columns = np.searchsorted(self.pairs, distinct)
+        new_pairs = np.flatnonzero(np.searchsorted(self.pairs, distinct, "right") == columns)
+        columns[new_pairs] = len(self.pairs) + np.arange(len(new_pairs))
         stem_counts = _counted(texts.rows, places[texts.occurrences], (len(texts), len(stems_here)))
-        pair_counts = _counted(pair_rows, pair_places, (len(texts), len(self.pairs) + len(new_pairs)))
+        pair_counts = _counted(pair_rows, columns[pair_places], (len(texts), len(self.pairs) + len(new_pairs)))
         known_stems, known_pairs = len(self.stems), len(self.pairs)
         parts = [stem_counts[:, :known_stems], pair_counts[:, :known_pairs]]
         parts += [stem_counts[:, known_stems:], pair_counts[:, known_pairs:]]
@@ -121,8 +124,8 @@ def fit_vocabulary(texts: Texts, language: str, real: np.ndarray, matched: np.nd
     )
     places = _places(words["stem"], stems["stem"])
     pair_rows, pairs = _pairs(texts, places)
-    kept = np.unique(pairs[matched[pair_rows]])
-    has_column = np.isin(pairs, kept)
+    kept = pl.Series(pairs[matched[pair_rows]]).unique().sort().to_numpy()
+    has_column = pl.Series(pairs).is_in(pl.Series(kept).implode()).to_numpy()
     rows = np.concatenate([texts.rows, pair_rows[has_column]])
     columns = np.concatenate([places[texts.occurrences], len(stems) + np.searchsorted(kept, pairs[has_column])])
     size = len(stems) + len(kept)
