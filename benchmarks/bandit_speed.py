@@ -15,7 +15,7 @@ from mabwiser.mab import MAB, LearningPolicy
 
 from matching.bandits.bandit import Bandit
 
-SHAPES = ((20, 10), (50, 10), (100, 30))  # ads, features
+SHAPES = ((20, 10), (20, 30), (100, 10))  # ads, features
 TRAINING, SINGLES, BATCHES = 10_000, 1_000, (100, 1_000, 10_000, 100_000)
 
 

@@ -188,8 +188,10 @@ def _offer(
     from matching.bandits.pools import Offer
     from matching.ranking.rules import ad_bar
 
-    if run is not None and not run.has("candidates"):
-        raise InputError(f"--run {run.folder} ranks no ads. Name a folder of `admatch run` or `admatch match`.")
+    if run is not None:
+        from matching.ranking.stored import check_ranks_ads
+
+        check_ranks_ads(run)
     catalogue = described_ads(run.frame("ads")) if run and ads is None else read_catalogue(files, str(ads), state)
     running = catalogue.filter(ad_bar(day).is_null())
     if running.is_empty():

@@ -16,7 +16,7 @@ _TEXTS = {
         *("ads", "ctr", "clicks", "blocklist", "taxonomy", "labels", "links", "key-file"),
         *("requests", "feedback", "browsing"),
     ),
-    "DIR": ("previous", "ctr-model", "state"),
+    "DIR": ("previous", "ctr-model", "state", "bandit-state", "run"),
     "PATTERN": ("include", "exclude"),
     "HOST": ("site",),
     "ZONE": ("timezone",),

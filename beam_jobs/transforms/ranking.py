@@ -9,13 +9,15 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.clicks import Audience, LearnRates
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard
 from beam_jobs.transforms.steps import Step
+from matching.bandits.state import State
 from matching.content.model import ContentModel
 from matching.ranking.classified import ClassifiedPages, category_table
 from matching.ranking.delivery import IS_CAMPAIGN, offers, plan_delivery
+from matching.ranking.exploration import exploration_of, with_exploration
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.rules import ad_bar, today
-from matching.ranking.stored import save_ranker
+from matching.ranking.stored import save_exploration, save_ranker
 from matching.ranking.tallies import assignment_tally, catalogue_tally
 from matching.storage.tally import Tally
 
@@ -56,6 +58,9 @@ class RankAds(beam.PTransform):
         if self._inputs.learns_rates:
             learnt = pages | LearnRates(job, self._inputs, rated, self._audience)
             rated, tallies = learnt.ranker, [*tallies, *learnt.tallies]
+        if self._inputs.bandit is not None:
+            informed = rated | Step("Reading the bandit's state", job, _with_bandit, job, self._inputs.bandit)
+            rated, tallies = informed.main, [*tallies, informed.tallies]
         ranker = beam.pvalue.AsSingleton(rated)
         to_plan = Exchange(job, "offers", 1) if has_logs and self._inputs.ads.filter(IS_CAMPAIGN).height else None
         ranked = pages | Step("Ranking ads", job, _rank, job, ranker, to_plan, has_logs, outputs=["offers"])
@@ -77,6 +82,12 @@ def _prepare(
     yield catalogue_tally(ranker, inputs, has_logs)
     save_ranker(job.draft, ranker)
     yield ranker
+
+
+def _with_bandit(ranker: Ranker, job: Job, state: State) -> Iterator[Any]:
+    exploration = exploration_of(ranker, state, job.seed)
+    yield save_exploration(job.draft, exploration, state.answered)
+    yield with_exploration(ranker, exploration)
 
 
 def _rank(

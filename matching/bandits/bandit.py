@@ -179,6 +179,8 @@ class Bandit:
 
 def _polars(frame: pd.DataFrame) -> pl.DataFrame:
     """With a nameless column that is never empty, so that a request with no context is not taken for a blank row."""
-    return pl.from_pandas(frame.rename(columns=str).assign(**{" ": True})).with_columns(
-        pl.col(pl.Categorical).cast(pl.String)
-    )
+    try:
+        converted = pl.from_pandas(frame.rename(columns=str).assign(**{" ": True}))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The frame cannot be read: {error}. Give each column its own name, and one type.") from None
+    return converted.with_columns(pl.col(pl.Categorical).cast(pl.String))

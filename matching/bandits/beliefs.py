@@ -1,11 +1,12 @@
 """What the evidence says about some ads, in the form in which choices are made."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from matching.bandits import decisions
 from matching.bandits.evidence import for_fitting, thin
@@ -18,6 +19,10 @@ from matching.bandits.state import State
 _TUNING_ROWS, _TUNING_ADS = 10_000, 200
 _GROWTH_TO_RETUNE = 0.3
 _BLOCK = 4096  # requests, or ads, at a time
+
+
+# The matrices are small, so more threads only wait for each other, and would change the last digits.
+one_thread = partial(ThreadpoolController().select(user_api="blas").limit, limits=1)
 
 
 class Assessed(NamedTuple):
@@ -35,8 +40,7 @@ class Beliefs:
         policy = POLICIES[state.settings.policy]
         self.rule, self.ad_ids = policy.rule(state.settings), ad_ids.alias("ad_id")
         ads = state.ads.filter(pl.col("ad_id").is_in(pl.concat([self.ad_ids, sample["ad_id"].unique()]).implode()))
-        # The matrices are small, so more threads only wait for each other, and would change the last digits.
-        with threadpool_limits(1, "blas"):
+        with one_thread():
             _retune(state, policy.family, sample, ads, has_priors)
             evidence = Evidence(for_fitting(sample, state.made, state.settings.half_life), ads, has_priors)
             self.basis, of_ad, problem = evidence.pose(policy.family, state.kernel)
@@ -54,8 +58,9 @@ class Beliefs:
         """For each request, the chosen place in `pools.members` and its propensity. No pool may be empty."""
         given = pools.starts, pools.members, self.offsets(pools.priors), *self.weights, *self.rule
         places, propensities = np.empty(len(draws), np.int64), np.empty(len(draws))
-        for rows, psi in self._blocks(requests):
-            places[rows], propensities[rows] = decisions.choose(psi, pools.of_request[rows], draws[rows], *given)
+        with one_thread():
+            for rows, psi in self._blocks(requests):
+                places[rows], propensities[rows] = decisions.choose(psi, pools.of_request[rows], draws[rows], *given)
         return places, propensities
 
     def assess(self, requests: pl.DataFrame, pools: Pools, awaited: bool = False) -> Assessed:

@@ -41,7 +41,9 @@ def choose(
     mean, deviation, chance = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room)
     # Where all requests have all ads, a matrix product gives the moments for a block of requests.
     in_blocks = len(starts) == 2 and room == len(means) and len(psi) > 1
-    products = np.zeros((_BLOCK if in_blocks else 1, covariances.shape[1]), np.float32)
+    products = np.zeros(covariances.shape[1], np.float32)
+    block = np.zeros((psi.shape[1], _BLOCK * in_blocks), np.float32)
+    block_products = np.zeros((len(products), _BLOCK * in_blocks), np.float32)
     sums = variances = np.empty((0, 0), np.float32)
     for row in range(len(psi)):
         first, count, line = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]], row % _BLOCK
@@ -49,11 +51,10 @@ def choose(
             _moments(psi, row, products, members, offsets, first, count, means, covariances, mean, deviation)
         else:
             if line == 0:
-                for later in range(min(_BLOCK, len(psi) - row)):
-                    _fill_products(psi, row + later, products, later)
-                sums, variances = psi[row : row + _BLOCK] @ means.T, products @ covariances.T
+                _fill_block(psi[row : row + _BLOCK], block, block_products)
+                sums, variances = means @ block, covariances @ block_products
             for ad in range(count):
-                mean[ad], deviation[ad] = offsets[ad] + sums[line, ad], np.sqrt(max(variances[line, ad], _TINY))
+                mean[ad], deviation[ad] = offsets[ad] + sums[ad, line], np.sqrt(max(variances[ad, line], _TINY))
         _chances(mean, deviation, count, optimism, floor, samples, chance)
         place, left = 0, draws[row]
         for passed in range(count - 1):  # with no early exit, which the processor could not predict
@@ -61,7 +62,7 @@ def choose(
             place += left >= 0
         places[row], propensities[row] = first + place, chance[place]
         if _narrow(psi, row, members[first + place], mean[place], deviation[place], covariances, owed) and in_blocks:
-            variances[line:, place] = products[line:] @ covariances[place]
+            variances[place] = covariances[place] @ block_products
     return places, propensities
 
 
@@ -86,7 +87,7 @@ def assess(
     """
     size, at = (starts[pools + 1] - starts[pools]).sum(), 0
     mean, deviation, chance = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size)
-    products = np.zeros((1, covariances.shape[1]), np.float32)
+    products = np.zeros(covariances.shape[1], np.float32)
     for row in range(len(psi)):
         first, count = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]]
         _moments(psi, row, products, members, offsets, first, count, means, covariances, mean[at:], deviation[at:])
@@ -105,16 +106,19 @@ def _largest(pools: np.ndarray, starts: np.ndarray) -> int:
     return largest
 
 
-@_inlined
-def _fill_products(psi: np.ndarray, row: int, products: np.ndarray, line: int) -> None:
-    at = np.uint64(0)
-    for i in range(psi.shape[1]):
-        twice = np.float32(2) * psi[row, i]
-        for j in range(i):
-            products[line, at] = twice * psi[row, j]
-            at += np.uint64(1)
-        products[line, at] = psi[row, i] * psi[row, i]
-        at += np.uint64(1)
+@_compiled
+def _fill_block(psi: np.ndarray, block: np.ndarray, products: np.ndarray) -> None:
+    """ψ and its products with a column for each request, so that the loops run along whole vectors."""
+    for line in range(len(psi)):
+        for i in range(len(block)):
+            block[i, line] = psi[line, i]
+    at = 0
+    for i in range(len(block)):
+        for j in range(i + 1):
+            factor = np.float32(2 if j < i else 1)
+            for line in range(_BLOCK):
+                products[at + j, line] = factor * block[i, line] * block[j, line]
+        at += i + 1
 
 
 @_inlined
@@ -131,14 +135,18 @@ def _moments(
     mean: np.ndarray,
     deviation: np.ndarray,
 ) -> None:
-    _fill_products(psi, row, products, 0)
+    at = np.uint64(0)  # unsigned, which spares Numba the test for a negative index
+    for i in range(psi.shape[1]):
+        for j in range(i + 1):
+            products[at] = np.float32(2 if j < i else 1) * psi[row, i] * psi[row, j]
+            at += np.uint64(1)
     for place in range(count):
-        at = np.uint64(first + place)  # unsigned, which spares Numba the test for a negative index
+        at = np.uint64(first + place)
         ad, total, variance = np.uint64(members[at]), offsets[at], np.float32(0)
         for i in range(psi.shape[1]):
             total += means[ad, i] * psi[row, i]
-        for i in range(products.shape[1]):
-            variance += covariances[ad, i] * products[0, i]
+        for i in range(len(products)):
+            variance += covariances[ad, i] * products[i]
         mean[place], deviation[place] = total, np.sqrt(max(variance, _TINY))
 
 
@@ -214,14 +222,16 @@ def _narrow(
 @_compiled
 def _subtract_answer(psi: np.ndarray, covariance: np.ndarray, gain: float) -> None:
     """Sherman and Morrison's update."""
-    spread, at = np.zeros(len(psi)), 0
+    spread, at = np.zeros(len(psi), np.float32), 0
     for i in range(len(psi)):
-        for j in range(i + 1):
-            spread[i] += covariance[at + j] * psi[j]
-            spread[j] += covariance[at + j] * psi[i] * (j < i)
-        at += i + 1
+        line, total = covariance[at : at + i + 1], np.float32(0)
+        for j in range(i):
+            total += line[j] * psi[j]
+            spread[j] += line[j] * psi[i]
+        spread[i], at = total + line[i] * psi[i], at + i + 1
     at = 0
     for i in range(len(psi)):
+        line, scaled = covariance[at : at + i + 1], np.float32(gain) * spread[i]
         for j in range(i + 1):
-            covariance[at + j] -= gain * spread[i] * spread[j]
+            line[j] -= scaled * spread[j]
         at += i + 1

@@ -75,7 +75,7 @@ def typed_features(
         if len(features) == MAX_FEATURES:
             raise InputError(f"{cells.source}: there are over {MAX_FEATURES} feature columns. Leave some out.")
         if is_categorical(column, categorical) or not (known[name].is_float() if name in known else _numeric(cells)):
-            features[name] = as_text(cells).str.to_lowercase()
+            features[name] = as_text(cells).str.normalize("NFKC").str.to_lowercase()
             continue
         try:
             features[name] = as_number(cells)
@@ -88,7 +88,7 @@ def _numeric(cells: Cells) -> bool:
     """Nearly all numbers will do, so that a typing mistake is reported and does not turn amounts into names."""
     if cells.values.dtype != pl.String:
         return cells.values.dtype.is_numeric()
-    text = as_text(cells).drop_nulls()
+    text = as_text(cells).drop_nulls().str.normalize("NFKC")
     text = text.filter(~text.str.contains(_BLANK))
     return text.str.contains(_NUMERAL).sum() > 0.9 * len(text)
 

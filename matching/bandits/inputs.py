@@ -81,7 +81,9 @@ def conform_catalogue(frame: pl.DataFrame, source: str, state: State) -> pl.Data
     declared = [column.name for column in _ADS]
     others = [cells_of(table, name, source) for name in table.columns if name not in (*declared, "row")]
     features = typed_features(others, state.ads.schema, state.settings.categorical)
-    worded = table.select(*declared, pl.col("row").alias(ROW)).with_columns(pl.col("title").fill_null("untitled"))
+    worded = table.select(*declared, pl.col("row").alias(ROW))
+    if not table["title"].count() + table["description"].count():
+        worded = worded.with_columns(title="ad_id")
     own = table[["ad_id"]].with_columns(_priors(table, source), *features)
     return described_ads(conform_ads(worded, source)).drop("prior").join(own, "ad_id", maintain_order="left")
 

@@ -29,7 +29,7 @@ class PageRates:
         """`sample` is the state's evidence with today's priors. `ads` has the features of those that are new to it."""
         from scipy.special import expit, logit
 
-        from matching.bandits.beliefs import Beliefs
+        from matching.bandits.beliefs import Beliefs, one_thread
 
         new = ads.select("ad_id", *feature_columns(ads)).join(state.ads, "ad_id", "anti")
         state = replace(state, ads=stack([state.ads, new]).sort("ad_id"))
@@ -47,7 +47,8 @@ class PageRates:
             here = visitors.with_columns(
                 pl.lit(page, pl.String).alias(PAGE), *category_features(pl.lit(category, pl.String))
             )
-            learnt = beliefs.basis(beliefs.scaling.encode(here)).astype(float) @ beliefs.weights[0].T
+            with one_thread():
+                learnt = beliefs.basis(beliefs.scaling.encode(here)).astype(float) @ beliefs.weights[0].T
             shifts[row] = logit(expit(centre + learnt).mean(0)) - centre
         totals = faded.group_by("ad_id").agg(pl.col("weight").cum_sum().last())
         showings = ads[["ad_id"]].join(totals, "ad_id", "left", maintain_order="left")["weight"].fill_null(0)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from matching.bandits import decisions
-from matching.bandits.beliefs import Beliefs
+from matching.bandits.beliefs import Beliefs, one_thread
 from matching.bandits.pools import Pools
 
 
@@ -34,8 +34,9 @@ class QuickChoices:
     def many(self, numbers: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same for requests × features that are all numbers."""
         columns = dict(zip(self.layout[1], numbers.T, strict=True))
-        psi = self._beliefs.basis(self._beliefs.scaling.encode_numbers(columns, len(numbers)))
-        return self._keep(numbers, *decisions.choose(psi, np.zeros(len(psi), np.int64), draws, *self._given))
+        with one_thread():
+            psi = self._beliefs.basis(self._beliefs.scaling.encode_numbers(columns, len(numbers)))
+            return self._keep(numbers, *decisions.choose(psi, np.zeros(len(psi), np.int64), draws, *self._given))
 
     def drain(self) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
         """The requests' features, the chosen ads' rows and the propensities."""

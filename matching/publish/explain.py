@@ -139,6 +139,8 @@ class _Story:
     def _about_pair(self, pair: dict[str, Any]) -> Iterator[Line]:
         if pair["fallback"]:
             yield "Why", "It is the --fallback-ad: no other ad is both relevant and eligible here."
+        if pair.get("exploring"):
+            yield "Why", "Its click rate is still uncertain, so it has one of the places of --explore."
         yield "Shared words", pair["shared_words"] or "none"
         yield "Categories", _categories(self.run.frame("ad_categories").filter(ad_id=pair["ad_id"]))
         cosines = f"words {pair['sim_bow']:.2f}, categories {pair['sim_class']:.2f}"

@@ -45,6 +45,9 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
     elif "ctr_sources" in counts:
         yield "CTR", _breakdown("assignments' rates by source: ", counts["ctr_sources"])
     yield from click_lines(manifest)
+    if "bandit" in findings:
+        tried = _share(counts.get("exploring_places", 0), counts.get("places", 0))
+        yield "Bandit", f"rates from {findings['bandit']['answered']:,} answers; {tried} places try an uncertain ad"
     if "delivery" in findings:
         yield "Delivery", _delivery(findings["delivery"])
 

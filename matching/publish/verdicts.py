@@ -61,6 +61,8 @@ def _beaten(ranker: Ranker, rivals: pl.DataFrame, ad: int, placed: list[int]) ->
     competing = rivals.filter(pl.col("ad_row").is_in(by_relevance[:count]))["ad_row"].to_list()
     rank = f"It is number {competing.index(ad) + 1} by score of {counted(len(competing), 'candidate')}"
     ahead = [other for other in placed if other in competing[: competing.index(ad)]]
+    if ranker.exploration and len(ahead) < ranker.settings.top_k and not ranker.rules.crowding(ad, ahead):
+        return f"{rank}, but its place went to an ad whose click rate is still uncertain (--explore)."
     if len(ahead) >= ranker.settings.top_k or not (rule := ranker.rules.crowding(ad, ahead)):
         return f"{rank}, and the page has {counted(ranker.settings.top_k, 'place')} (--top-k)."
     teams = next(limit.teams for limit in ranker.rules.limits if limit.rule == rule)

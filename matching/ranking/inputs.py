@@ -23,6 +23,7 @@ from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
 from matching.storage.files import FileSystem, find_inputs
 
 if TYPE_CHECKING:
+    from matching.bandits.state import State
     from matching.clicks.models import SavedModel
     from matching.clicks.reports import ClickFiles
 
@@ -57,6 +58,7 @@ class AdInputs:
     ctr_model: "SavedModel | None" = None
     clicks_in_logs: bool = False
     """The rates are to come from the ad events in the logs."""
+    bandit: "State | None" = None
 
     @property
     def learns_rates(self) -> bool:
@@ -83,7 +85,7 @@ def load_ads(
 ) -> AdInputs:
     """`views` is for a run with logs."""
     clicks_in_logs = views is not None and views.impression_url is not None and not paths.rate_options
-    clicks = ctr_model = None
+    clicks = ctr_model = bandit = None
     with Mistakes() as mistakes:
         ads = mistakes.attempt(read_ads, files, paths.ads)
         ctr = None if paths.ctr is None else mistakes.attempt(read_ctr, files, paths.ctr, site.site)
@@ -91,6 +93,10 @@ def load_ads(
             from matching.clicks.models import SavedModel
 
             ctr_model = mistakes.attempt(SavedModel.load, files, paths.ctr_model, views is not None)
+        if paths.bandit_state is not None:
+            from matching.bandits.state_file import read_state
+
+            bandit = mistakes.attempt(lambda folder: read_state(folder, files).condensed(), paths.bandit_state)
         if settings.click_model not in ("auto", "none"):
             mistakes.attempt(_check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs)
         blocklist = Blocklist()
@@ -109,7 +115,7 @@ def load_ads(
             if ctr is not None:
                 mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
     return AdInputs(
-        ads, ctr, blocklist, relevance, settings, site.timezone, site.site, clicks, ctr_model, clicks_in_logs
+        ads, ctr, blocklist, relevance, settings, site.timezone, site.site, clicks, ctr_model, clicks_in_logs, bandit
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -20,11 +20,15 @@ from matching.ranking.rules import Eligibility, Rules, ad_bar, page_bars
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import best_ads
 
+if TYPE_CHECKING:
+    from matching.ranking.exploration import Exploration
+
 ASSIGNMENT_COLUMNS = (
     *("page", "url", "rank", "ad_id", "score", "relevance", "sim_bow", "sim_class", "sim_meaning"),
     *("pctr", "ctr_source", "bid", "bid_type", "category", "shared_words", "fallback"),
+    "^(offline_pctr|exploring)$",  # with a bandit's state
 )
-CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback")
+CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback", "^offline_pctr$")
 BEST_FIRST = (pl.col("page_row"), -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
 MOST_RELEVANT_FIRST = (pl.col("page_row"), -pl.col("relevance"), pl.col("ad_row"))
 SPARE_CANDIDATES = 10  # kept beyond a page's candidates, to step in as those end
@@ -51,6 +55,7 @@ class Ranker:
     relevance: RelevanceSettings
     settings: RankingSettings
     day: date
+    exploration: "Exploration | None" = None
 
     @classmethod
     def of(cls, model: ContentModel, inputs: AdInputs, day: date) -> Self:
@@ -100,6 +105,10 @@ class Ranker:
         everywhere = np.arange(len(open_pages))
         shortlist = self.candidates(open_pages, everywhere, undated.allowed, self.candidate_count + SPARE_CANDIDATES)
         chosen, later_offers = self._choose(open_pages, shortlist)
+        if self.exploration is not None:
+            running = shortlist.filter(self.running()[shortlist["ad_row"].to_numpy()]).sort(MOST_RELEVANT_FIRST)
+            competing = running.filter(pl.int_range(pl.len()).over("page_row") < self.candidate_count)
+            chosen = self.exploration.explore(self, chosen.sort(BEST_FIRST), competing)
         standby = self.fallbacks(open_pages, undated, everywhere)
         empty = np.setdiff1d(everywhere, chosen["page_row"])
         fallbacks = self.fallbacks(open_pages, eligibility, empty)
@@ -162,6 +171,8 @@ class Ranker:
             pairs = pairs.with_columns(pctr=pl.lit(None, pl.Float64), ctr_source=pl.lit("none"))
         else:
             pairs = self.rates.attach(pairs)
+        if self.exploration is not None:
+            pairs = self.exploration.attach(pairs)
         return pairs.with_columns(score=SCORE, bid_type=pl.when(pl.col("bid").is_not_null()).then("bid_type"))
 
     def fallbacks(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:

@@ -30,6 +30,8 @@ class AdFiles:
     """An ad server's report of ad_id, impressions and clicks, or a row for each impression with `clicked`."""
     ctr_model: str | None = None
     """The folder of a model from `admatch ctr train`, to score the candidates with."""
+    bandit_state: str | None = None
+    """The --state of `admatch bandit`: what it has learnt corrects the click rates."""
     blocklist: str | None = None
     """Pages that get no ads: an address, or a pattern such as /obituaries/*, on each line."""
 
@@ -59,6 +61,8 @@ class RankingSettings:
     """Subjects that brand safety should let ads appear beside."""
     click_model: Literal["auto", "none", "lr", "boosted", "deepfm", "lookalike"] = "auto"
     """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""
+    explore: float = 0.05
+    """With --bandit-state, the share of places for relevant ads whose click rate is still uncertain."""
     min_users: int = 5
     """A page that only the logs know gets ads once this many users have seen it, so a private address gets none."""
 
@@ -69,6 +73,8 @@ class RankingSettings:
             for name, value in places.items()
             if value is not None and not 1 <= value <= MAX_PLACES
         ]
+        if not 0 <= self.explore <= 1:
+            mistakes.append(f"--explore {self.explore}: give a share from 0 to 1.")
         if self.min_users < 1:
             mistakes.append(f"--min-users {self.min_users}: give 1 or more.")
         if mistakes:

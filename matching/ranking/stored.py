@@ -13,6 +13,7 @@ from matching.errors import InputError
 from matching.ranking.bids import filled_bids
 from matching.ranking.blocklist import Blocklist
 from matching.ranking.classified import ClassifiedPages, classify_pages
+from matching.ranking.exploration import Exploration, with_exploration
 from matching.ranking.pctr import Rates
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance_settings import RelevanceSettings
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from matching.clicks.models import LearntRates
 
 _CONTENT, _RANKING, _LEARNT = "model/content", "model/ranking", "model/learnt_rates"
+_BANDIT = "model/bandit"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,11 @@ def save_learnt_rates(draft: Draft, rates: "LearntRates") -> Tally:
     return Tally(findings={"learnt_rates": {"models": {use: each.model.name for use, each in rates.models.items()}}})
 
 
+def save_exploration(draft: Draft, exploration: Exploration, answered: int) -> Tally:
+    save(draft.write_file, _BANDIT, exploration)
+    return Tally(findings={"bandit": {"answered": answered}})
+
+
 def _load_learnt_rates(run: StoredRun) -> "LearntRates | None":
     if "learnt_rates" not in run.manifest["findings"]:
         return None
@@ -78,7 +85,8 @@ def load_ranker(run: StoredRun) -> Ranker:
     ads = filled_bids(run.frame("ads").drop("barred"))
     rules = Rules.of(ads, model.taxonomy, kept.blocklist, kept.settings)
     rates = kept.rates or _load_learnt_rates(run)
-    return Ranker(model, ads, kept.described_ads, rules, rates, kept.relevance, kept.settings, kept.day)
+    ranker = Ranker(model, ads, kept.described_ads, rules, rates, kept.relevance, kept.settings, kept.day)
+    return with_exploration(ranker, load(run, _BANDIT, Exploration)) if "bandit" in run.manifest["findings"] else ranker
 
 
 def classify_again(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:

@@ -57,6 +57,8 @@ def assignment_tally(ranker: Ranker, pages: pl.DataFrame, assigned: Assigned) ->
         counts["views_with_ad"] = int(pages.join(best, on="page", how="semi")["views"].sum())
     if isinstance(ranker.rates, Rates):
         counts["ctr_joined"] = ranker.rates.rows_joined_on(pages["page"])
+    if ranker.exploration is not None:
+        counts.update(places=assignments.height, exploring_places=int(assignments["exploring"].sum()))
     if ranker.rates is not None:
         counts.update({f"ctr_sources.{name}": n for name, n in assignments["ctr_source"].value_counts().rows()})
     return Tally(counts)

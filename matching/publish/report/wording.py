@@ -54,6 +54,7 @@ _WORDS = {
         "ad_mean": "The mean of this ad’s other rates",
         "similar_ads": "Ads on the same topic",
         "model": "A CTR model",
+        "bandit": "What the bandit has learnt",
         "overall": "The mean of all ads",
     },
 }

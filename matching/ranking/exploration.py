@@ -1,0 +1,100 @@
+"""A bandit's state in the table: its click rates, and a few places for the ads that it knows too little about."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from matching.bandits.features import PAGE, PAGE_CATEGORY
+from matching.bandits.inputs import described_ads
+from matching.bandits.page_rates import PageRates
+from matching.bandits.state import State
+
+if TYPE_CHECKING:
+    from matching.ranking.ranker import Ranker
+
+SURE_FROM_CLICKS = 25  # expected ones; they pin a rate down to about a fifth
+
+
+@dataclass(frozen=True, eq=False)
+class Exploration:
+    learnt: PageRates
+    seed: int
+
+    def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Pairs with their offline rates, which move to `offline_pctr` to make way for the bandit's."""
+        return pairs.with_columns(
+            offline_pctr="pctr",
+            pctr=self.learnt.rates(pairs),
+            ctr_source=pl.lit("bandit") if self.learnt.showings.any() else "ctr_source",
+            exploring=False,
+        )
+
+    def explore(self, ranker: "Ranker", chosen: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataFrame:
+        """`chosen`, where some full pages give their last places to uncertain `candidates`. It is best first.
+
+        Pages and ads are drawn by a hash of the seed and the day, so every run gives other pairs a turn.
+        """
+        places = ranker.settings.top_k
+        full = chosen.filter(pl.len().over("page_row") == places)
+        pages = full.group_by("page_row", "page", maintain_order=True).agg(placed="ad_row")
+        due = (ranker.settings.explore * places + self._draws(ranker, pages["page"])).astype(np.int64)
+        pages = pages.with_columns(due=due).filter(pl.col("due") > 0)
+
+        waiting = candidates.join(pages, "page_row", "semi").join(chosen, ["page_row", "ad_row"], "anti")
+        draws = self._draws(ranker, waiting["page"] + " " + waiting["ad_id"])
+        usual = 1 / (1 + np.exp(-self.learnt.baseline.centre))  # or an ad that nobody clicks would stay uncertain
+        clicks = self.learnt.showings[waiting["ad_row"].to_numpy()] * waiting["pctr"].clip(usual).to_numpy()
+        # An ad's chance is in proportion to its score and to the doubt about it. A bid per view needs no click rate.
+        turn = pl.lit(pl.Series(-np.log(draws) * np.sqrt(1 + clicks))) / pl.col("score")
+        waiting = waiting.with_columns(turn=turn).filter(
+            clicks < SURE_FROM_CLICKS, pl.col("bid_type").ne_missing("cpm")
+        )
+        queues = waiting.sort("turn", "ad_row").group_by("page_row").agg(queue="ad_row")
+
+        leaving, coming = [], []
+        for row, _, placed, count, queue in pages.join(queues, "page_row").iter_rows():
+            for kept in range(max(places - count, 0), places):  # fewer places, if too few ads fit
+                ads = placed[:kept]
+                ranker.rules.fill(ads, queue, places)
+                if len(ads) == places:
+                    leaving += [(row, ad) for ad in placed[kept:]]
+                    coming += [(row, ad) for ad in ads[kept:]]
+                    break
+        pair = chosen.select("page_row", "ad_row").schema
+        stay = chosen.join(pl.DataFrame(leaving, pair, orient="row"), list(pair), "anti")
+        tried = candidates.join(pl.DataFrame(coming, pair, orient="row"), list(pair), "semi")
+        return pl.concat([stay, tried.with_columns(exploring=True)])
+
+    def _draws(self, ranker: "Ranker", names: pl.Series) -> np.ndarray:
+        """Above 0 and below 1."""
+        from matching.storage.hashing import hash_text, reseeded
+
+        return ((reseeded(hash_text(names + f" {ranker.day}"), self.seed) >> np.uint64(12)) + 0.5) / 2**52
+
+
+class _NoRates:
+    def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        return pairs.with_columns(pctr=pl.lit(None, pl.Float64), ctr_source=pl.lit("overall"))
+
+
+def with_exploration(ranker: "Ranker", exploration: Exploration) -> "Ranker":
+    """With a bandit every pair has a rate, even in a run that has none of its own."""
+    return replace(ranker, exploration=exploration, rates=ranker.rates or _NoRates())
+
+
+def exploration_of(ranker: "Ranker", state: State, seed: int) -> Exploration:
+    """The evidence is measured against this run's rates, so that what both have learnt counts once."""
+    sample = state.evidence()
+    if ranker.rates is None:
+        sample = sample.with_columns(prior=pl.lit(None, pl.Float64))
+    else:
+        nowhere = pl.repeat(None, sample.height, dtype=pl.String, eager=True)
+        page, category = (sample.get_column(name, default=nowhere) for name in (PAGE, PAGE_CATEGORY))
+        pairs = sample.select("ad_id", page=page, url=page, category=category)
+        rated = ranker.rates.attach(pairs)
+        # A model may need a pair's relevance, which is not at hand, and no run has a rate for an ad that is gone.
+        stands = (rated["ctr_source"] != "model") & sample["ad_id"].is_in(ranker.ads["ad_id"].implode())
+        sample = sample.with_columns(prior=pl.coalesce(pl.when(stands).then(rated["pctr"]), "prior", rated["pctr"]))
+    return Exploration(PageRates.of(state, sample, described_ads(ranker.ads), ranker.rates is not None), seed)
