@@ -112,7 +112,15 @@ def _own_grammar(text: str, variables: dict[Slot, list[str]]) -> Grammar:
     layout = _with_slots(_joined(layout), variables)
     _check_complete(layout, "--log-format", "Give the whole format, as the server's configuration has it.")
     time = next(field.name for field in layout.fields if field.slot == Slot.TIME)
-    return Grammar((layout,), time_format=time.removeprefix(_STRFTIME) if _STRFTIME in time else None)
+    if not time.startswith(_STRFTIME):
+        return Grammar((layout,))
+    if "%Z" in time:
+        raise InputError(
+            "--log-format: %Z, a zone's abbreviation, is ambiguous. Put its letters there, and add --timezone."
+        )
+    if not re.search("%[sTRXrc]|%[HIkl].*%M", time):
+        raise InputError("--log-format: the time lacks its hour or minute. Sessions need both, beside the date.")
+    return Grammar((layout,), time_format=time.removeprefix(_STRFTIME))
 
 
 def _without_directive(text: str) -> str:

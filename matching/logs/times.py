@@ -57,8 +57,9 @@ def decode_times(texts: pl.Series, own_format: str | None, month: str | None, ti
 
 
 def _readings(own_format: str | None, month: str | None) -> Iterator[Reading]:
-    if own_format:
-        yield partial(_formatted, own_format.replace(".%3f", "%.3f").replace(".%6f", "%.6f"), None)
+    if own_format and not own_format.startswith("%s"):
+        in_utc = own_format.endswith("Z") or "%z" in own_format  # Polars applies an offset that is not at the end
+        yield partial(_formatted, own_format.replace(".%3f", "%.3f").replace(".%6f", "%.6f"), 0 if in_utc else None)
         return
     yield from (partial(_formatted, form, 0) for form in _FORMATS[:4])
     yield _epoch

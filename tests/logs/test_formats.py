@@ -207,9 +207,18 @@ def test_the_users_own_format_string_is_followed(parse, log_format, line):
     assert parse(line, "--log-format", log_format) == [EXPECTED]
 
 
-def test_a_time_with_no_offset_is_in_the_sites_zone(parse):
-    options = "--log-format", '%h %{%F %T}t "%r" %>s', "--timezone", "Europe/Paris"
-    assert parse('192.0.2.7 2026-06-09 14:30:05 "GET / HTTP/1.1" 200', *options)[0]["time"] == EXPECTED["time"]
+@pytest.mark.parametrize(
+    ("form", "time"),
+    [
+        ("%d.%m.%Y %T", "09.06.2026 14:30:05"),
+        ("%s", "1781008205"),
+        ("%FT%TZ", "2026-06-09T12:30:05Z"),
+        ("%z %F %T", "+0100 2026-06-09 13:30:05"),
+    ],
+)
+def test_only_a_time_that_names_no_offset_is_in_the_sites_zone(parse, form, time):
+    options = "--log-format", f'%h %{{{form}}}t "%r" %>s', "--timezone", "Europe/Paris"
+    assert parse(f'192.0.2.7 {time} "GET / HTTP/1.1" 200', *options)[0]["time"] == EXPECTED["time"]
 
 
 @pytest.mark.parametrize(
@@ -227,7 +236,13 @@ def test_the_forwarded_address_counts_only_when_it_is_named(parse, line):
 
 @pytest.mark.parametrize(
     ("log_format", "clue"),
-    [("tomcat", "give one of combined"), ('%h "%r" %>s', "lacks the time"), ("$host$request_uri", "nothing separates")],
+    [
+        ("tomcat", "give one of combined"),
+        ('%h "%r" %>s', "lacks the time"),
+        ("$host$request_uri", "nothing separates"),
+        ('%h %{%F %H}t "%r" %s', "hour or minute"),
+        ('%h %{%F %T %Z}t "%r" %s', "ambiguous"),
+    ],
 )
 def test_a_format_that_cannot_work_is_refused(admatch, tmp_path, log_format, clue):
     assert clue in admatch("parse", "--logs", __file__, "--log-format", log_format, "--out", tmp_path, expect=2).err
