@@ -27,7 +27,7 @@ class RunInputs:
 def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
     by_page = page_exchange(job, inputs.pages, inputs.logs.logs.weight)
     listed = pipeline | ReadPages(by_page, inputs.pages)
-    sessions = listed.links | BuildSessions(job, inputs.logs)
+    sessions = listed.links | BuildSessions(job, inputs.logs, inputs.ads.clicks_in_logs)
     pages = listed.parcels | MergePages(by_page, sessions.page_stats)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
     segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, inputs.segments)

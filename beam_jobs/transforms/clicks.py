@@ -60,9 +60,14 @@ class LearnRates(beam.PTransform):
     def __init__(self, job: Job, inputs: AdInputs, ranker: beam.PCollection, audience: Audience | None) -> None:
         super().__init__()
         self._job, self._inputs, self._ranker, self._audience = job, inputs, ranker, audience
-        fingerprint = inputs.clicks and inputs.settings.click_model != "none" and inputs.clicks.key_fingerprint
-        if inputs.clicks and audience and fingerprint and fingerprint != audience.inputs.secret.fingerprint:
-            raise other_key(inputs.clicks.path)
+        files, uses_users = inputs.clicks, inputs.settings.click_model != "none"
+        if (
+            files
+            and audience
+            and uses_users
+            and files.key_fingerprint not in (None, audience.inputs.secret.fingerprint)
+        ):
+            raise other_key(files.path)
 
     def expand(self, pages: beam.PCollection) -> Rated:
         job, inputs, ranker, audience = self._job, self._inputs, self._ranker, self._audience

@@ -56,9 +56,9 @@ class BuildSessions(beam.PTransform):
     Applied to the pipeline itself, it knows no pages and gives no `user_views`.
     """
 
-    def __init__(self, job: Job, inputs: SessionInputs) -> None:
+    def __init__(self, job: Job, inputs: SessionInputs, with_ad_requests: bool = False) -> None:
         super().__init__()
-        self._job, self._inputs = job, inputs
+        self._job, self._inputs, self._with_ad_requests = job, inputs, with_ad_requests
 
     def expand(self, pages: beam.PCollection | beam.pvalue.PBegin) -> SessionOutputs:
         job, inputs, rules = self._job, self._inputs, self._inputs.rules
@@ -67,7 +67,7 @@ class BuildSessions(beam.PTransform):
         doubtful, totals, moves = (
             Exchange(job, name, shard_count(shards, 8)) for name in ("doubtful", "totals", "moves")
         )
-        ads = Exchange(job, "ads", shards) if rules.settings.click_url else None
+        ads = Exchange(job, "ads", shards) if self._with_ad_requests else None
         keep = partial(_keep_page_views, rules, by_user, doubtful, ads)
         outputs = ["rows", "doubtful", "survey", "ads"]
         read = pages.pipeline | ReadLogs(job, inputs.logs, rules.reader, partial(_decoders, rules), keep, outputs)

@@ -46,7 +46,7 @@ def check_users(sample: pl.DataFrame, run: StoredRun | None, source: str, needed
 def other_key(source: str) -> InputError:
     return InputError(
         f"{source}: its user ids are from a run with another key, so they match nobody here. Give both runs the same "
-        "--key-file. If they are not admatch's ids, or you do not need clicks by segment, rename or delete the column."
+        "--key-file. If they are not admatch's ids, rename the column. To do without users, add --click-model none."
     )
 
 

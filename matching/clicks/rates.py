@@ -8,13 +8,12 @@ import polars as pl
 
 from matching.clicks.counting import split_at_random
 from matching.clicks.joining import Catalogue
-from matching.clicks.smoothing import FACTORS, LEVELS, SECTIONS, nearest, nodes_at, smooth
+from matching.clicks.smoothing import FACTORS, LEVELS, PAIRS_AT_ONCE, SECTIONS, nearest, nodes_at, smooth
 
 _RATES = [level for level in LEVELS if level not in FACTORS]
 _SOURCES = {"section": "category", "ad_category": "similar_ads", "ad_section": "similar_ads"}
 _BINS = 10
 _CLICKS_TO_A_BIN = 20
-_PAIRS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ def calibration_of_counts(pairs: pl.DataFrame, catalogue: Catalogue, seed: int) 
     if held_out.is_empty():
         return []
     rates = CountedRates.fit(rest, catalogue)
-    pctr = pl.concat(rates.attach(catalogue.named(part))["pctr"] for part in held_out.iter_slices(_PAIRS_AT_ONCE))
+    pctr = pl.concat(rates.attach(catalogue.named(part))["pctr"] for part in held_out.iter_slices(PAIRS_AT_ONCE))
     return calibration(pctr.to_numpy(), held_out["impressions"].to_numpy(), held_out["clicks"].to_numpy())
 
 

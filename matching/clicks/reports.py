@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from matching.content.fields import PAGE_URL
-from matching.ctr.times import as_time
+from matching.ctr.times import as_time, holds_times
 from matching.errors import InputError
 from matching.storage.cells import Cells, as_count, as_flag, as_text
 from matching.storage.columns import ROW, Column, match_header
@@ -41,10 +41,11 @@ _ADS = (
 COLUMNS = (
     *_ADS,
     Column("page", synonyms=("url", *PAGE_URL, "Dimension.URL")),
-    _metric("impressions", "impr", "imps", "impression", "views"),
+    _metric("impressions", "impr", "imps"),
     _metric("clicks"),
     Column("clicked", synonyms=("click", "is click", "is clicked", "was clicked", "has click", "label")),
-    Column("time", synonyms=("timestamp", "event time", "impression time", "datetime", "ts", "date", "day", "hour")),
+    Column("time", synonyms=("timestamp", "event time", "impression time", "datetime", "ts")),
+    Column("date", synonyms=("day", "hour")),
     Column("user", synonyms=("user id", "visitor", "visitor id", "uid")),
 )
 _TOTAL = r"(?i)^\W*(?:(?:grand|report|sub)[ -]?)?(?:totals?|gesamt|summe|totale|totaal)(?:$|\s*[:(]|\s(?:for|of)\s)"
@@ -69,14 +70,15 @@ class ClickFiles:
 
 
 def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.DataFrame]:
-    """One file in batches of `SCHEMA`. Of several columns that could name the ad, the one that fits `ad_ids` does."""
+    """One file in batches of `SCHEMA`. Of several columns that could name the ad, the first that fits `ad_ids` does."""
     ad_column = None
     for batch in read_batches(files, path, COLUMNS):
         found = match_header(batch.columns, COLUMNS, path)
         batch = batch.filter(pl.any_horizontal(pl.lit(batch[name].is_not_null()) for name in found.values()))
         cells = {name: Cells(batch[spelt], batch[ROW], path) for name, spelt in found.items()}
         ads = {column.name: _named(cells[column.name]) for column in _ADS if column.name in cells}
-        ad_column = ad_column or max(ads, key=lambda name: ads[name].is_in(ad_ids.implode()).sum())
+        # Beside another, a bare `id` is the row's own.
+        ad_column = ad_column or max(ads, key=lambda name: name != "id" and ads[name].is_in(ad_ids.implode()).any())
         columns = {"ad_id": ads[ad_column], **({"url": _named(cells["page"])} if "page" in cells else {})}
         if "impressions" in cells and cells.keys() & {"clicks", "clicked"}:
             is_total = _is_total(batch, columns["ad_id"].is_in(ad_ids.implode()), found.get("page"))
@@ -120,8 +122,10 @@ def _impressions(cells: dict[str, Cells]) -> dict[str, pl.Series]:
     """An empty `clicked` is no click: that is what joining a table of clicks to one of impressions leaves."""
     clicks = as_flag(cells["clicked"]).fill_null(False).cast(pl.Int64)
     columns = {"impressions": pl.ones(len(clicks), pl.Int64, eager=True), "clicks": clicks}
-    if "time" in cells:
-        columns["time"] = as_time(cells["time"]).dt.epoch("s")
+    # A `time` beside a date may be a bare time of day, and a `day` or an `hour` need not be a date.
+    dated = (cells[name] for name in ("time", "date") if name in cells and holds_times(cells[name]))
+    if (times := next(dated, cells.get("time"))) is not None:
+        columns["time"] = as_time(times).dt.epoch("s")
     if "user" in cells:
         from matching.storage.hashing import hash_text
 

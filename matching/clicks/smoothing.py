@@ -42,7 +42,8 @@ _FACTOR_TREE = {"category": "category_factor", "page": "page_factor", "ad_id": "
 _USUAL_SPREAD, _SPREADS = 0.1, (0.005, 4.0)
 _USUAL_IMPRESSIONS_TO_A_CLICK = 100
 _TURNS = 5
-_COUNTS = pl.col("impressions", "clicks", "exposure")
+PAIRS_AT_ONCE = 1 << 18
+_IS_THIN = pl.col("impressions") < MIN_IMPRESSIONS
 
 
 def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
@@ -50,27 +51,21 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
 
     A pair's pCTR is its nearest rate times its nearest factor, which is how much more any ad is clicked there.
     """
-    is_thin = pl.col("impressions") < MIN_IMPRESSIONS
-    ad, impressions = pairs["ad_row"].to_numpy(), pairs["impressions"].to_numpy()
     # A stray impression or two of an ad count for nothing; many thin pairs count together.
-    in_thin_pairs = np.bincount(ad, impressions * (impressions < MIN_IMPRESSIONS), catalogue.ads.height)
-    pairs = pairs.filter(~is_thin | pl.Series((in_thin_pairs >= MIN_IMPRESSIONS)[ad]), pl.col("impressions") > 0)
-    pairs = pairs.select("page_row", "ad_row", pl.col("impressions", "clicks").cast(pl.Int64))
-    shown, clicked = int(pairs["impressions"].sum()), int(pairs["clicks"].sum())
+    in_thin_pairs = _pooled(pairs.filter(_IS_THIN), pl.lit(0), "ad_row")
+    strays = in_thin_pairs.filter(_IS_THIN)["ad_row"]
+    pairs = pairs.filter(~(_IS_THIN & pl.col("ad_row").is_in(strays.implode())), pl.col("impressions") > 0)
+    shown, clicked = (int(pairs[name].to_numpy().sum(dtype=np.int64)) for name in ("impressions", "clicks"))
     overall = (clicked + 1) / (shown + _USUAL_IMPRESSIONS_TO_A_CLICK)
     rough = _rough_rates(pairs, catalogue, overall)
 
-    expected = pairs.drop_nulls("page_row").with_columns(exposure=_times_impressions(rough, "ad_row"))
-    leaves = expected.group_by("page_row", pl.when(~is_thin).then("ad_row")).agg(_COUNTS.sum())
+    unless_thin = pl.when(~_IS_THIN)
+    leaves = _pooled(pairs.drop_nulls("page_row"), _of_rows(rough, "ad_row"), "page_row", unless_thin.then("ad_row"))
     factors = _fit_tree(catalogue.named(leaves), _FACTOR_TREE, 1.0)
 
     of_pages = nearest(catalogue.pages, factors, FACTORS)[0].fill_null(1)
     category = pl.lit(catalogue.pages["category"].cast(pl.Categorical)).gather(pl.col("page_row"))
-    leaves = (
-        pairs.with_columns(exposure=_times_impressions(of_pages, "page_row"))
-        .group_by("ad_row", pl.when(~is_thin).then("page_row"), category)
-        .agg(_COUNTS.sum())
-    )
+    leaves = _pooled(pairs, _of_rows(of_pages, "page_row"), "ad_row", unless_thin.then("page_row"), category)
     leaves = catalogue.named(leaves).with_columns(rough.gather(leaves["ad_row"]), leaves["category"].cast(pl.String))
     root = pl.DataFrame({"level": "overall", "impressions": shown, "clicks": clicked, "estimate": overall})
     return pl.concat([factors, _fit_tree(leaves.with_columns(**SECTIONS), _RATE_TREE, overall), root], how="diagonal")
@@ -108,10 +103,18 @@ def _rough_rates(pairs: pl.DataFrame, catalogue: Catalogue, overall: float) -> p
     return pl.Series("rough", rates)
 
 
-def _times_impressions(values: pl.Series, row: str) -> pl.Expr:
+def _of_rows(values: pl.Series, row: str) -> pl.Expr:
     """Rounded to binary fractions, whose sums are exact and so the same in any order."""
-    rounded = (values * 2**20).ceil() / 2**20
-    return pl.col("impressions") * pl.lit(rounded).gather(pl.col(row)).fill_null(1)
+    return pl.lit((values * 2**20).ceil() / 2**20).gather(pl.col(row)).fill_null(1)
+
+
+def _pooled(pairs: pl.DataFrame, weight: pl.Expr, *keys: str | pl.Expr) -> pl.DataFrame:
+    """Sums of impressions, clicks and `exposure`, the weighted impressions. A slice at a time, to spare memory."""
+    counts = pl.col("impressions", "clicks").cast(pl.Int64)
+    slices = (pairs.slice(start, PAIRS_AT_ONCE) for start in range(0, max(pairs.height, 1), PAIRS_AT_ONCE))
+    rows = (part.select(*keys, counts, exposure=weight * pl.col("impressions").cast(pl.Float64)) for part in slices)
+    sums = pl.concat(part.group_by(part.columns[: len(keys)]).sum() for part in rows)
+    return sums.group_by(sums.columns[: len(keys)]).sum()
 
 
 def _fit_tree(leaves: pl.DataFrame, levels: dict[str, str], root: float) -> pl.DataFrame:

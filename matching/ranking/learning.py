@@ -10,6 +10,7 @@ from matching.clicks.contest import MIN_EARLIER_CLICKS, MIN_LATER_CLICKS, Contes
 from matching.clicks.joining import Catalogue, Totals
 from matching.clicks.models import USES, LearntRates, ModelRates
 from matching.clicks.rates import CountedRates, calibration_of_counts
+from matching.errors import InputError
 from matching.ranking.classified import ClassifiedPages, category_table
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
@@ -66,7 +67,10 @@ class Learner:
             sample = with_segments(sample.join(relevance, on=_PAIR, how="left"), self.audience)
             browsing = browsing_of(sample, self.audience) if wanted == "lookalike" and self.audience else None
             contest = Contest(wanted, self.catalogue, _described_ads(self.ranker), self.totals, browsing, self.seed)
-            models, findings = contest.hold(sample, pairs)
+            try:
+                models, findings = contest.hold(sample, pairs)
+            except InputError as cause:
+                tally.notes.add(f"No model could be trained, so the counts give the rates. Of {cause}")
         elif wanted not in ("auto", "none"):
             tally.notes.add(
                 f"No {wanted} model was tried. It takes a row with a time for each impression, {MIN_EARLIER_CLICKS} "

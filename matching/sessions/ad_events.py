@@ -61,8 +61,7 @@ def marks_of_machines(users: np.ndarray, people: np.ndarray) -> pl.DataFrame:
 def impressions_of(rows: pl.DataFrame, site: Site, secret: SecretKey) -> tuple[pl.DataFrame, Tally]:
     """All ad requests and marks of some users → (ad_id, url, impressions, clicks, time, user, user_id)."""
     marked = rows.filter(pl.col("event").is_null())["user"]
-    own_referrer = pl.when(_among("referrer_site", site.referrer_hosts)).then("referrer")
-    events = rows.drop_nulls("event").with_columns(url=pl.coalesce("url", own_referrer))
+    events = rows.drop_nulls("event").with_columns(url=pl.coalesce("url", pl.when(_is_own(site)).then("referrer")))
     events = events.sort("user", "time", "event", "ad_id", "url")
     is_machine = pl.col("user").is_in(marked.implode()) | _clicks_everything() | _too_busy(events)
     reasons = events.select(other_site=(pl.col("site") != 0) & ~_among("site", site.hosts), robot_behaviour=is_machine)
@@ -94,6 +93,14 @@ def _impression_before(clicks: pl.DataFrame, shown: pl.DataFrame) -> pl.Series:
         for keys in (["user", "ad_id", "url"], ["user", "ad_id"])
     )
     return on_page.fill_null(anywhere)
+
+
+def _is_own(site: Site) -> pl.Expr:
+    """Whether the referrer is the page with the ad. Where page views cannot tell, a bare origin proves nothing."""
+    if site.referrer_hosts:
+        return _among("referrer_site", site.referrer_hosts)
+    has_path = pl.col("referrer").str.contains(r"//[^/]+/.")
+    return has_path & _among("referrer_site", site.hosts) if site.hosts else has_path
 
 
 def _clicks_everything() -> pl.Expr:

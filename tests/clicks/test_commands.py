@@ -73,6 +73,17 @@ def test_the_sample_report_joins_and_a_new_ad_starts_from_ads_like_it(base):
     assert_the_stored_run_gives_the_same_rates(base)
 
 
+def test_explain_shows_the_counts_behind_a_rate(admatch, base):
+    page = "/sports/fixing-a-golf-slice"
+    report = pl.read_csv(SAMPLE / "clicks.csv", skip_lines=3, infer_schema=False).rows()
+    [(shown, clicks)] = [row[2:] for row in report if row[0] == "golf-lessons" and row[1].endswith(page)]
+    told = admatch("explain", base.folder, "--page", page, "--ad", "golf-lessons").out
+    assert f"{clicks} clicks on {shown} impressions" in told
+    rate, factor = re.search(r"(?s)smoothed to ([\d.]+)%.*multiplied by ([\d.]+\d)", told).groups()
+    pctr = rates(base).filter(page=page, ad_id="golf-lessons")["pctr"].item()
+    assert float(rate) / 100 * float(factor) == pytest.approx(pctr, rel=0.02)
+
+
 def test_the_report_sets_predicted_beside_observed_rates(base):
     groups = base.manifest["findings"]["clicks"]["calibration"]
     assert sum(group["impressions"] for group in groups) == pytest.approx(

@@ -109,6 +109,13 @@ def test_a_runs_impressions_serve_a_later_run_only_under_the_same_key(admatch, f
     assert open_run(str(tmp_path / "out")).frame("click_counts").equals(run.frame("click_counts"))
 
 
+def test_a_pixels_referrer_gives_the_page_where_no_page_view_has_one(admatch, folder, tmp_path):
+    (tmp_path / "access.log").write_text("".join([*visit(1, 0), line(2, 9, "/seen?ad=balls", "https://example.com/")]))
+    arguments = [each.replace(f"{folder}/access", f"{tmp_path}/access") for each in command(folder, tmp_path / "out")]
+    assert "0 on 2 impressions" in admatch(*arguments, *PATTERNS).out
+    assert open_run(str(tmp_path / "out")).frame("impressions").sort("time")["page"].to_list() == ["/golf", None]
+
+
 def test_patterns_that_fit_no_request_fail_the_run(admatch, folder, tmp_path):
     wrong = "--impression-url", "/pixel/{ad_id}", "--click-url", "/go/{ad_id}"
     assert "--impression-url" in admatch(*command(folder, tmp_path), *wrong, expect=2).err

@@ -62,6 +62,11 @@ def test_a_row_for_each_impression_keeps_its_time_and_user(read):
     assert rows["user"].n_unique() == 2
 
 
+def test_a_row_number_is_not_the_ad_and_a_time_of_day_is_not_the_time(read):
+    rows = read("id,creative,date,time,clicked\n42,gone,1970-01-02,10:00,1\n")
+    assert rows["ad_id", "time"].rows() == [("gone", 86_400)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
