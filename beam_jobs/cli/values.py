@@ -17,7 +17,7 @@ _TEXTS = {
         *("requests", "feedback", "browsing"),
     ),
     "DIR": ("previous", "ctr-model", "state", "bandit-state", "run"),
-    "PATTERN": ("include", "exclude"),
+    "PATTERN": ("include", "exclude", "impression-url", "click-url"),
     "HOST": ("site",),
     "ZONE": ("timezone",),
     "FORMAT": ("log-format",),
