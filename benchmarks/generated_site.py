@@ -1,4 +1,4 @@
-"""Generated pages and ads for the generated log. The texts are the built-in keywords among filler: fit for timing only."""
+"""Pages and ads for the generated log. The texts are built-in keywords among filler: fit for timing only."""
 
 from pathlib import Path
 
@@ -13,7 +13,9 @@ PAGE_WORDS, AD_WORDS, FILLER_WORDS = 300, 20, 60_000
 
 def texts(categories: np.ndarray, words: int, topical: float, seed: int) -> pl.Series:
     random, keywords = np.random.default_rng(seed), builtin_taxonomy().keywords
-    filler = ["".join(letters) for letters in np.random.default_rng(0).choice(list("aeioubdklmnprt"), (FILLER_WORDS, 6))]
+    filler = [
+        "".join(letters) for letters in np.random.default_rng(0).choice(list("aeioubdklmnprt"), (FILLER_WORDS, 6))
+    ]
     vocabulary = pl.Series([*filler, *(own[place % len(own)] for own in keywords for place in range(20))])
     parts = []
     for block in np.array_split(categories, len(categories) // 10_000 + 1):

@@ -15,14 +15,15 @@ IGNORED_PARAMETER = (
     r"(utm|pk|mtm|matomo|piwik|hsa|mc|oly|vero|wt|_ga|gad|itm|at|ns|sfmc|bsft|__cf|x-amz|x-goog|fb)[_.-].*"
     r"|(g|d|fb|y|tt|tw)clid|(msclk|igsh|cmp|srslt|mibext|irclick|nc|oc|ic|sm)id"
     r"|__?hs(enc|mi|tc|sc|fp)|_ga|_gl|_ke|_kx|_|[gw]braid|gclsrc|igsh|li_fat_id|rdt_cid|epik|mkt_tok|s_k?wcid|s_cid"
-    r"|xtor|ref|ref_src|ref_url|referr?er|share|amp|replytocom|nocache|cachebust"
+    r"|xtor|ref|ref_src|ref_url|referr?er|share|amp|print|printable|replytocom|nocache|cachebust"
     r"|(php|j|asp)?_?sess(ion)?_?id|aspsessionid.*|cfid|cftoken|oscsid|zenid"
     r"|([^=]*[_-])?(token|secret|passw(or)?d|pwd|signature|sig|nonce|jwt|otp|auth|e-?mail)"
     r"|(access|auth|csrf|reset|id)token|(api|access|auth|reset|activation)[_-]?key|_wpnonce|login"
-    r"|redirect(_?(to|ur[il]))?|return_?(to|url)"
+    r"|(first|last|full|sur|given|family)[_-]?name|[fl]name|dob|ssn|moderation-hash|unapproved|nk"
+    r"|invite|friend|redirect(_?(to|ur[il]))?|return_?(to|url)"
 )
-# A forum's `sid=` is a session id when it is long, and a news site's is a story's number.
-SESSION_PARAMETER = r"(s|sid|session)=[0-9a-z]{24,}"
+# These go by their value: a short `sid=` is a story's number, and `phone=pixel-9` is a product.
+PERSONAL_PARAMETER = r"(s|sid|session)=[0-9a-z]{24,}|(phone|tel|mobile)=(%2[0B]|[0-9().-]){6,}"
 EMAIL = r"[\w.+-]+(@|%(25)*40)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}"
 
 # The browser snippet runs these too. So case is ASCII's, and `\w` is Unicode's only within brackets.
@@ -35,9 +36,13 @@ _BARE_HOST = re.compile(
 )
 _SESSION = r";(?:jsessionid|phpsessid|sid)=.*"
 _SESSION_IN_PATH = re.compile(rf"^\((?:[A-Z]\(\w+\))+\)(?:{_SESSION})?$|{_SESSION}", _ANY_CASE)
-_INDEX_FILE = re.compile(r"^(?:index\.(?:s?html?|php)|default\.(?:aspx?|html?))$", _ANY_CASE)
+# Of a path's last two segments. `/roses-in-pots/amp` is another view of an article, but `/guitars/amp` is a page.
+_SAME_AS_PARENT = re.compile(
+    r"/(?:index\.(?:s?html?|php)|default\.(?:aspx?|html?)|comment-page-[0-9]+)$|^/[^/-]*-[^/]*/(?:amp|print|embed)$",
+    _ANY_CASE,
+)
 _ESCAPED_AMPERSAND = re.compile(r"^(?:amp;)+", _ANY_CASE)  # what is left of HTML's `&amp;` after a split at `&`
-_IGNORED = re.compile(f"^(?:({IGNORED_PARAMETER})(=.*)?|{SESSION_PARAMETER})$", _ANY_CASE)
+_IGNORED = re.compile(f"^(?:({IGNORED_PARAMETER})(=.*)?|{PERSONAL_PARAMETER})$", _ANY_CASE)
 _EMAIL = re.compile(r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+"))  # no leading repeat, so that a search is linear
 # These stay escaped: they would change how the key splits, cannot be seen, or stand for a byte that is not UTF-8.
 _KEEP_ESCAPED = rf"\x00-\x20\x7f-\xa0%#\udc80-\udcff{_SPACES}"
@@ -45,7 +50,7 @@ _UNSAFE_IN_PATH = re.compile(f"[{_KEEP_ESCAPED}/?]")
 _UNSAFE_IN_QUERY = re.compile(f"[{_KEEP_ESCAPED}&=+]")
 # Most paths are their own key, and `page_keys` need not call Python for them.
 _PLAIN_PATH = r"^(?:/[0-9A-Za-z_~-][0-9A-Za-z_~.-]*)+/?$"
-_MAYBE_INDEX = ["/index.", "/default."]
+_MAYBE_SAME = ["/index.", "/default.", "/comment-page-", "/amp", "/print", "/embed"]
 _UP_TO_PATH = r"^(?:[A-Za-z][A-Za-z0-9+.-]*://)?[^/?#]*"
 
 
@@ -92,7 +97,7 @@ def split_urls(urls: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
     """The keys, without a site, of paths and their queries (null for none)."""
-    odd = ~paths.str.contains(_PLAIN_PATH) | paths.str.contains_any(_MAYBE_INDEX, ascii_case_insensitive=True)
+    odd = ~paths.str.contains(_PLAIN_PATH) | paths.str.contains_any(_MAYBE_SAME, ascii_case_insensitive=True)
     rows = odd.arg_true()
     keys = paths.str.strip_suffix("/").scatter(rows, pl.Series(map(_plain_path, paths.gather(rows)), dtype=pl.String))
     distinct = queries.drop_nulls().unique()
@@ -108,7 +113,7 @@ def patterns_for_javascript() -> dict[str, tuple[str, str]]:
         "schemeAndHost": _SCHEME_AND_HOST,
         "bareHost": _BARE_HOST,
         "sessionInPath": _SESSION_IN_PATH,
-        "indexFile": _INDEX_FILE,
+        "sameAsParent": _SAME_AS_PARENT,
         "escapedAmpersand": _ESCAPED_AMPERSAND,
         "ignored": _IGNORED,
         "email": _EMAIL,
@@ -130,7 +135,7 @@ def _plain_path(path: str) -> str:
             del segments[-1:]
         elif segment not in ("", "."):
             segments.append(segment)
-    while segments and _INDEX_FILE.match(segments[-1]):
+    while _SAME_AS_PARENT.search("/" + "/".join(segments[-2:])):
         segments.pop()
     return "/" + "/".join(segments)
 

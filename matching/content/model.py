@@ -56,9 +56,10 @@ class ContentModel:
         )
 
     def shared_words(self, page: Descriptions, ad: Descriptions, k: int = 5) -> list[list[str]]:
-        """Row by row, the words that add most to sim_bow."""
+        """Row by row, the words that add most to sim_bow, stop words apart."""
         vocabulary = self._reader.vocabulary
-        shared = _ranked(page.words.multiply(ad.words).tocsr()[:, : len(vocabulary.stems)], k)
+        telling = sparse.diags_array((~vocabulary.spellings.is_in(list(self._reader.stop_words))).to_numpy() * 1.0)
+        shared = _ranked(page.words.multiply(ad.words).tocsr()[:, : len(vocabulary.stems)] @ telling, k)
         words: list[list[str]] = [[] for _ in range(len(page))]
         for row, word in zip(shared["row"], vocabulary.spellings.gather(shared["column"]), strict=True):
             words[row].append(word)

@@ -67,7 +67,7 @@ _PRIVATE = (
     r"^(/[a-z]{2}([-_][a-z]{2})?)?(/(users?|auth|customer|members?|shop|store))?"
     r"/(admin|administrator|phpmyadmin|log-?(in|out|on)|sign[-_]?(in|out|up)|register|oauth2?|sso|auth"
     r"|(my-?)?accounts?|settings|dashboard|checkouts?|cart|basket|orders?|billing|invoices?|unsubscribe"
-    r"|verify|confirm|activate|reset|passwords?)(\.[a-z]+)?($|[/?])"
+    r"|verify|confirm|activate|invites?|invitations?|reset|passwords?)(\.[a-z]+)?($|[/?])"
     r"|/(wp-admin|wp-login\.php|(reset|forgot|lost|change)[-_]?password|password[-_]?reset"
     r"|(verify|confirm)[-_]?e?mail|magic[-_]?link)($|[/?.])|[?&]preview=true"
 )

@@ -133,7 +133,9 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
 
 def _days(hours: set[int]) -> int:
     pauses = np.diff(sorted(hours))
-    return max(round((1 + int(np.where(pauses > 24, 1, pauses).sum())) / 24), 1)
+    span = 1 + int(np.where(pauses > 24, 1, pauses).sum())
+    # A day and a half of a site that sleeps at night is two days' traffic; an hour or two over is rotation's drift.
+    return max(-(-(span - 2) // 24), 1)
 
 
 def _check_fields(survey: Survey, rules: PageViewRules) -> None:

@@ -47,7 +47,7 @@
       if (segment === "..") segments.pop();
       else if (segment !== "" && segment !== ".") segments.push(segment);
     }
-    while (segments.length && patterns.indexFile.test(segments.at(-1))) segments.pop();
+    while (patterns.sameAsParent.test("/" + segments.slice(-2).join("/"))) segments.pop();
     return "/" + segments.join("/");
   }
 
