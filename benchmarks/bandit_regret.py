@@ -29,7 +29,8 @@ SITES = {
 PRIOR_SITES = {"good pCTR, 0.5%": Pages(0.005, 10_000, 0.5), "poor pCTR, 0.5%": Pages(0.005, 10_000, 1.5)}
 GRID = list(product((0.03, 0.1, 0.3, 1.0), (1.0, 10.0, 100.0)))
 TUNING_SEEDS = 2
-PEER_UPDATES = 10  # in each round; its choices do not allow for each other, so one large batch would be unfair
+# Updates in each round. MABWiser's choices do not allow for each other, so large batches hurt it more than admatch.
+PEERS = {"MABWiser, same batches": 1, "MABWiser, 10× the updates": 10}
 
 Player = Callable[[Iterable[Round], int], Iterator[float]]
 
@@ -50,7 +51,9 @@ def admatch(policy: str, rounds: Iterable[Round], seed: int, prior: bool = True)
         yield regret
 
 
-def mabwiser(alpha: float, ridge: float, warm: bool, rounds: Iterable[Round], seed: int) -> Iterator[float]:
+def mabwiser(
+    updates: int, alpha: float, ridge: float, warm: bool, rounds: Iterable[Round], seed: int
+) -> Iterator[float]:
     from mabwiser.mab import MAB, LearningPolicy
 
     model = None
@@ -65,7 +68,7 @@ def mabwiser(alpha: float, ridge: float, warm: bool, rounds: Iterable[Round], se
             if warm and turn.ads.shape[1] > 1:
                 model.warm_start(standardised(turn.ads.set_index("ad_id")).T.to_dict("list"), 1.0)
         regret = 0.0
-        for rows in np.array_split(np.arange(len(contexts)), PEER_UPDATES):
+        for rows in np.array_split(np.arange(len(contexts)), updates):
             if model is None:  # it cannot choose before it is fitted
                 model = MAB(arms, LearningPolicy.LinUCB(alpha, ridge), seed=seed)
                 chosen = np.random.default_rng(seed).choice(arms, len(rows))
@@ -98,6 +101,19 @@ def regrets(results: Path, site: Tastes | Pages, name: str, player: Player, seed
     return np.array([np.load(path) for path in paths])
 
 
+def tuned(play: Callable[..., np.ndarray], updates: int) -> np.ndarray:
+    def peer(setting: tuple, **seeds: int) -> np.ndarray:
+        return play(f"mabwiser {updates} {setting}", partial(mabwiser, updates, *setting), **seeds)
+
+    def regret(setting: tuple) -> float:
+        return peer(setting, seeds=TUNING_SEEDS)[:, -1].sum()
+
+    best = min(((*setting, False) for setting in GRID), key=regret)
+    best = min(best, (*best[:2], True), key=regret)
+    print(f"  with {updates} updates a round, the best alpha, l2_lambda and warm start are {best}")
+    return peer(best)
+
+
 def plot(path: Path, curves: dict[str, dict[str, np.ndarray]], sites: dict[str, Tastes | Pages]) -> None:
     import matplotlib.pyplot as plt
 
@@ -122,16 +138,11 @@ def main() -> None:
     curves: dict[str, dict[str, np.ndarray]] = {}
     for title, site in (SITES | PRIOR_SITES).items():
         play = partial(regrets, options.results / title, site, seeds=options.seeds)
-
-        def peer(setting: tuple, seeds: int = TUNING_SEEDS, play: Callable = play) -> np.ndarray:
-            return play(f"mabwiser {setting}", partial(mabwiser, *setting), seeds=seeds)
-
         if title in SITES:
-            best = min(((*setting, False) for setting in GRID), key=lambda setting: peer(setting)[:, -1].sum())
-            best = min(best, (*best[:2], True), key=lambda setting: peer(setting)[:, -1].sum())
+            print(title)
             curves[title] = {name: play(name, partial(admatch, name)) for name in POLICY_NAMES}
-            curves[title]["MABWiser"] = yardstick = peer(best, options.seeds)
-            print(f"{title}; MABWiser's best alpha, l2_lambda and warm start: {best}")
+            for name, updates in PEERS.items():
+                curves[title][name] = yardstick = tuned(play, updates)
         else:
             yardstick = play("cold", partial(admatch, "gp-ucb", prior=False))
             curves[title] = {"gp-ucb with the prior": play("prior", partial(admatch, "gp-ucb"))}
@@ -140,7 +151,7 @@ def main() -> None:
         for name, curve in curves[title].items():
             shares = curve[:, -1] / yardstick[:, -1]
             print(
-                f"  {name:<22} first round {curve[:, 0].mean():6.1f}   in all {curve[:, -1].mean():6.0f}   share "
+                f"  {name:<26} first round {curve[:, 0].mean():6.1f}   in all {curve[:, -1].mean():6.0f}   share "
                 f"{curve[:, -1].mean() / yardstick[:, -1].mean():.2f} ({shares.min():.2f} to {shares.max():.2f})"
             )
     if options.plots:

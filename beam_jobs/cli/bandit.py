@@ -15,6 +15,8 @@ from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from matching.bandits.pools import Offer
     from matching.bandits.state import State
     from matching.storage.files import FileSystem
@@ -68,7 +70,6 @@ def choose(
         The day on which the ads must be running, as YYYY-MM-DD; by default today.
     """
     from matching.bandits import inputs
-    from matching.bandits.features import describe_features
     from matching.bandits.learner import Learner
     from matching.bandits.state import State
     from matching.bandits.state_file import find_state, locked, write_state
@@ -103,7 +104,7 @@ def choose(
         write_state(state, learner.state)
         write_table(files, out, chosen)
     _say(f"{learnt.settings.policy} chose {chosen['ad_id'].count():,} ads, from {learnt.answered:,} answers: {out}")
-    _say(f"Features of requests: {describe_features(offer.described(asked))}. Of ads: {describe_features(offer.ads)}.")
+    _say_features(offer.described(asked), offer.ads)
     _note(chosen["ad_id"].null_count(), "requests have no eligible ad, and so an empty ad_id.")
     _note(chosen.height - (learnt.made - made), "requests were asked before, and have the same answers.")
     _note(learnt.lapsed - lapsed, "old choices were forgotten with no feedback. A larger --window waits for longer.")
@@ -171,7 +172,9 @@ def evaluate(
         check_table_name(out)
     judged = State() if state is None else read_state(state, files)
     judged.settings = replace(judged.settings, **changes.given)
-    result = evaluation.evaluate(evaluation.read_log(files, log, ads, judged), judged)
+    logged = evaluation.read_log(files, log, ads, judged)
+    result = evaluation.evaluate(logged, judged)
+    _say_features(logged.rows, logged.ads)
     _say(f"{judged.settings.policy:<20}{'click rate':>11}{'95% interval':>22}{'effective sample size':>23}")
     for name, rate, low, high, size in (result.logged, *result.estimates):
         _say(f"{name:<20}{rate:>11.3%}{f'{low:.3%} to {high:.3%}':>22}{size:>23,.0f}")
@@ -197,6 +200,12 @@ def _offer(
     if running.is_empty():
         raise InputError(f"No ad is running on {day}. Check their status and dates, or give --date.")
     return Offer(running, idle=tuple(catalogue.filter(ad_bar(day).is_not_null())["ad_id"]))
+
+
+def _say_features(requests: "pl.DataFrame", ads: "pl.DataFrame") -> None:
+    from matching.bandits.features import describe_features
+
+    _say(f"Features of requests: {describe_features(requests)}. Of ads: {describe_features(ads)}.")
 
 
 def _note(count: int, text: str) -> None:

@@ -99,11 +99,9 @@ class Bandit:
 
     def update(self, feedback: pd.DataFrame) -> Counted:
         """Learn from (request_id, clicked), in any order. What was sent before counts once."""
-        table = conform(
-            _polars(feedback[[name for name in feedback if plain_name(str(name)) in spellings(inputs.FEEDBACK)]]),
-            inputs.FEEDBACK,
-            "feedback",
-        )
+        known = spellings(inputs.FEEDBACK)
+        wanted = feedback[[name for name in feedback if plain_name(str(name)) in known]]
+        table = conform(_polars(wanted), inputs.FEEDBACK, "feedback")
         return self._learner.update(inputs.conform_feedback(table, "feedback"), "feedback")
 
     def rates(self, requests: pd.DataFrame) -> pd.DataFrame:
@@ -143,11 +141,9 @@ class Bandit:
         if self._learner.offer.candidates is not None or len(set(names)) < len(known) or not len(requests):
             return None
         numbers = requests.to_numpy(copy=True)
-        return (
-            (names, numbers.astype(float, copy=False))
-            if numbers.dtype.kind in "fi" and np.isfinite(numbers).all()
-            else None
-        )
+        if numbers.dtype.kind not in "fi" or not np.isfinite(numbers).all():
+            return None
+        return names, numbers.astype(float, copy=False)
 
     def _checked(self, frame: pl.DataFrame) -> pl.DataFrame:
         given = set(map(plain_name, frame.columns))

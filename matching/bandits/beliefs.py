@@ -18,7 +18,7 @@ from matching.bandits.state import State
 
 _TUNING_ROWS, _TUNING_ADS = 10_000, 200
 _GROWTH_TO_RETUNE = 0.3
-_BLOCK = 4096  # requests, or ads, at a time
+_REQUESTS, _ADS = 1 << 15, 1 << 12  # at a time
 
 
 # The matrices are small, so more threads only wait for each other, and would change the last digits.
@@ -75,10 +75,9 @@ class Beliefs:
         self.assess(choices, Pools.of(own["pool"], own, own.height), awaited=True)
 
     def _blocks(self, requests: pl.DataFrame) -> Iterator[tuple[slice, np.ndarray]]:
-        step = _BLOCK * 8
-        for start in range(0, max(requests.height, 1), step):
-            rows = self.scaling.encode(requests.slice(start, step))
-            yield slice(start, start + step), self.basis(rows)
+        for start in range(0, max(requests.height, 1), _REQUESTS):
+            rows = self.scaling.encode(requests.slice(start, _REQUESTS))
+            yield slice(start, start + _REQUESTS), self.basis(rows)
 
 
 def _retune(state: State, family: Family, sample: pl.DataFrame, ads: pl.DataFrame, has_priors: bool) -> None:
@@ -101,8 +100,8 @@ def _packed(posterior: Posterior, ad_values: np.ndarray, places: np.ndarray) -> 
     below = np.tril_indices(size)
     means = np.empty((len(places), size), np.float32)
     covariances = np.zeros((len(places), -(-len(below[0]) // decisions.LANES) * decisions.LANES), np.float32)
-    for start in range(0, len(places), _BLOCK):
-        rows = slice(start, start + _BLOCK)
+    for start in range(0, len(places), _ADS):
+        rows = slice(start, start + _ADS)
         means[rows], square = posterior.of_ads(ad_values[rows].astype(float), places[rows])
         covariances[rows, : len(below[0])] = square[:, *below]
     return means, covariances, np.zeros(len(places))

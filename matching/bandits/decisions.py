@@ -55,12 +55,15 @@ def choose(
                 sums, variances = means @ block, covariances @ block_products
             for ad in range(count):
                 mean[ad], deviation[ad] = offsets[ad] + sums[ad, line], np.sqrt(max(variances[ad, line], _TINY))
-        _chances(mean, deviation, count, optimism, floor, samples, chance)
-        place, left = 0, draws[row]
-        for passed in range(count - 1):  # with no early exit, which the processor could not predict
-            left -= chance[passed]
-            place += left >= 0
-        places[row], propensities[row] = first + place, chance[place]
+        place = -1 if samples else _clear_winner(mean, deviation, count, optimism)
+        usual = 1 - floor + floor / count
+        if place >= 0 and 0 <= draws[row] - place * floor / count < usual:  # what the general case comes to
+            propensities[row] = usual if count > 1 else 1.0
+        else:
+            _chances(mean, deviation, count, optimism, floor, samples, chance)
+            place = min(np.searchsorted(chance[:count].cumsum(), draws[row], "right"), count - 1)
+            propensities[row] = chance[place]
+        places[row] = first + place
         if _narrow(psi, row, members[first + place], mean[place], deviation[place], covariances, owed) and in_blocks:
             variances[place] = covariances[place] @ block_products
     return places, propensities
@@ -148,6 +151,17 @@ def _moments(
         for i in range(len(products)):
             variance += covariances[ad, i] * products[i]
         mean[place], deviation[place] = total, np.sqrt(max(variance, _TINY))
+
+
+@_inlined
+def _clear_winner(mean: np.ndarray, deviation: np.ndarray, count: int, optimism: float) -> int:
+    """The place with the highest bound, or -1 if another comes close."""
+    best, second, winner = np.float32(-1e30), np.float32(-1e30), 0
+    for place in range(count):
+        bound = mean[place] + np.float32(optimism) * deviation[place]
+        winner = place if bound > best else winner
+        best, second = max(best, bound), max(second, min(best, bound))
+    return winner if best - second > 1e-5 else -1
 
 
 @_inlined

@@ -139,15 +139,15 @@ class Scaling:
         return cls(numbers, levels, owners)
 
     def encode(self, frame: pl.DataFrame) -> np.ndarray:
-        present = set(frame.columns)
+        kinds = frame.schema  # a column that has just become categorical is unknown until it has evidence as such
         numbers = {
             name: frame[name].fill_null(centre).to_numpy()
             for name, (centre, _) in self.numbers.items()
-            if name in present
+            if kinds.get(name) == pl.Float64
         }
         rows = self.encode_numbers(numbers, frame.height)
         for name, places in self.levels.items():
-            if name in present:
+            if kinds.get(name) == pl.String:
                 found = frame[name].replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
                 rows[np.flatnonzero(found >= 0), found[found >= 0]] = 1
         return rows

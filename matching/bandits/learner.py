@@ -66,10 +66,8 @@ class Learner:
         earlier = self._asked_before(requests, source)
         if earlier.is_empty():
             return self._choose_new(requests)
-        answers = pl.concat(
-            [earlier, self._choose_new(requests.join(earlier, "request_id", "anti", maintain_order="left"))]
-        )
-        return requests[["request_id"]].join(answers, "request_id", "left", maintain_order="left")
+        new = requests.join(earlier, "request_id", "anti", maintain_order="left")
+        return _in_order(pl.concat([earlier, self._choose_new(new)]), requests)
 
     def choose_quickly(
         self, names: tuple[str, ...], values: Mapping[str, Any] | np.ndarray
@@ -110,11 +108,7 @@ class Learner:
         choices = self._choices(asked, pool, pools.members[places], pools.priors[places], propensities)
         self._state.record(choices, table, first + requests.height)
         answers = choices["request_id", "ad_id", "propensity"]
-        return (
-            answers
-            if served.all()
-            else requests[["request_id"]].join(answers, "request_id", "left", maintain_order="left")
-        )
+        return answers if served.all() else _in_order(answers, requests)
 
     def _choices(
         self, requests: pl.DataFrame, pool: pl.Expr, members: np.ndarray, priors: np.ndarray, propensities: np.ndarray
@@ -169,3 +163,7 @@ class Learner:
             )
             ids.refuse(asked["allowed"].is_null(), "was given an ad that is no longer eligible. Ask with a new id.")
         return earlier["request_id", "ad_id", "propensity"]
+
+
+def _in_order(answers: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
+    return requests[["request_id"]].join(answers, "request_id", "left", maintain_order="left")

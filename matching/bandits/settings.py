@@ -49,3 +49,5 @@ class BanditSettings:
         ]
         if mistakes:
             raise InputError("\n".join(mistakes))
+        for name in ("optimism", "floor", "epsilon"):  # Numba would compile again for a whole number
+            object.__setattr__(self, name, float(getattr(self, name)))

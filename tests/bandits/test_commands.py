@@ -105,8 +105,9 @@ def test_addresses_and_logins_are_not_stored(choose, state):
     assert choices.select("^x:.*$").rows(named=True) == [{"x:zip": "10115"}]
 
 
-def test_a_column_of_numbers_can_become_one_of_names(choose, state):
+def test_a_column_of_numbers_can_become_one_of_names(choose, update, state):
     choose(request_id=ids(2), children=[1, 2])
+    update(request_id=ids(2), clicked=[0, 1])
     assert "add --categorical 'children'" in choose(request_id=ids(2, 2), children=["2", "3+"], expect=2)
     choose("--categorical", "children", request_id=ids(2, 2), children=["2", "3+"])
     assert read_state(str(state)).choices["x:children"].to_list() == ["1", "2", "2", "3+"]
