@@ -2,19 +2,23 @@
 
 import argparse
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from ctr_data import PUBLIC
 from ctr_peers import PEERS
+from sklearn.metrics import roc_auc_score
 
 from matching.ctr.chart import comparison_chart
 from matching.ctr.comparison import Comparison, Result, result_table
+from matching.ctr.features import encode
+from matching.ctr.neural import train_network
 from matching.ctr.sampling import Table, draw_sample
-from matching.ctr.settings import LOOKALIKES, ComparisonSettings, DataSettings, NetworkSettings
+from matching.ctr.settings import ComparisonSettings, DataSettings, NetworkSettings
+from matching.ctr.splits import arrange
 from matching.ctr.summary import comparison_heading
+from matching.ctr.training import train
 
 FIGURES = ["auc", "log_loss", "behind", "rmse", "accuracy", "precision", "recall", "f1"]
 
@@ -31,18 +35,27 @@ def result_of(name: str, comparison: Comparison, browsing: Table, cache: Path | 
         with np.load(stored) as arrays:
             return comparison.judge(name, arrays["pctr"], *map(float, arrays["seconds"]))
     model, *options = name.split(":")
+    started = time.process_time()
     if model in PEERS:
-        started = time.perf_counter()
         pctr = PEERS[model](comparison.known.table.frame, comparison.known.clicked, comparison.test.table.frame)
-        result = comparison.judge(name, pctr, time.perf_counter() - started, 0.0)
     else:
-        result = replace(
-            comparison.run(model, network_of(options), browsing if model in LOOKALIKES else None), model=name
+        pctr = train(comparison.known, comparison.data, model, network_of(options), browsing).predict(
+            comparison.test.table.frame
         )
+    seconds = time.process_time() - started
     if stored:
         stored.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(stored, pctr=result.scored.pctr, seconds=[result.train_seconds, result.predict_seconds])
-    return result
+        np.savez(stored, pctr=pctr, seconds=[seconds, 0])
+    return comparison.judge(name, pctr, seconds, 0)
+
+
+def print_curves(comparison: Comparison, models: list[str], epochs: int) -> None:
+    """AUC on the test rows after each pass, with no early stopping."""
+    rows = arrange(comparison.known, comparison.data).rows
+    test = encode(comparison.test.table, rows.fields)
+    for model in models:
+        passes = train_network(model, rows, np.ones(len(rows)), 5.0, NetworkSettings(epochs=epochs), seed=0)
+        print(model, *(f"{roc_auc_score(comparison.test.clicked, scorer.logits(test)):.4f}" for scorer in passes))
 
 
 def main() -> None:
@@ -56,6 +69,7 @@ def main() -> None:
     parser.add_argument("--few", type=int, help="train on this many rows; all rows outside the test are browsing")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cache", type=Path, help="a folder for this comparison's predictions, to run it in parts")
+    parser.add_argument("--curves", type=int, metavar="EPOCHS", help="show how networks overfit, instead of a table")
     parser.add_argument("--chart", type=Path)
     asked = parser.parse_args()
 
@@ -68,9 +82,12 @@ def main() -> None:
     browsing = comparison.known.table
     if asked.few:
         comparison.known = comparison.known.take(np.arange(asked.few))
+    if asked.curves:
+        print_curves(comparison, asked.models, asked.curves)
+        return
     results = [result_of(name, comparison, browsing, asked.cache) for name in asked.models]
 
-    print(comparison_heading(comparison), "", f"| model | {' | '.join(FIGURES)} | seconds |", sep="\n")
+    print(comparison_heading(comparison), "", f"| model | {' | '.join(FIGURES)} | CPU seconds |", sep="\n")
     print("|---" * (len(FIGURES) + 2) + "|")
     for row in result_table(results).to_dicts():
         cells = (f"{row[name]:.4f} ±{(row[f'{name}_high'] - row[f'{name}_low']) / 2:.4f}" for name in FIGURES)

@@ -40,11 +40,11 @@ class Comparison:
         cut = arranged.cut(settings.test_share)
         self.known, self.test = sample.take(arranged.order[:cut]), sample.take(arranged.order[cut:])
         self.time_column = arranged.time_column
-        self._data, self._settings = data, settings
+        self.data, self._settings = data, settings
 
     def run(self, name: str, network: NetworkSettings = NetworkSettings(), browsing: Table | None = None) -> Result:
         started = time.perf_counter()
-        model = train(self.known, self._data, name, network, browsing)
+        model = train(self.known, self.data, name, network, browsing)
         trained = time.perf_counter()
         pctr = model.predict(self.test.table.frame, self.test.table.source)
         return self.judge(name, pctr, trained - started, time.perf_counter() - trained)
@@ -56,7 +56,7 @@ class Comparison:
             Scored(self.test.clicked, pctr, self.test.weights).quantile(counts[0] / counts.sum())
         )
         scored = Scored(self.test.clicked, pctr, self.test.weights, threshold)
-        return Result(name, scored, scored.resampled(self._data.seed), threshold, train_seconds, predict_seconds)
+        return Result(name, scored, scored.resampled(self.data.seed), threshold, train_seconds, predict_seconds)
 
 
 def ranked(results: Sequence[Result]) -> list[Result]:

@@ -23,7 +23,8 @@ class Linear:
             (np.ones(rows.codes.size), rows.codes.ravel(), bounds), shape=(len(rows), basis.shape[0])
         )
         design = one_hot @ basis
-        regression = LogisticRegression(solver="newton-cg", tol=1e-3 * rows.clicked.var(), warm_start=True)
+        # The tolerance is on a mean over all rows, in which a rare value's few rows would be lost.
+        regression = LogisticRegression(solver="newton-cg", tol=0.3 / len(rows), warm_start=True)
 
         def fitted(freedom: float) -> Scorer:
             regression.set_params(C=freedom).fit(design, rows.clicked)

@@ -1,6 +1,5 @@
 """Predictions for a table file of any length, a batch at a time."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -11,8 +10,8 @@ from matching.ctr.sampling import read_tables
 from matching.errors import InputError
 from matching.storage.cells import as_text
 from matching.storage.files import FileSystem
+from matching.storage.overwriting import check_not_an_input
 from matching.storage.table_writer import write_table
-from matching.storage.tables import table_files
 
 _KEYS = ("page", "ad_id")
 
@@ -24,8 +23,7 @@ def write_predictions(
 
     Other columns may name visitors, so by default only those that `admatch run --ctr` joins on are copied.
     """
-    if {os.path.abspath(found.path) for found in files.find(out)} & set(map(os.path.abspath, table_files(files, path))):
-        raise InputError(f"--out {out} is also the input. Name another file.")
+    check_not_an_input(files, out, [path])
     if clashing := {"row", "pctr"} & set(columns):
         raise InputError(f"--columns {min(clashing)}: the output has its own column of that name. Leave it out.")
     rows, clicks, unseen = 0, 0.0, Counter[str]()

@@ -105,7 +105,7 @@ def draw_sample(batches: Iterable[Table], settings: DataSettings, source: str = 
         limit = min(limit, MAX_CELLS // max(len(spellings), 1))
         if size > MAX_BYTES:
             limit = min(limit, int(MAX_BYTES * seen.sum() / size))
-        kept.append(frame.with_columns(pl.Series(_DRAW, draws)).filter(draws <= ceilings[clicked]))
+        kept.append(_detached(frame.with_columns(pl.Series(_DRAW, draws)).filter(draws <= ceilings[clicked])))
         if sum(part.height for part in kept) > 1.25 * limit:
             kept = [_lowest_draws(kept, limit, ceilings)]
     frame = _lowest_draws(kept, limit, ceilings)
@@ -142,4 +142,10 @@ def _lowest_draws(parts: list[pl.DataFrame], limit: int, ceilings: np.ndarray) -
         room = max(limit // 2, limit - counts[1 - kind])
         if counts[kind] > room:
             ceilings[kind] = np.partition(draws[clicked == kind], room - 1)[room - 1]
-    return frame.filter(draws <= ceilings[clicked])
+    return _detached(frame.filter(draws <= ceilings[clicked]))
+
+
+def _detached(frame: pl.DataFrame) -> pl.DataFrame:
+    """Filtered text still points into the buffers that it came from, which would keep the whole file in memory."""
+    texts = (values for values in frame if values.dtype == pl.String)
+    return frame.with_columns(pl.Series(values.name, values.to_arrow()) for values in texts)
