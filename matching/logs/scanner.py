@@ -55,7 +55,7 @@ def scan(
 ) -> tuple[int, int, int]:
     """Scans the whole lines of `buffer[at:size]` that start before `stop`, as far as `spans` and `lines` have room.
 
-    `lines` is the arrays to fill: start, outcome, status, size and fraction of a second. The scan ends early, after a `#Fields:` line.
+    `lines` is the arrays to fill: start, outcome, status, size and fraction. The scan ends after a `#Fields:` line.
     Returns the number of lines, the place reached, and a bit for each slot that a line may have had.
     """
     steps, keys = program
