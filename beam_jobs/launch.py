@@ -26,6 +26,7 @@ from beam_jobs.spark import choose_spark_workers, prepare_job_server
 from beam_jobs.transforms.publish import Publish
 from matching.errors import InputError
 from matching.storage.drafts import Draft
+from matching.storage.overwriting import working_folder
 from matching.storage.runs import StoredRun, open_run
 from matching.storage.settings import OutputSettings
 
@@ -95,6 +96,7 @@ class Launcher:
             "admatch_version": version("admatch"),
             "settings": json.loads(json.dumps({"seed": self._settings.seed, **values}, default=str)),
             "inputs": inputs,
+            "working_folder": working_folder(self._output.out),
         }
         draft = Draft.begin(self.files, self._output)
         files = BeamFiles(shared_folder=draft.folder if self._on_cluster else None)

@@ -5,6 +5,7 @@ make demo && python benchmarks/report.py out --pages 100000
 
 import argparse
 import resource
+import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -33,7 +34,7 @@ def enlarged(run: StoredRun, pages: int, out: str) -> StoredRun:
     for part in range(PARTS):
         suffixes = pl.DataFrame({"suffix": [f"-{part}-{copy}" for copy in range(copies)]})
         frames = {} if part else dict(tables)
-        for name in {"pages", "page_stats", "assignments", "unassigned", "allocations"} & set(tables):
+        for name in {"pages", "page_stats", "assignments", "candidates", "unassigned", "allocations"} & set(tables):
             repeated = tables[name].join(suffixes, how="cross")
             frames[name] = repeated.with_columns(pl.col("^(page|url)$") + pl.col("suffix")).drop("suffix")
         keys, moves = frames["pages"]["page"], pages * TRANSITIONS_PER_PAGE // PARTS
@@ -44,6 +45,7 @@ def enlarged(run: StoredRun, pages: int, out: str) -> StoredRun:
         )
         for name, frame in frames.items():
             draft.write_table(name, part, frame)
+    shutil.copytree(f"{run.folder}/model", f"{draft.folder}/model")
     return StoredRun(LOCAL, draft.folder, run.manifest)
 
 

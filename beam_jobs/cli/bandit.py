@@ -74,6 +74,7 @@ def choose(
     from matching.bandits.state import State
     from matching.bandits.state_file import find_state, locked, write_state
     from matching.ranking.rules import today
+    from matching.storage.overwriting import check_not_an_input, check_not_the_runs
     from matching.storage.runs import open_run
     from matching.storage.table_writer import check_table_name, write_table
 
@@ -81,8 +82,10 @@ def choose(
     if ads is None and run is None:
         raise InputError("--ads or --run is missing. Name the ads on offer, or a run that has them.")
     table = None if run is None else open_run(run, files)
+    check_not_an_input(files, out, [requests, ads])
     sites, day = site.site, date or today(site.timezone)
     if table is not None:
+        check_not_the_runs(table, out)
         settings, offset = table.manifest["settings"], table.manifest["findings"].get("utc_offset_minutes")
         sites, day = settings["site"], date or today(site.timezone or settings["timezone"], offset)
     with locked(state):
@@ -165,11 +168,13 @@ def evaluate(
     from matching.bandits import evaluation
     from matching.bandits.state import State
     from matching.bandits.state_file import read_state
+    from matching.storage.overwriting import check_not_an_input
     from matching.storage.table_writer import check_table_name, write_table
 
     files = files_for([log, ads or "", state or "", out or ""], beam_arguments)
     if out is not None:
         check_table_name(out)
+        check_not_an_input(files, out, [log, ads])
     judged = State() if state is None else read_state(state, files)
     judged.settings = replace(judged.settings, **changes.given)
     logged = evaluation.read_log(files, log, ads, judged)

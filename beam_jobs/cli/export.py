@@ -31,5 +31,6 @@ def export(
     with Mistakes() as mistakes:
         name = mistakes.attempt(format_name, settings)
         run = mistakes.attempt(open_run, folder, files_for([folder, settings.out], beam_arguments))
-    export_run(run, settings)
+    lines = export_run(run, settings)
     sys.stdout.write(f"Exported the run of {run.manifest['findings']['date']} as {name} to {settings.out}\n")
+    sys.stdout.writelines(f"{line}\n" for line in lines)

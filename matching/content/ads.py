@@ -7,14 +7,53 @@ from matching.content.ad_columns import COLUMNS, STATUSES, bid_types, is_running
 from matching.content.fields import category_paths, slot_sizes
 from matching.errors import InputError
 from matching.storage.cells import Cells, cells_of
+from matching.storage.columns import ROW, match_header, plain_name, spellings
 from matching.storage.files import FileSystem
+from matching.storage.formats import read_batches
 from matching.storage.tables import conform, read_cells, table_files
+
+_COLUMNS_NAMED = 20
 
 
 def read_ads(files: FileSystem, path: str) -> pl.DataFrame:
     """The ads of a file, folder or glob, as `conform_ads` gives them."""
     parts = table_files(files, path)
-    return _catalogue([_ads(read_cells(files, part, ads_editor.COLUMNS), part) for part in parts], path)
+    return _catalogue([_ads(_priced(read_cells(files, part, ads_editor.COLUMNS)), part) for part in parts], path)
+
+
+def column_notes(files: FileSystem, path: str) -> list[str]:
+    """What the user should know of the header of ads that `read_ads` has taken."""
+    notes = set()
+    ignored: dict[str, None] = {}  # in the header's order
+    for part in table_files(files, path):
+        first = next(read_batches(files, part, ads_editor.COLUMNS))
+        header, is_editors = first.columns, ads_editor.is_editor_export(first.columns)
+        if is_editors and "campaign" in map(plain_name, header):
+            continue  # the Editor writes a hundred columns of its own
+        used = {ROW, *match_header(header, ads_editor.COLUMNS if is_editors else COLUMNS, part).values()}
+        if price := _price_as_bid(header):
+            used.add(price)
+            notes.add(f"The ads' column {price!r} is read as the bid. If it is something else, rename it.")
+        ignored |= {repr(name.strip()[:40]): None for name in header if name not in used and name.strip()}
+    if ignored:
+        more = f" and {len(ignored) - _COLUMNS_NAMED:,} more" if len(ignored) > _COLUMNS_NAMED else ""
+        notes.add(
+            f"These columns of the ads are ignored: {', '.join(list(ignored)[:_COLUMNS_NAMED])}{more}. "
+            "If one holds a rule or a bid, give it a name such as end, status, negative_keywords or bid."
+        )
+    return sorted(notes)
+
+
+def _price_as_bid(header: list[str]) -> str | None:
+    """Beside a bid, a price is the product's."""
+    bids = spellings(column for column in COLUMNS if column.name in ("bid", "max_cpc", "max_cpm"))
+    if ads_editor.is_editor_export(header) or bids & set(map(plain_name, header)):
+        return None
+    return next((name for name in header if plain_name(name) == "price"), None)
+
+
+def _priced(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.rename({price: "bid"}) if (price := _price_as_bid(frame.columns)) else frame
 
 
 def conform_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:

@@ -55,7 +55,9 @@ def match(pages: Table, ads: Table, *, seed: int = 0, **options: Any) -> Matched
     model, classified = _classified(files, page_inputs, inputs.ads, seed)
     ranker = Ranker.of(model, inputs, inputs.settings.date or today(inputs.timezone))
     assignments, unassigned = ranker.assign(classified)
-    notes = sorted({*model.notes, *catalogue_tally(ranker, inputs, has_logs=False).notes})
+    notes = sorted(
+        {*model.notes, *catalogue_tally(ranker, inputs, has_logs=False).notes, *inputs.blocklist.notes(unassigned)}
+    )
     return Matched(assignments.to_pandas(), unassigned.to_pandas(), notes)
 
 

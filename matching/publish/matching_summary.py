@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from matching.publish.clicks_summary import click_lines
+from matching.publish.report.wording import counted, share
 
 _WORDING = {
     "blocklist": "on the blocklist",
@@ -14,8 +15,6 @@ _WORDING = {
     "no_eligible_ad": "where rules bar every relevant ad",
     "capped": "capped at 0",
     "not_started": "not started",
-    "ad_mean": "ad's mean",
-    "similar_ads": "similar ads",
 }
 _GOALS_SHOWN = 3
 
@@ -30,26 +29,32 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Pages", text
     if "ads" in counts:
         running = f"{counts['running_ads']:,} of {counts['ads']:,} run on {findings['date']}"
-        yield "Ads", running + _breakdown("; ", counts.get("barred_ads", {}))
-        text = f"{_share(counts['assigned_pages'], counts['pages'])} pages have ads"
-        if counts["fallback_pages"]:
-            text += f", {counts['fallback_pages']:,} of them the fallback ad"
-        if views:
-            text += f"; they hold {counts.get('views_with_ad', 0) / views:.0%} of page views"
-        yield "Assigned", text
+        yield "Ads", running + breakdown("; ", counts.get("barred_ads", {}))
+        yield "Assigned", _assigned(counts)
     if "unassigned" in counts:
-        yield "Unassigned", _breakdown("", counts["unassigned"])
+        yield "Unassigned", breakdown("", counts["unassigned"])
     if "ctr_rows" in counts:
-        sources = _breakdown("; assignments' rates by source: ", counts.get("ctr_sources", {}))
-        yield "CTR", f"{_share(counts['ctr_joined'], counts['ctr_rows'])} rows joined{sources}"
-    elif "ctr_sources" in counts:
-        yield "CTR", _breakdown("assignments' rates by source: ", counts["ctr_sources"])
+        yield "CTR", f"{_share(counts['ctr_joined'], counts['ctr_rows'])} rows joined"
     yield from click_lines(manifest)
     if "bandit" in findings:
         tried = _share(counts.get("exploring_places", 0), counts.get("places", 0))
         yield "Bandit", f"rates from {findings['bandit']['answered']:,} answers; {tried} places try an uncertain ad"
     if "delivery" in findings:
         yield "Delivery", _delivery(findings["delivery"])
+
+
+def _assigned(counts: dict[str, Any]) -> str:
+    """The fallback ad is told apart, as in the report's headline."""
+    views, fallback_pages = counts.get("pageviews"), counts["fallback_pages"]
+    fallback_views = counts.get("views_with_fallback", 0)
+    text = f"{_share(counts['assigned_pages'] - fallback_pages, counts['pages'])} pages have "
+    text += "a relevant ad" if fallback_pages else "ads"
+    if views:
+        text += f"; they hold {share(counts.get('views_with_ad', 0) - fallback_views, views)} of page views"
+    if fallback_pages:
+        text += f". The fallback ad is on {fallback_pages:,} more"
+        text += f", with {share(fallback_views, views)} of page views" if views else ""
+    return text
 
 
 def _delivery(delivery: dict[str, Any]) -> str:
@@ -59,7 +64,8 @@ def _delivery(delivery: dict[str, Any]) -> str:
     if goals:
         text += f"; {len(goals) - len(missed):,} of {len(goals):,} goals can be met"
     for ad in missed[:_GOALS_SHOWN]:
-        text += f"; {ad['ad_id']} falls {ad['shortfall']:,} short of {ad['goal']:,}"
+        text += f"; {ad['ad_id']} falls {ad['shortfall']:,} short of {ad['goal']:,} impressions"
+        text += f" in the next {counted(ad['days'], 'day')}"
     return text + ("; the rest are in run.json" if len(missed) > _GOALS_SHOWN else "")
 
 
@@ -67,6 +73,6 @@ def _share(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,}" + (f" ({part / whole:.0%})" if whole else "")
 
 
-def _breakdown(lead: str, counts: dict[str, int]) -> str:
+def breakdown(lead: str, counts: dict[str, int]) -> str:
     largest_first = sorted(counts, key=lambda name: -counts[name])
     return lead + ", ".join(f"{counts[name]:,} {_WORDING.get(name, name)}" for name in largest_first) if counts else ""

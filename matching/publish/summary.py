@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from matching.publish.matching_summary import matching_lines
 from matching.storage.runs import StoredRun
 
+_TABLES_NAMED = 6
+
 
 def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
     """(label, text) for each part that the run has."""
@@ -19,12 +21,15 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
     if counts.get("segments"):
         yield "Segments", _segments(run)
     yield from matching_lines(run.manifest)
+    if borrowers := counts.get("pages_with_context"):
+        yield "Context", f"pages with little text that borrow from the pages read with them: {borrowers:,}"
     for note in run.manifest["notes"]:
         yield "Note", note
     out = run.folder.removesuffix(run.manifest["folder"])
     for name in run.manifest["copies"]:
         yield "Open", out + name
-    yield "Tables", f"{run.folder}/ ({', '.join(run.manifest['tables'])})"
+    tables = run.manifest["tables"]
+    yield "Tables", f"{', '.join(tables) if len(tables) <= _TABLES_NAMED else len(tables)} in {run.folder}/"
 
 
 def _segments(run: StoredRun) -> str:

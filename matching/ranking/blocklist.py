@@ -1,8 +1,9 @@
 """The site's own list of pages that get no ads."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
@@ -25,12 +26,15 @@ class Blocklist:
 
     patterns: tuple[str, ...] = ()
     """Regular expressions for page keys in lower case."""
+    entries: dict[str, list[str]] = field(default_factory=dict)
+    """Each entry as it was typed, and the page keys that it may stand for."""
 
     @classmethod
     def of(cls, entries: Sequence[str], sites: Sequence[str] = ()) -> Self:
         """An entry that names no host holds for every site."""
         orders = [(site, *sites) for site in sites] if len(sites) > 1 else [()]
-        return cls(tuple(sorted({_pattern(page_key(entry, order).lower()) for entry in entries for order in orders})))
+        keys = {entry: sorted({page_key(entry, order).lower() for order in orders}) for entry in entries}
+        return cls(tuple(sorted({_pattern(key) for listed in keys.values() for key in listed})), keys)
 
     def blocks(self, pages: pl.Series) -> pl.Series:
         pages = pages.str.to_lowercase()
@@ -38,6 +42,24 @@ class Blocklist:
         for start in range(0, len(self.patterns), _PATTERNS_AT_ONCE):
             blocked |= pages.str.contains(f"^(?:{'|'.join(self.patterns[start : start + _PATTERNS_AT_ONCE])})")
         return blocked
+
+    def notes(self, unassigned: pl.DataFrame) -> list[str]:
+        """On entries that cover no page of the run, as a misspelt one does."""
+        blocked = sorted(unassigned.filter(reason="blocklist")["page"].str.to_lowercase())
+        idle = [entry for entry, keys in self.entries.items() if not any(_covers(key, blocked) for key in keys)]
+        if not idle:
+            return []
+        return [
+            f"Blocklist entries that match no page: {len(idle):,} of {len(self.entries):,}, such as {idle[0][:80]!r}. "
+            "An entry covers an address and what lies below it; * stands for any text."
+        ]
+
+
+def _covers(key: str, pages: list[str]) -> bool:
+    """`pages` are sorted, so only those that start alike are tried."""
+    start = key.removesuffix("/*").partition("*")[0]
+    alike = pages[bisect_left(pages, start) : bisect_left(pages, start + chr(0x10FFFF))]
+    return bool(alike) and (alike[0] == key or Blocklist((_pattern(key),)).blocks(pl.Series(alike)).any())
 
 
 def _pattern(key: str) -> str:
@@ -47,7 +69,7 @@ def _pattern(key: str) -> str:
 
 def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> Blocklist:
     """From plain lists, with `#` before a comment, or tables with a `url` column."""
-    entries = []
+    lines: dict[tuple[str, int], list[str]] = {}
     for part in table_files(files, path):
         for row, entry in _listed(files, part) if _is_plain_list(files, part) else _tabled(files, part):
             if not _is_address(entry):
@@ -55,10 +77,15 @@ def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> B
                     f"{part}, row {row}: {entry[:80]!r} is not an address or a pattern. "
                     "Write it like /obituaries/* or https://example.com/page, or start a comment with #."
                 )
-            entries.append(entry)
-    if not entries:  # as a failed export leaves it
+            lines.setdefault((part, row), []).append(entry)
+    if not lines:  # as a failed export leaves it
         raise InputError(f"{path}: the blocklist names no page. Fill it in, or leave out --blocklist.")
-    return Blocklist.of(entries, sites)
+    read = Blocklist.of([entry for line in lines.values() for entry in line], sites)
+    # The first reading is the whole line. It is no entry of its own where addresses were found in it.
+    keys = {
+        cell: read.entries[cell] + read.entries[whole] for whole, *cells in lines.values() for cell in cells or [whole]
+    }
+    return Blocklist(read.patterns, keys)
 
 
 def _is_address(entry: str) -> bool:

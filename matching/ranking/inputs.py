@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from matching.content.ads import read_ads
+from matching.content.ads import column_notes, read_ads
 from matching.content.labels import read_labels
 from matching.content.pages import PageSource, plan_pages
 from matching.content.settings import ContentSettings
@@ -59,6 +59,7 @@ class AdInputs:
     clicks_in_logs: bool = False
     """The rates are to come from the ad events in the logs."""
     bandit: "State | None" = None
+    notes: tuple[str, ...] = ()
 
     @property
     def learns_rates(self) -> bool:
@@ -115,7 +116,18 @@ def load_ads(
             if ctr is not None:
                 mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
     return AdInputs(
-        ads, ctr, blocklist, relevance, settings, site.timezone, site.site, clicks, ctr_model, clicks_in_logs, bandit
+        ads,
+        ctr,
+        blocklist,
+        relevance,
+        settings,
+        site.timezone,
+        site.site,
+        clicks,
+        ctr_model,
+        clicks_in_logs,
+        bandit,
+        tuple(column_notes(files, paths.ads)),
     )
 
 

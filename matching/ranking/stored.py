@@ -62,6 +62,10 @@ def save_exploration(draft: Draft, exploration: Exploration, answered: int) -> T
     return Tally(findings={"bandit": {"answered": answered}})
 
 
+def load_blocklist(run: StoredRun) -> Blocklist:
+    return load(run, _RANKING, _Ranking).blocklist
+
+
 def _load_learnt_rates(run: StoredRun) -> "LearntRates | None":
     if "learnt_rates" not in run.manifest["findings"]:
         return None

@@ -24,6 +24,7 @@ def catalogue_tally(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Tally:
     ads = inputs.ads.with_columns(ad_bar(ranker.day))
     running = ads.filter(pl.col("barred").is_null())
     tally = Tally(Counter(ads=ads.height, running_ads=running.height), findings={"date": ranker.day.isoformat()})
+    tally.notes.update(inputs.notes)
     tally.counts.update(f"barred_ads.{reason}" for reason in ads["barred"].drop_nulls())
     if ads["bid"].is_not_null().any() and len(blank := running.filter(pl.col("bid").is_null())["ad_id"]):
         tally.counts["blank_bids"] = len(blank)
@@ -55,6 +56,7 @@ def assignment_tally(ranker: Ranker, pages: pl.DataFrame, assigned: Assigned) ->
     counts.update(f"unassigned.{reason}" for reason in unassigned["reason"])
     if pages["views"].is_not_null().any():
         counts["views_with_ad"] = int(pages.join(best, on="page", how="semi")["views"].sum())
+        counts["views_with_fallback"] = int(pages.join(best.filter("fallback"), on="page", how="semi")["views"].sum())
     if isinstance(ranker.rates, Rates):
         counts["ctr_joined"] = ranker.rates.rows_joined_on(pages["page"])
     if ranker.exploration is not None:

@@ -16,6 +16,10 @@ from matching.storage.tally import Tally
 from matching.urls import site_of
 
 SECOND_SITE_SHARE, SECOND_SITE_VIEWS = 0.05, 5
+PROXY_NOTE = (
+    "Nearly all page views come from one address, so users and sessions are unreliable. "
+    "If it is your proxy, log X-Forwarded-For and add --forwarded-for X-Forwarded-For."
+)
 _ONE_ADDRESS_SHARE, _ONE_ADDRESS_VIEWS = 0.8, 100
 _SKETCH = 4_096
 _REFERRED = pl.Schema({"site": pl.String, "key": pl.UInt64})
@@ -124,10 +128,7 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
         survey.views >= _ONE_ADDRESS_VIEWS
         and max(survey.busiest_addresses.values()) >= _ONE_ADDRESS_SHARE * survey.views
     ):
-        tally.notes.add(
-            "Nearly all page views come from one address, so users and sessions are unreliable. "
-            "If it is your proxy, log X-Forwarded-For and add --forwarded-for X-Forwarded-For."
-        )
+        tally.notes.add(PROXY_NOTE)
     return Site(hosts, own, survey.latest[1], _days(survey.hours)), tally
 
 

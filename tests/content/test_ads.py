@@ -4,7 +4,7 @@ from datetime import date
 import polars as pl
 import pytest
 
-from matching.content.ads import conform_ads, read_ads
+from matching.content.ads import column_notes, conform_ads, read_ads
 from matching.errors import InputError
 from matching.storage.files import LOCAL
 
@@ -178,3 +178,19 @@ def test_editor_ads_keep_their_made_ids_in_another_export(tmp_path):
 def test_an_editor_export_without_ads_is_refused(tmp_path):
     with pytest.raises(InputError, match="no row has a headline"):
         exported(tmp_path, [{**GOLF, "Headline 1": ""}])
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "bid", "note"),
+    [
+        ("id,title,Price", "1,Shears,3", 3, "'Price' is read as the bid"),
+        ("id,title,Price,CPC", "1,Shears,30,0.5", 0.5, "ignored: 'Price'."),
+        ("id,title,Flight End,Expires", "1,Shears,2026-01-01,2026-02-01", None, "ignored: 'Expires'."),
+        ("id,Headline 1,Owner", "1,Shears,Sales", None, "ignored: 'Owner'."),
+        ("Campaign,Ad Group,Headline 1,Labels,Price", "Garden,Tools,Shears,x,3", None, None),
+    ],
+)
+def test_a_column_that_is_guessed_or_ignored_is_noted_unless_the_editor_wrote_it(tmp_path, header, cells, bid, note):
+    (path := tmp_path / "ads.csv").write_text(f"{header}\n{cells}\n")
+    assert read_ads(LOCAL, str(path))["bid"].item() == bid
+    assert [note in given for given in column_notes(LOCAL, str(path))] == ([True] if note else [])

@@ -22,7 +22,7 @@ import polars as pl
 from matching.errors import InputError
 from matching.publish.exports import gam
 from matching.publish.exports.prebid import ortb2_by_page
-from matching.publish.exports.source import Source
+from matching.publish.exports.source import Contents, Source
 from matching.publish.exports.text import as_json
 from matching.storage.files import FileSystem
 from matching.urls import patterns_for_javascript, site_of
@@ -40,6 +40,13 @@ def snippet() -> str:
     return template.replace("PATTERNS_OF_THE_PIPELINE", json.dumps(patterns_for_javascript()))
 
 
+def contents(source: Source) -> Contents:
+    pages = pl.concat([source.ranked_pages, source.categories["page"], source.iab_categories["page"]])
+    return Contents(
+        f"{source.tables['assignments'].height:,} assignments of {source.tables['ads'].height:,} ads", pages
+    )
+
+
 def one_file(source: Source) -> bytes:
     pages = _pages(source)
     return as_json(_index(source) | _part(pages, pages, _ads(source)))
@@ -53,7 +60,7 @@ def write_folder(source: Source, files: FileSystem, out: str) -> None:
         keys[zlib.crc32(page.encode()) % len(keys)].append(page)
     parts = [as_json(_part(some, pages, ads)) for some in keys]
     version = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]
-    contents = {f"admatch-{version}-{number}.json": part for number, part in enumerate(parts)}
+    named = {f"admatch-{version}-{number}.json": part for number, part in enumerate(parts)}
     index = as_json(_index(source) | {"prefix": f"data/admatch-{version}-", "files": len(parts)})
     names = (file.path.rpartition("/")[2] for file in files.find(f"{out}/data"))
     earlier = set(filter(_DATA_FILE.fullmatch, names))
@@ -62,15 +69,15 @@ def write_folder(source: Source, files: FileSystem, out: str) -> None:
         files.delete(f"{out}/data/{name}")
 
     try:
-        _each(lambda name: files.write(f"{out}/data/{name}", contents[name]), contents)
+        _each(lambda name: files.write(f"{out}/data/{name}", named[name]), named)
         files.write(f"{out}/{_SNIPPET}", snippet().encode())
     except BaseException:
         with suppress(Exception):  # the next export clears what stays
-            _each(delete, contents.keys() - earlier)
+            _each(delete, named.keys() - earlier)
         raise
     # Outside the `try`: a store may report a failure and yet have taken the index, which then needs its files.
     files.write(f"{out}/{_INDEX}", index)
-    _each(delete, earlier - contents.keys())
+    _each(delete, earlier - named.keys())
 
 
 def _each(action: Callable[[str], None], names: Iterable[str]) -> None:

@@ -7,15 +7,16 @@ from typing import NamedTuple
 from matching.errors import InputError
 from matching.publish.exports import cdn, gam, prebid, sqlite, text, xlsx
 from matching.publish.exports.settings import ExportSettings
-from matching.publish.exports.source import Source
-from matching.storage.drafts import FIXED_COPIES
+from matching.publish.exports.source import Contents, Source
 from matching.storage.files import FileSystem
-from matching.storage.runs import MANIFEST, StoredRun
+from matching.storage.overwriting import check_not_the_runs
+from matching.storage.runs import StoredRun
 
 
 class Format(NamedTuple):
     extensions: tuple[str, ...]
     content: Callable[[Source], bytes]
+    contents: Callable[[Source], Contents]
     one_table: bool = False
     check_replaceable: Callable[[FileSystem, str], None] | None = None
     write_folder: Callable[[Source, FileSystem, str], None] | None = None
@@ -24,13 +25,15 @@ class Format(NamedTuple):
 
 # An extension that several formats have stands for the first.
 FORMATS = {
-    "csv": Format((".csv",), text.as_csv, one_table=True),
-    "xlsx": Format((".xlsx",), xlsx.workbook),
-    "jsonl": Format((".jsonl", ".ndjson"), text.as_json_lines, one_table=True),
-    "sqlite": Format((".sqlite", ".sqlite3", ".db"), sqlite.database, check_replaceable=sqlite.check_replaceable),
-    "json": Format((".json",), cdn.one_file, write_folder=cdn.write_folder),
-    "gam": Format((".csv", ".json"), gam.key_values),
-    "prebid": Format((".json",), prebid.first_party_data),
+    "csv": Format((".csv",), text.as_csv, Source.one_table_contents, one_table=True),
+    "xlsx": Format((".xlsx",), xlsx.workbook, Source.all_contents),
+    "jsonl": Format((".jsonl", ".ndjson"), text.as_json_lines, Source.one_table_contents, one_table=True),
+    "sqlite": Format(
+        (".sqlite", ".sqlite3", ".db"), sqlite.database, Source.all_contents, check_replaceable=sqlite.check_replaceable
+    ),
+    "json": Format((".json",), cdn.one_file, cdn.contents, write_folder=cdn.write_folder),
+    "gam": Format((".csv", ".json"), gam.key_values, gam.contents),
+    "prebid": Format((".json",), prebid.first_party_data, prebid.contents),
 }
 _NEVER_WRITTEN = (".xls", ".tsv", ".parquet", ".gz", ".zip", ".zst", ".bz2")
 
@@ -50,15 +53,15 @@ def format_name(settings: ExportSettings) -> str:
     return name
 
 
-def export_run(run: StoredRun, settings: ExportSettings) -> None:
-    """Write all or nothing, in place of an earlier export."""
+def export_run(run: StoredRun, settings: ExportSettings) -> list[str]:
+    """Write all or nothing, in place of an earlier export. Gives lines that say what it holds and leaves out."""
     files, out, extension = run.files, settings.out, _extension(settings.out)
     format = FORMATS[format_name(settings)]
     source = Source(run, settings.table or "assignments", extension)
-    _check_not_the_runs(run, out)
+    check_not_the_runs(run, out)
     if format.write_folder and extension not in format.extensions:
         format.write_folder(source, files, out.rstrip("/"))
-        return
+        return source.described(format.contents(source))
     if out.endswith("/") or os.path.isdir(os.path.expanduser(out)):
         raise InputError(
             f"--out {out} is a folder. Name a file, such as {os.path.join(out, 'ads')}{format.extensions[0]}."
@@ -66,20 +69,8 @@ def export_run(run: StoredRun, settings: ExportSettings) -> None:
     if format.check_replaceable:
         format.check_replaceable(files, out)
     files.write(out, format.content(source))
+    return source.described(format.contents(source))
 
 
 def _extension(path: str) -> str:
     return os.path.splitext(path)[1].lower()
-
-
-def _check_not_the_runs(run: StoredRun, out: str) -> None:
-    def resolved(path: str) -> str:
-        return path.rstrip("/") if "://" in path else os.path.realpath(os.path.expanduser(path))
-
-    home = run.folder.removesuffix(run.manifest["folder"])
-    inputs = [
-        item for given in run.manifest["inputs"].values() for item in (given if isinstance(given, list) else [given])
-    ]
-    kept = [*(home + name for name in (MANIFEST, *FIXED_COPIES)), *(path for path in inputs if isinstance(path, str))]
-    if resolved(out) in map(resolved, kept) or f"{resolved(out)}/".startswith(f"{resolved(home + 'runs')}/"):
-        raise InputError(f"--out {out} belongs to the run, or is one of its inputs. Name another path.")

@@ -10,7 +10,7 @@ import unicodedata
 import polars as pl
 
 from matching.publish.assignments_csv import spreadsheet_csv
-from matching.publish.exports.source import Source
+from matching.publish.exports.source import Contents, Source
 from matching.publish.exports.text import as_json
 
 AD, CATEGORY, SEGMENT_AD = "am_ad", "am_cat", "am_seg_ad"
@@ -34,14 +34,23 @@ def category_values(source: Source) -> pl.DataFrame:
     return _pairs(source.categories, CATEGORY, pl.col("category"), pl.col("category"))
 
 
-def key_values(source: Source) -> bytes:
-    """Rows of (page, key, value, name), or for a .json file {page: {key: [values]}}."""
+def _all_pairs(source: Source) -> pl.DataFrame:
     ad = pl.col("ad_id")
     parts = [_pairs(source.tables["assignments"], AD, ad, ad), category_values(source)]
     if (by_segment := source.tables.get("segment_assignments")) is not None:
         name = pl.format("{} for segment {}", ad, "segment")
         parts.append(_pairs(by_segment.drop_nulls("page"), SEGMENT_AD, pl.format("s{}_{}", "segment", ad), name))
-    pairs = pl.concat(parts).sort("page", maintain_order=True)
+    return pl.concat(parts).sort("page", maintain_order=True)
+
+
+def contents(source: Source) -> Contents:
+    pairs = _all_pairs(source)
+    return Contents(f"{pairs.height:,} key-values", pairs["page"])
+
+
+def key_values(source: Source) -> bytes:
+    """Rows of (page, key, value, name), or for a .json file {page: {key: [values]}}."""
+    pairs = _all_pairs(source)
     if source.extension != ".json":
         return spreadsheet_csv(pairs)
     pages: dict[str, dict[str, list[str]]] = {}

@@ -3,14 +3,14 @@
 from typing import Any
 
 from matching.errors import InputError
-from matching.publish.exports.source import Source
+from matching.publish.exports.source import Contents, Source
 from matching.publish.exports.text import as_json
 from matching.urls import site_of, split_url
 
 
 def ortb2_by_page(source: Source) -> dict[str, dict[str, Any]]:
     """Segments of users never go here. OpenRTB's `segment` is its word for a category."""
-    categories = source.categories.drop_nulls("iab_id").group_by("page", "segtax", maintain_order=True).agg("iab_id")
+    categories = source.iab_categories.group_by("page", "segtax", maintain_order=True).agg("iab_id")
     urls = dict(source.run.frame("pages", ["page", "url"]).iter_rows())
     manifest = source.run.manifest
     sites = manifest["settings"].get("site") or manifest["findings"].get("sites") or ["admatch"]
@@ -31,3 +31,8 @@ def first_party_data(source: Source) -> bytes:
             "Run again without --taxonomy, or with one of IAB's files."
         )
     return as_json({page: {"ortb2": ortb2} for page, ortb2 in ortb2_by_page(source).items()})
+
+
+def contents(source: Source) -> Contents:
+    stated = source.iab_categories
+    return Contents(f"{stated.height:,} category ids", stated["page"], "with no IAB category that is likely enough")

@@ -2,16 +2,28 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
 from matching.errors import InputError
 from matching.publish.assignments_csv import readable_assignments
+from matching.publish.matching_summary import breakdown
 from matching.storage.runs import StoredRun
 
 _BARS = ("blocklist", "brand_safety", "too_few_users")
 _LEAST_PROBABILITY = 0.5  # a category is stated to others only if it is at least as likely as not
 _AD_COLUMNS = ("ad_id", "title", "description", "url", "advertiser", "size", "start", "end", "max_impressions")
+
+
+class Contents(NamedTuple):
+    """What one export holds."""
+
+    rows: str
+    pages: pl.Series | None
+    """None for a table that is not about pages."""
+    lacking: str | None = None
+    """Why a page that is not barred is missing, if not for want of an ad."""
 
 
 @dataclass(frozen=True)
@@ -55,19 +67,68 @@ class Source:
         found = self._allowed(self.run.frame("page_categories", ["page", "category", "probability"]))
         # A page that no ad could be matched to for lack of text has no more than a guess.
         found = found.join(self._unassigned("too_little_text"), on="page", how="anti")
-        names = pl.col("category").str.split(" > ")
-        lineages = found.with_columns(depth=pl.int_ranges(1, names.list.len() + 1)).explode("depth")
-        return (
-            lineages.group_by("page", category=names.list.head(pl.col("depth")).list.join(" > "))
-            .agg(pl.col("probability").sum().round(6))
-            .filter(pl.col("probability") >= _LEAST_PROBABILITY)
-            .join(self.run.frame("taxonomy", ["category", "iab_id", "segtax"]), on="category", how="left")
-            .drop("probability")
-            .sort("page", "category")
+        return _likely(found, self.run.frame("taxonomy"))
+
+    @cached_property
+    def iab_categories(self) -> pl.DataFrame:
+        """The `categories` that have an IAB id. A page whose own have none is classified again, without the site's."""
+        known, taxonomy = self.categories.drop_nulls("iab_id"), self.run.frame("taxonomy")
+        if self.run.manifest["inputs"].get("taxonomy") or taxonomy["iab_id"].null_count() in (0, taxonomy.height):
+            return known
+        first = self._allowed(self.run.frame("page_categories", ["page", "rank", "category"])).filter(rank=1)
+        own = first.join(taxonomy.filter(pl.col("iab_id").is_null()), on="category", how="semi")
+        own = own.join(known, on="page", how="anti").join(self._unassigned("too_little_text"), on="page", how="anti")
+        if own.is_empty():
+            return known
+        from matching.publish.exports.iab_categories import builtin_categories
+
+        found = _likely(*builtin_categories(self.run, own["page"])).drop_nulls("iab_id")
+        return pl.concat([known, found]).sort("page", "category")
+
+    @property
+    def ranked_pages(self) -> pl.Series:
+        return pl.concat(table["page"] for table in self.tables.values() if "page" in table)
+
+    def one_table_contents(self) -> Contents:
+        lacking = None if self.table == "assignments" else f"with no row in {self.table}"
+        return Contents(
+            f"{self.chosen.height:,} rows of {self.table}", self.chosen.get_column("page", default=None), lacking
         )
+
+    def all_contents(self) -> Contents:
+        rows = ", ".join(f"{table.height:,} of {name}" for name, table in self.tables.items())
+        return Contents(rows.replace(" of ", " rows of ", 1), self.ranked_pages)
+
+    def described(self, contents: Contents) -> list[str]:
+        if contents.pages is None:
+            return [f"Wrote {contents.rows}"]
+        pages = self.run.frame("pages", ["page"])
+        missing = pages.filter(~pl.col("page").is_in(contents.pages.drop_nulls().implode()))
+        reason = pl.col("reason")
+        if contents.lacking:
+            reason = pl.when(reason.is_in([*_BARS, "too_little_text"])).then(reason).otherwise(pl.lit(contents.lacking))
+        reasons = missing.join(self.run.frame("unassigned", ["page", "reason"]), on="page", how="left")
+        counts = dict(reasons.group_by(reason=reason).len().sort("reason").iter_rows())
+        return [
+            f"Wrote {pages.height - missing.height:,} of {pages.height:,} pages: {contents.rows}",
+            f"Left out {missing.height:,} of them{breakdown(': ', counts)}",
+        ]
 
     def _allowed(self, table: pl.DataFrame) -> pl.DataFrame:
         return table.join(self._unassigned(*_BARS), on="page", how="anti")
 
     def _unassigned(self, *reasons: str) -> pl.DataFrame:
         return self.run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(reasons))
+
+
+def _likely(found: pl.DataFrame, taxonomy: pl.DataFrame) -> pl.DataFrame:
+    names = pl.col("category").str.split(" > ")
+    lineages = found.with_columns(depth=pl.int_ranges(1, names.list.len() + 1)).explode("depth")
+    return (
+        lineages.group_by("page", category=names.list.head(pl.col("depth")).list.join(" > "))
+        .agg(pl.col("probability").sum().round(6))
+        .filter(pl.col("probability") >= _LEAST_PROBABILITY)
+        .join(taxonomy.select("category", "iab_id", "segtax"), on="category", how="left")
+        .drop("probability")
+        .sort("page", "category")
+    )

@@ -53,16 +53,6 @@ def unsold_topics(site: Site) -> Listing:
     return Listing.of(topics.with_columns(pl.col("ads").fill_null(0)).sort(-pl.col("unsold"), "category"))
 
 
-def idle_ads(site: Site) -> Listing:
-    """Running ads that are on no page, with how many pages share their topic."""
-    tables = filter(site.run.has, ["assignments", "allocations"])
-    placed = pl.concat(part.unique() for table in tables for part in site.run.parts(table, ["ad_id"]))
-    on_topic = site.pages.group_by(ad_category="category").agg(pages=pl.len())
-    idle = site.ads.filter(pl.col("barred").is_null()).join(placed, on="ad_id", how="anti")
-    idle = idle.join(on_topic, on="ad_category", how="left").with_columns(pl.col("pages").fill_null(0))
-    return Listing.of(idle.sort("pages", "ad_id"))
-
-
 def stopped_ads(site: Site) -> Listing:
     return Listing.of(site.ads.drop_nulls("barred").sort("barred", "ad_id"))
 

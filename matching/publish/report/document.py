@@ -12,6 +12,7 @@ from markupsafe import Markup
 from matching.publish.report import assignments, coverage, wording
 from matching.publish.report.changes import changes
 from matching.publish.report.click_rates import click_rates
+from matching.publish.report.idle_ads import JUDGED_PAGES, idle_ads
 from matching.publish.report.segments import segments
 from matching.publish.report.site import Site, fewest_users
 from matching.publish.report.traffic import traffic
@@ -46,7 +47,8 @@ def _figures(site: Site, previous: StoredRun | None) -> dict[str, Any]:
         "coverage": coverage.coverage(site),
         "bare_pages": coverage.bare_pages(site),
         "unsold_topics": coverage.unsold_topics(site),
-        "idle_ads": coverage.idle_ads(site),
+        "idle_ads": idle_ads(site),
+        "judged_pages": JUDGED_PAGES,
         "stopped_ads": coverage.stopped_ads(site),
         "goals": coverage.goals(site),
         "changes": changes(site, previous),
