@@ -61,10 +61,10 @@ def compare(known: StoredRun, blind: StoredRun, names: pl.DataFrame) -> None:
     best_single = max(served.join(relevant, on="page", suffix="_any")["ad_id_any"].value_counts()["count"], default=0)
     barred = pages.filter(pl.col("reason").is_in(PAGE_BARS))
     print(f"opaque pages with 5 users or more: {pages.height}")
-    print(f"  get an ad: {served.height}, with {served['views'].sum() / pages['views'].sum():.0%} of their views")
+    print(f"  get an ad: {served.height}, with {sum(served['views']) / sum(pages['views']):.0%} of their views")
     print(f"  the first ad is relevant to the real page: {suited.height}; the best single ad would be: {best_single}")
     right, commonest = borrowed.filter(pl.col("guess") == pl.col("subject")), borrowed["subject"].value_counts()
-    print(f"  right subject: {right.height} of {borrowed.height}; always the commonest: {commonest['count'].max()}")
+    print(f"  right subject: {right.height} of {borrowed.height}; always the commonest: {max(commonest['count'])}")
     print(f"  barred when known: {barred.height}, of which get an ad: {barred['ad_id'].count()}")
 
 

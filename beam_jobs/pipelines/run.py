@@ -1,6 +1,7 @@
 """The main job: logs, pages and ads → assignments."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import apache_beam as beam
 
@@ -30,7 +31,8 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     sessions = listed.links | BuildSessions(job, inputs.logs, inputs.ads.clicks_in_logs)
     pages = listed.parcels | MergePages(by_page, sessions.page_stats)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
-    segments = {"user_views": sessions.user_views, "topics": classified.topics} | FindSegments(job, inputs.segments)
+    reading: Any = {"user_views": sessions.user_views, "topics": classified.topics}
+    segments = reading | FindSegments(job, inputs.segments)
     offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
     days = sessions.site | "Days" >> beam.Map(lambda site: site.days)
     audience = Audience(inputs.logs, sessions, segments.tallies)

@@ -32,7 +32,7 @@ class BorrowContext(beam.PTransform):
     def expand(self, inputs: dict[str, beam.PCollection]) -> beam.PCollection:
         by_page, job, ads, model = self._by_page, self._by_page.job, self._ads, AsSingleton(inputs["model"])
         judged = inputs["pages"] | Step("Weighing texts", job, _judge, by_page, ads, model, outputs=["short"])
-        short = judged.main | Step("Finding short pages", job, _borrowers, ads, self._language, AsList(judged.short))
+        short = judged.main | Step("Finding short pages", job, _borrowers, self._language, AsList(judged.short))
         count = Step("Finding neighbours", job, _neighbours, by_page, AsList(short.main), outputs=[by_page.name])
         read_with = {"pages": judged.main, "neighbours": (inputs["user_views"] | count)[by_page.name]}
         lend = Step("Lending context", job, _lend, by_page, ads, outputs=[by_page.name])
@@ -43,12 +43,12 @@ class BorrowContext(beam.PTransform):
 
 def _judge(shard: tuple[int, ClassifiedPages], by_page: Exchange, ads: AdInputs, model: ContentModel) -> Iterator[Any]:
     number, pages = shard
-    yield number, as_shard(by_page.job, number, context.standing(model, pages))
+    yield number, as_shard(by_page.job, number, context.standing(model, pages, ads.settings))
     yield TaggedOutput("short", context.short_sample(pages.frame, ads.settings, by_page.job.seed))
 
 
-def _borrowers(shard: tuple[int, Shard], ads: AdInputs, language: str, short: list[pl.DataFrame]) -> Iterator[Any]:
-    yield context.borrowers_among(shard[1].read(), pl.concat(short), language, ads.settings)
+def _borrowers(shard: tuple[int, Shard], language: str, short: list[pl.DataFrame]) -> Iterator[Any]:
+    yield context.borrowers_among(shard[1].read(), pl.concat(short), language)
 
 
 def _neighbours(views: Shard, by_page: Exchange, borrowers: list[pl.Series]) -> Iterator[Any]:

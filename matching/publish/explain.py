@@ -108,8 +108,8 @@ class _Story:
         reasons, pair = verdict_on(ranker, classify_again(ranker.model, self.frame), ad_ids.index(ad_id), placed)
         yield from (("Why", reason) for reason in reasons)
         yield from self._about_pair(pair)
-        if shown := [f"{other} (score {score:.4g})" for other, score in self.assignments["ad_id", "score"].rows()]:
-            yield "On the page", ", ".join(shown)
+        if winners := [f"{other} (score {score:.4g})" for other, score in self.assignments["ad_id", "score"].rows()]:
+            yield "On the page", ", ".join(winners)
 
     def about_segments(self, ad_id: str | None = None) -> Iterator[Line]:
         if not self.run.manifest["tables"].get("segments"):

@@ -12,8 +12,10 @@ _LONGEST = 200
 def near_misses(typed: str, known: pl.DataFrame) -> list[str]:
     """From the first column: those most like the text, or that hold it there or in the `title`."""
     typed = typed.lower().strip("/ ")[:_LONGEST]
+    if not typed:
+        return []
     name = pl.first().str.to_lowercase()
-    pieces = list({typed[start : start + 3] for start in range(max(len(typed) - 2, 1))} - {""})
+    pieces = list({typed[start : start + 3] for start in range(max(len(typed) - 2, 1))})
     holds = pl.concat_str(name, pl.col("title").str.to_lowercase(), separator="\n").str.contains(typed, literal=True)
     # Counting shared pieces is quick on any site. Only the best few are compared letter by letter.
     shared = name.str.extract_many(pieces, overlapping=True).list.n_unique()

@@ -21,7 +21,7 @@ def verdict_on(ranker: Ranker, page: ClassifiedPages, ad: int, placed: list[int]
     """`page` is one page that may carry ads, and `placed` are the ads that it got, best first."""
     scored = ranker.scored(page, pair_relevance(page.descriptions, ranker.described_ads, [0], [ad], ranker.relevance))
     [shared] = ranker.model.shared_words(page.descriptions, ranker.described_ads[ad])
-    pair = scored.row(0, named=True) | {"shared_words": ", ".join(shared), "fallback": False}
+    pair: dict = scored.row(0, named=True) | {"shared_words": ", ".join(shared), "fallback": False}
     eligibility = ranker.rules.eligibility(page.frame, ranker.day)
     reasons = [_barred(ranker, page, ad, rule) for rule in eligibility.all_bars(0, ad)]
     if not page.descriptions.enough_text[0]:

@@ -12,7 +12,7 @@ from matching.content.taxonomy import SEPARATOR
 from matching.content.vectors import stacked
 from matching.content.words import cut
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.classified import ClassifiedPages, classify_pages, in_sample_order, page_topics
+from matching.ranking.classified import ClassifiedPages, classify_pages, in_sample_order, is_public, page_topics
 from matching.ranking.rules import page_bars
 from matching.ranking.settings import RankingSettings
 from matching.segments.settings import MIN_PAIR_USERS
@@ -21,7 +21,7 @@ SHORT_SAMPLE = 2_000
 _SHORT = 200  # characters
 _COMMON_SHARE, _COMMON_PAGES = 0.05, 3  # a word on this many of the short pages, such as "article", tells nothing
 _FEW_WORDS = 2
-_SURE = 0.5
+_SURE = 0.35  # the probability of one top-level category
 _NEIGHBOURS, _LENDERS, _WORDS_LENT = 50, 8, 30
 _AGREED = 0.4  # of the reading beside a page must be on one subject; that beside a home page is not
 _TAINTED = 0.25
@@ -29,14 +29,15 @@ _WORDING = pl.concat_str("title", "text", separator=" ").str.strip_chars().alias
 _WEIGHT = pl.col("weight")
 
 
-def standing(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
-    """The pages' frame with `sensitive`, `enough_text`, a top-level `subject` and whether it is `sure`."""
+def standing(model: ContentModel, pages: ClassifiedPages, settings: RankingSettings) -> pl.DataFrame:
+    """The public pages' frame with `sensitive`, `enough_text`, a top-level `subject` and whether it is `sure`."""
+    pages = pages[pages.frame.select(is_public(settings.min_users).arg_true()).to_series().to_numpy()]
     tops, of_category = np.unique([path.partition(SEPARATOR)[0] for path in model.taxonomy.paths], return_inverse=True)
     by_subject = pages.descriptions.probabilities @ np.eye(len(tops))[of_category]
     return pages.frame.drop("categories", "sizes", "likely").with_columns(
         page_topics(model, pages)["sensitive"],
         enough_text=pages.descriptions.enough_text,
-        subject=tops[by_subject.argmax(axis=1)],
+        subject=pl.Series(tops).gather(by_subject.argmax(axis=1)),
         sure=by_subject.max(axis=1) >= _SURE,
     )
 
@@ -46,13 +47,13 @@ def short_sample(pages: pl.DataFrame, settings: RankingSettings, seed: int) -> p
     return in_sample_order(_short(pages), None, settings.min_users, seed).head(SHORT_SAMPLE).select("draw", _WORDING)
 
 
-def borrowers_among(pages: pl.DataFrame, sample: pl.DataFrame, language: str, settings: RankingSettings) -> pl.Series:
+def borrowers_among(pages: pl.DataFrame, sample: pl.DataFrame, language: str) -> pl.Series:
     """The pages of `standing` that have no telling word, or a word or two that leave their subject in doubt."""
     stop_words = stop_words_of(language)
     usual = cut(sample.sort("draw").head(SHORT_SAMPLE)["wording"], stop_words)
     holders = np.bincount(usual.bags.indices, minlength=len(usual.words))
     common = usual.words.filter(holders >= max(_COMMON_SHARE * len(usual), _COMMON_PAGES))
-    pages = _short(pages).filter(~pl.col("sensitive"), pl.col("users") >= max(MIN_PAIR_USERS, settings.min_users))
+    pages = _short(pages).filter(~pl.col("sensitive"), pl.col("users") >= MIN_PAIR_USERS)
     telling = pl.Series(np.diff(cut(pages.select(_WORDING).to_series(), stop_words | set(common)).bags.indptr))
     return pages.filter(~pages["enough_text"] | (telling == 0) | ((telling <= _FEW_WORDS) & ~pages["sure"]))["page"]
 
@@ -77,7 +78,7 @@ def lend(
     pages = pages.join(neighbours, on="page", how="semi")
     reason = page_bars(pages, blocklist, settings)["reason"]
     lenders = pages.with_columns(tainted=pages["sensitive"] | reason.is_not_null()).filter(
-        reason.ne_missing("too_few_users"), pl.col("enough_text") | pl.col("tainted")
+        pl.col("enough_text") | pl.col("tainted")
     )
     opening = _WORDING.str.extract(rf"^((?:\S+\s*){{0,{_WORDS_LENT}}})").str.strip_chars()
     lenders = lenders.select("page", "users", "tainted", "subject", words=pl.when(~pl.col("tainted")).then(opening))

@@ -112,7 +112,8 @@ class SegmentRanker:
 
     def anywhere(self) -> pl.DataFrame:
         """With no page to check them against, ads that shun some keyword or category are left out."""
-        ads, day, rows = self.ranker.ads.with_row_index("ad_row"), Day.of(self.ranker), []
+        ads, day = self.ranker.ads.with_row_index("ad_row"), Day.of(self.ranker)
+        rows: list[tuple] = []
         free = ads.filter(pl.col("negative_keywords").list.len() + pl.col("blocked_categories").list.len() == 0)
         interests = self.interests.drop("pctr").join(free["ad_id", "ad_row"], on="ad_id", maintain_order="left")
         for (segment,), own in interests.group_by("segment", maintain_order=True):
@@ -134,7 +135,7 @@ class SegmentRanker:
         visits = visits.join(unassigned.filter(pl.col("reason").is_in(PAGE_BARS)), on="page", how="anti")
         visits = visits.join(pages.frame.select("page").with_row_index("page_row"), on="page").sort("segment", "page")
         day, leanings, barred = Day.of(ranker), leanings_of(self.interests, ad_ids), barred_by_page(bars, ad_ids)
-        rows = []
+        rows: list[tuple] = []
         for (segment,), own in visits.group_by("segment", maintain_order=True):
             leaning = leanings.get(segment, Leaning({}))
             offered = own["page", "page_row"].join(candidates, on="page", maintain_order="right")

@@ -98,7 +98,9 @@ def test_a_new_page_is_judged_by_its_text_under_all_rules(sample_out):
     assert {ad.ad_id: ad.relevance for ad in new} == {ad.ad_id: ad.relevance for ad in known}
     assert "golf-fitting" in ids(new)
     assert "golf-fitting" not in ids(run.recommend("/new", text=page.text, sizes=["728x90"], day=DAY))
-    assert run.recommend("/new", title="Death toll rises as gunman is charged with murder", text=page.text, day=DAY) == []
+    assert (
+        run.recommend("/new", title="Death toll rises as gunman is charged with murder", text=page.text, day=DAY) == []
+    )
     assert run.recommend("/golf-putters-and-clubs") == []
 
 
