@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Annotated
 
+from cyclopts import Parameter
+
 from beam_jobs.cli.options import BeamArguments, Output, Running, flat
 from beam_jobs.cli.terminal import run_and_summarise
 from beam_jobs.settings import JobSettings
@@ -43,14 +45,23 @@ def sessions(
     site: Site = SiteSettings(),
     views: Views = ViewSettings(),
     sessions: Sessions = SessionSettings(),
+    transitions: Annotated[bool, Parameter(group="Sessions")] = False,
     running: Running = JobSettings(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Rebuild people's sessions from logs."""
+    """Rebuild people's sessions from logs.
+
+    Parameters
+    ----------
+    transitions
+        Also count the moves from page to page, as `run` and `segments` do. That takes one more shuffle.
+    """
     from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs, wire_sessions
 
     launcher = Launcher(output, running, beam_arguments)
     inputs = load_session_inputs(launcher.files, logs, site, views, sessions)
     settings = [logs, site, views, sessions]
-    run_and_summarise(launcher, "sessions", partial(wire_sessions, inputs), settings, describe_logs(inputs.logs))
+    run_and_summarise(
+        launcher, "sessions", partial(wire_sessions, inputs, transitions), settings, describe_logs(inputs.logs)
+    )

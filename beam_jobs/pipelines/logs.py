@@ -48,5 +48,7 @@ def wire_parse(logs: LogFiles, reader: LogReader, pipeline: beam.Pipeline, job: 
     return pipeline | ParseLogs(job, logs, reader)
 
 
-def wire_sessions(inputs: SessionInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
-    return (pipeline | BuildSessions(job, inputs)).tallies
+def wire_sessions(
+    inputs: SessionInputs, transitions: bool, pipeline: beam.Pipeline, job: Job
+) -> list[beam.PCollection]:
+    return (pipeline | BuildSessions(job, inputs, with_transitions=transitions)).tallies

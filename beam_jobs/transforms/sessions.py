@@ -21,7 +21,7 @@ from matching.sessions.build import build_sessions
 from matching.sessions.privacy import doubtful_sightings, public_pages
 from matching.sessions.settings import SessionSettings
 from matching.sessions.site_map import map_of_pages, merge_maps
-from matching.sessions.statistics import page_parts, page_stats_table, transitions_table
+from matching.sessions.statistics import page_moves, page_stats_table, page_totals, transitions_table
 from matching.sessions.survey import Site, Survey, find_site
 from matching.sessions.users import SecretKey, identity_decoders
 from matching.sessions.views import view_rows, without_crowds
@@ -56,17 +56,19 @@ class BuildSessions(beam.PTransform):
     Applied to the pipeline itself, it knows no pages and gives no `user_views`.
     """
 
-    def __init__(self, job: Job, inputs: SessionInputs, with_ad_requests: bool = False) -> None:
+    def __init__(
+        self, job: Job, inputs: SessionInputs, with_ad_requests: bool = False, with_transitions: bool = True
+    ) -> None:
         super().__init__()
-        self._job, self._inputs, self._with_ad_requests = job, inputs, with_ad_requests
+        self._job, self._inputs = job, inputs
+        self._with_ad_requests, self._with_transitions = with_ad_requests, with_transitions
 
     def expand(self, pages: beam.PCollection | beam.pvalue.PBegin) -> SessionOutputs:
         job, inputs, rules = self._job, self._inputs, self._inputs.rules
         shards = shard_count(inputs.logs.weight, _logs_per_shard(inputs.logs.weight))
         by_user = Exchange(job, "rows", shards)
-        doubtful, totals, moves = (
-            Exchange(job, name, shard_count(shards, 8)) for name in ("doubtful", "totals", "moves")
-        )
+        doubtful, totals = (Exchange(job, name, shard_count(shards, 8)) for name in ("doubtful", "totals"))
+        moves = Exchange(job, "moves", totals.shards) if self._with_transitions else None
         ads = Exchange(job, "ads", shards) if self._with_ad_requests else None
         keep = partial(_keep_page_views, rules, by_user, doubtful, ads)
         outputs = ["rows", "doubtful", "survey", "ads"]
@@ -85,8 +87,10 @@ class BuildSessions(beam.PTransform):
         build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves", "ads"])
         built = read["rows"] | "By user" >> Gather() | build
         stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job)
-        paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
-        tallies = [read["tallies"], read["checked"], site.tallies, built.tallies, stats.tallies, paths.tallies]
+        tallies = [read["tallies"], read["checked"], site.tallies, built.tallies, stats.tallies]
+        if moves:
+            paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
+            tallies.append(paths.tallies)
         return SessionOutputs(tallies, stats.main, built.main, site.main, (read["ads"], built.ads))
 
 
@@ -129,7 +133,7 @@ class _Builder:
     settings: SessionSettings
     secret: SecretKey
     totals: Exchange
-    moves: Exchange
+    moves: Exchange | None
     ads: Exchange | None
     with_user_views: bool
 
@@ -141,11 +145,10 @@ class _Builder:
         yield sessions.tally
         yield self.job.draft.write_table("pageviews", shard.number, sessions.pageview_table())
         yield self.job.draft.write_table("sessions", shard.number, sessions.session_table())
-        parts = page_parts(sessions)
-        yield from self.totals.send(parts.totals, parts.totals["key"].to_numpy())
-        yield from self.moves.send(
-            parts.moves, parts.moves["source_key"].to_numpy() + parts.moves["target_key"].to_numpy()
-        )
+        yield from self.totals.send(page_totals(sessions), sessions.keys)
+        if self.moves:
+            moves = page_moves(sessions)
+            yield from self.moves.send(moves, moves["source_key"].to_numpy() + moves["target_key"].to_numpy())
         if self.with_user_views:
             yield as_shard(self.job, shard.number, sessions.user_views())
 

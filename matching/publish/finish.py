@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from matching.errors import InputError
-from matching.publish import assignments_csv
-from matching.publish.report import document
 from matching.publish.summary import summary_lines
-from matching.ranking.stored import load_blocklist
 from matching.sessions.survey import PROXY_NOTE
 from matching.storage.drafts import Draft
 from matching.storage.runs import StoredRun
@@ -20,6 +17,10 @@ def finish_run(draft: Draft, tally: Tally, description: dict[str, Any]) -> None:
     run = draft.finished(Tally.merge([tally, Tally(notes=set(_last_notes(run, draft.replaces)))]), description)
     copies = []
     if run.has("assignments"):
+        # Imported here, since a run of logs alone would wait a tenth of a second for them.
+        from matching.publish import assignments_csv
+        from matching.publish.report import document
+
         draft.write_file(document.NAME, document.report_html(run, draft.replaces))
         copies.append(document.NAME)
         draft.write_file(assignments_csv.NAME, assignments_csv.assignments_csv(run))
@@ -30,6 +31,8 @@ def finish_run(draft: Draft, tally: Tally, description: dict[str, Any]) -> None:
 def _last_notes(run: StoredRun, replaced: StoredRun | None) -> Iterator[str]:
     """What only the whole run can tell."""
     if run.manifest["inputs"].get("blocklist"):
+        from matching.ranking.stored import load_blocklist
+
         yield from load_blocklist(run).notes(run.frame("unassigned", ["page", "reason"]))
     if replaced and (before := replaced.manifest["command"]) != (now := run.manifest["command"]):
         lost = replaced.manifest["tables"].keys() - run.manifest["tables"].keys()

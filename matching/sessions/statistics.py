@@ -1,7 +1,5 @@
 """Figures for each page. A shard of users gives its part, and the parts of a page add up: no user is in two."""
 
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -13,27 +11,20 @@ from matching.storage.intrinsics import kernel
 _TOTALS = ("views", "users", "entries", "exits", "dwell_us")
 
 
-class PageParts(NamedTuple):
-    totals: pl.DataFrame
+def page_totals(sessions: Sessions) -> pl.DataFrame:
     """page, its hash `key`, and the sums."""
-    moves: pl.DataFrame
-    """One row for each view that follows another page: source and target, each with its hash."""
-
-
-def page_parts(sessions: Sessions) -> PageParts:
-    pages, keys, real = pl.Series(sessions.pages), sessions.keys, ~sessions.inferred
-    totals = np.zeros((len(pages), len(_TOTALS) + 1), np.int64)
-    _add_up(sessions.page, real, sessions.for_each_row(sessions.user), sessions.step, sessions.dwell, totals)
+    totals, users = np.zeros((len(sessions.pages), len(_TOTALS) + 1), np.int64), sessions.for_each_row(sessions.user)
+    _add_up(sessions.page, ~sessions.inferred, users, sessions.step, sessions.dwell, totals)
     columns = {name: totals[:, column].copy() for column, name in enumerate(_TOTALS)}
+    return pl.DataFrame({"page": pl.Series(sessions.pages), "key": sessions.keys, **columns})
 
-    arrivals = np.flatnonzero(real & (sessions.step > 1))
+
+def page_moves(sessions: Sessions) -> pl.DataFrame:
+    """One row for each view that follows another page: source and target, each with its hash."""
+    pages, arrivals = pl.Series(sessions.pages), np.flatnonzero(~sessions.inferred & (sessions.step > 1))
     source, target = sessions.page.take(arrivals - 1), sessions.page.take(arrivals)
-    moves = {"source": pages.gather(source), "source_key": keys.take(source)}
-    moves |= {"target": pages.gather(target), "target_key": keys.take(target)}
-    return PageParts(
-        pl.DataFrame({"page": pages, "key": keys, **columns}),
-        pl.DataFrame(moves),
-    )
+    keys = {"source_key": sessions.keys.take(source), "target_key": sessions.keys.take(target)}
+    return pl.DataFrame({"source": pages.gather(source), "target": pages.gather(target), **keys})
 
 
 @kernel

@@ -37,7 +37,7 @@ def test_h1_ends_a_session_by_its_length_and_h2_by_a_pause(sessions, visit):
 
 
 def test_the_back_button_is_put_back_and_counts_as_no_view(sessions, visit):
-    run = sessions(visit(("/a", 0), ("/b", 10, "/a"), ("/c", 30, "/b"), ("/d", 70, "/a")))
+    run = sessions(visit(("/a", 0), ("/b", 10, "/a"), ("/c", 30, "/b"), ("/d", 70, "/a")), "--transitions")
     assert paths(run) == ["/a /b /c (/b) (/a) /d"]
     assert run.frame("pageviews")["dwell_s"].to_list() == [10, 20, 40, None, None, None]
     assert run.frame("sessions").select("views", "entry_page", "exit_page").row(0) == (4, "/a", "/d")
@@ -149,7 +149,14 @@ def test_any_order_split_and_sharding_gives_the_same_tables(admatch, request_lin
         for part in range(files):
             (tmp_path / name / f"{part}.log").write_text("\n".join(lines[part::files]))
         admatch(
-            "sessions", "--logs", tmp_path / name, "--key-file", tmp_path / "key", "--out", tmp_path / f"{name}-out"
+            "sessions",
+            "--transitions",
+            "--logs",
+            tmp_path / name,
+            "--key-file",
+            tmp_path / "key",
+            "--out",
+            tmp_path / f"{name}-out",
         )
         return [open_run(str(tmp_path / f"{name}-out")).frame(table).sort(pl.all()).rows() for table in TABLES]
 
