@@ -44,6 +44,20 @@ def test_the_model_is_json_arrays_and_parquet_with_no_pickle(sample_out):
             assert all(array.dtype.kind in "biuf" for array in np.load(file, allow_pickle=False).values())
 
 
+def test_the_arrays_keep_the_names_that_stored_runs_have(sample_out):
+    """Renaming a field makes every earlier run unreadable. Add a field with a default instead."""
+    layout = {
+        "model/content.ads.neighbourhood": "by_word meaning probabilities style topical",
+        "model/content.classifier": "any_word centres log_prior seen_word",
+        "model/content.pages.neighbourhood": "by_word meaning probabilities style topical",
+        "model/content.reader": "origin",
+        "model/content.reader.vocabulary": "is_matched pairs weights",
+        "model/ranking.described_ads": "classes enough_text meaning probabilities words",
+    }
+    stored = {name.removesuffix(".data") for file in sample_out.glob("runs/*/model/*.npz") for name in np.load(file)}
+    assert stored >= {f"{owner}.{field}" for owner, fields in layout.items() for field in fields.split()}
+
+
 def test_a_later_version_may_add_a_field_with_a_default_or_drop_one(tmp_path):
     @dataclass
     class Earlier:
