@@ -21,7 +21,7 @@ from matching.storage.runs import open_run
 
 PLACES, CANDIDATES = 3, 20
 MEAN_RATE = 0.01
-SPREADS = {"page": 0.3, "ad_id": 0.5, ("topic", "ad_id"): 0.3, ("page", "ad_id"): 0.2}
+SPREADS = {("page",): 0.3, ("ad_id",): 0.5, ("topic", "ad_id"): 0.3, ("page", "ad_id"): 0.2}
 """Of the logarithm of the true rate, which also rises in proportion to relevance."""
 MONTH = 30 * 86_400
 START = np.datetime64("2026-03-01T00:00:00", "ms")
@@ -42,8 +42,8 @@ def effect(pairs: pl.DataFrame, keys: str | tuple[str, ...], values: np.ndarray)
 def world(candidates: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
     """Each candidate's `true` rate, its page's `views`, and its `share` of the past impressions, all long-tailed."""
     count = candidates.height
-    logs = sum(effect(candidates, keys, random.normal(0, spread, count)) for keys, spread in SPREADS.items())
-    true = np.exp(logs) * candidates["relevance"].to_numpy()
+    logs = [effect(candidates, keys, random.normal(0, spread, count)) for keys, spread in SPREADS.items()]
+    true = np.exp(np.sum(logs, axis=0)) * candidates["relevance"].to_numpy()
     views = effect(candidates, "page", random.lognormal(0, 1.5, count))
     weight = pl.lit(pl.Series(effect(candidates, "ad_id", random.lognormal(0, 1, count))))
     return candidates.with_columns(true=true * MEAN_RATE / true.mean(), views=views).with_columns(

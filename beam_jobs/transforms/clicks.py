@@ -1,5 +1,7 @@
 """Clicks → (shuffle by page) → counts and a sample → a ranker with click rates."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -160,6 +162,7 @@ def _learn(
 ) -> Iterator[Any]:
     learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
     rates, tally = learner.learn(all_pairs(_parcels(pairs)), sample.read(), pl.concat(relevance))
+    _return_freed_memory()
     assert rates.counted is not None
     yield from (tally, job.draft.write_table("click_rates", 0, rates.counted.nodes))
     yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
@@ -175,6 +178,12 @@ def _use_model(
 def _parcels(shard: Shard) -> list[pl.DataFrame]:
     """One by one, as each has its own narrow types."""
     return [Shard(shard.number, [parcel]).consume() for parcel in shard.parcels]
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what the fits have freed for this thread alone, and ranking would add its own peak on top."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _so_far(job: Job, written: list[Tally]) -> StoredRun | None:

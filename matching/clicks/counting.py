@@ -56,11 +56,15 @@ def earlier(pairs: pl.DataFrame) -> pl.DataFrame:
 def split_at_random(pairs: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Sorted pairs, as the counts to learn from and those held out. Each impression draws its own side."""
     random = np.random.default_rng(seed % 2**64)
-    clicks = random.binomial(pairs["clicks"].to_numpy(), HELD_OUT)
-    impressions = clicks + random.binomial((pairs["impressions"] - pairs["clicks"]).to_numpy(), HELD_OUT)
-    held_out = pairs.select(_PAIR).with_columns(impressions=impressions, clicks=clicks)
-    rest = pairs.select(*_PAIR, pl.col("impressions") - held_out["impressions"], pl.col("clicks") - held_out["clicks"])
-    return narrowed(rest), held_out.filter(pl.col("impressions") > 0)
+
+    def drawn(counts: pl.Series) -> pl.Series:
+        return pl.Series(random.binomial(counts.to_numpy(), HELD_OUT)).cast(counts.dtype)
+
+    clicks = drawn(pairs["clicks"])
+    impressions = clicks + drawn(pairs["impressions"] - pairs["clicks"])
+    held_out = pairs.select(*_PAIR, impressions=impressions, clicks=clicks)
+    rest = pairs.select(*_PAIR, pl.col("impressions") - impressions, pl.col("clicks") - clicks)
+    return rest, held_out.filter(pl.col("impressions") > 0)
 
 
 def sample_weights(totals: Totals) -> tuple[float, float]:

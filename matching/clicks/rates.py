@@ -29,6 +29,8 @@ class CountedRates:
 
     def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """(page, category, ad_id, ...) with `pctr` and `ctr_source`."""
+        if pairs.height > PAIRS_AT_ONCE:
+            return pl.concat(map(self.attach, pairs.iter_slices(PAIRS_AT_ONCE)))
         keys = self._keys(pairs)
         rate, level = nearest(keys, self.nodes, _RATES)
         factor = nearest(keys, self.nodes, FACTORS)[0].fill_null(1)
@@ -53,7 +55,9 @@ def calibration_of_counts(pairs: pl.DataFrame, catalogue: Catalogue, seed: int) 
         return []
     rates = CountedRates.fit(rest, catalogue)
     pctr = pl.concat(rates.attach(catalogue.named(part))["pctr"] for part in held_out.iter_slices(PAIRS_AT_ONCE))
-    return calibration(pctr.to_numpy(), held_out["impressions"].to_numpy(), held_out["clicks"].to_numpy())
+    return calibration(
+        pctr.to_numpy(), *(held_out[name].cast(pl.Int64).to_numpy() for name in ("impressions", "clicks"))
+    )
 
 
 def calibration(pctr: np.ndarray, impressions: np.ndarray, clicks: np.ndarray) -> list[dict[str, Any]]:

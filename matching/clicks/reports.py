@@ -21,7 +21,10 @@ SCHEMA = pl.Schema(
     {"ad_id": pl.String, "url": pl.String, "impressions": pl.Int64, "clicks": pl.Int64}
     | {"time": pl.Int64, "user": pl.UInt64, "user_id": pl.Int64}
 )
-"""Of every source of clicks. `time` is in seconds. `user` is a hash that no key changes, and is never written."""
+"""Of every source of clicks. `time` is in seconds.
+
+`user` tells users apart whatever this run's key, and is never written. It is 0 for ids that cannot be admatch's.
+"""
 
 
 def _metric(name: str, *others: str) -> Column:
@@ -127,11 +130,9 @@ def _impressions(cells: dict[str, Cells]) -> dict[str, pl.Series]:
     if (times := next(dated, cells.get("time"))) is not None:
         columns["time"] = as_time(times).dt.epoch("s")
     if "user" in cells:
-        from matching.storage.hashing import hash_text
-
         users = _named(cells["user"])
-        columns["user"] = pl.Series(hash_text(users)).set(users.is_null(), None)
         columns["user_id"] = users.cast(pl.Int64, strict=False)
+        columns["user"] = columns["user_id"].reinterpret(signed=False).fill_null(0).set(users.is_null(), None)
     return columns
 
 

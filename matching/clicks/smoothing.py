@@ -42,7 +42,7 @@ _FACTOR_TREE = {"category": "category_factor", "page": "page_factor", "ad_id": "
 _USUAL_SPREAD, _SPREADS = 0.1, (0.005, 4.0)
 _USUAL_IMPRESSIONS_TO_A_CLICK = 100
 _TURNS = 5
-PAIRS_AT_ONCE = 1 << 18
+PAIRS_AT_ONCE = 1 << 17
 _IS_THIN = pl.col("impressions") < MIN_IMPRESSIONS
 
 
@@ -73,6 +73,7 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
 
 def nearest(pairs: pl.DataFrame, nodes: pl.DataFrame, levels: Sequence[str]) -> tuple[pl.Series, pl.Series]:
     """For each pair, the estimate of the first of these levels that has one, and that level."""
+    nodes = nodes.drop("impressions", "clicks")
     found = {level: nodes_at(pairs, nodes, level)["estimate"] for level in levels}
     names = (pl.when(pl.col(level).is_not_null()).then(pl.lit(level)) for level in levels)
     estimate, level = pl.DataFrame(found).select(estimate=pl.coalesce(levels), level=pl.coalesce(names))
