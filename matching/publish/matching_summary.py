@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from matching.publish.amounts import counted, share
 from matching.publish.clicks_summary import click_lines
-from matching.publish.report.wording import counted, share
 
 _WORDING = {
     "blocklist": "on the blocklist",

@@ -8,6 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from matching.content.taxonomy import SEPARATOR
+from matching.publish.amounts import counted, share
 from matching.publish.report.site import LONGEST_TEXT
 
 _WORDS = {
@@ -71,18 +72,6 @@ def clipped(value: Any) -> Any:
 
 def number(count: float) -> str:
     return f"{count:,.0f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-def share(part: float, whole: float) -> str:
-    """0% means none and 100% means all."""
-    rounded = f"{part / (whole or 1):.0%}"
-    if 0 < part < whole:
-        return {"0%": "<1%", "100%": ">99%"}.get(rounded, rounded)
-    return rounded
 
 
 def extent(part: float, whole: float) -> str:
