@@ -21,7 +21,9 @@ _OPENING = r"^\s*((?:\S+\s*){0,40})"
 _WORDS_SHOWN = 5
 _WEIGHT, _POINTS = pl.col("weight"), pl.col("points")
 # 3 points for a headline, 5 for 100 words, 13 for 1,000; and up to twice as many on a page with harmless words.
-_NEEDED = (0.8 * pl.col("length") ** 0.4).clip(_LITERAL) * (1 + 0.2 * pl.col("harmless").fill_null(0).clip(0, 5))
+# One such word counts nothing, since it may only say where it happened: "Two killed in shooting at golf club".
+_HARMLESS = pl.when(pl.col("harmless") > 1).then(pl.col("harmless").clip(0, 5)).otherwise(0)
+_NEEDED = (0.8 * pl.col("length") ** 0.4).clip(_LITERAL) * (1 + 0.2 * _HARMLESS)
 
 
 def harms_in(pages: pl.DataFrame) -> pl.DataFrame:

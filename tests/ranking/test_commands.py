@@ -84,7 +84,7 @@ def test_the_fallback_ad_fills_empty_pages_but_not_unsafe_ones_unless_they_are_a
 def test_mistakes_in_all_files_are_reported_together_before_any_work(admatch, saved, tmp_path):
     files = saved(pages="name,text\na,b", ads="ad_id,title,cpc,cpm\na,x,1,\nb,y,,5", labels="text\na")
     error = admatch("match", *files, "--fallback-ad", "hous", "--out", tmp_path / "out", expect=2).err
-    for phrase in ("pages.csv: There is no column `url`", "labels.csv", "--fallback-ad hous", "add --ctr"):
+    for phrase in ("pages.csv: There is no column `url`", "labels.csv", "--fallback-ad hous", "add --clicks or --ctr"):
         assert phrase in error
     assert not (tmp_path / "out").exists()
 

@@ -23,6 +23,7 @@ def harms(text, title=""):
         ("Bank manager JAILED for embezzlement", {"crime"}),
         ("White supremacists chanted racial slurs.", {"hate"}),
         ("Free porn videos", {"adult"}),
+        ("Two killed in shooting at golf club", {"death"}),
         ("Nach dem Erdbeben suchen Rettungskräfte in den Trümmern.", {"disaster"}),
         ("A killer recipe that is to die for.", set()),
         ("Murder them from the baseline. You will murder every short shot.", set()),
