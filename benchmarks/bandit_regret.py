@@ -125,8 +125,8 @@ def plot(path: Path, curves: dict[str, dict[str, np.ndarray]], sites: dict[str, 
             panel.plot(requests, curve.mean(0), label=name)
             panel.fill_between(requests, curve.min(0), curve.max(0), alpha=0.12)
         panel.set(title=title, xlabel="thousand requests", ylabel="clicks lost")
-    panels.flat[0].legend(frameon=False, fontsize="small")
-    figure.savefig(path, dpi=80)
+    figure.legend(*panels.flat[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(path, dpi=72)
 
 
 def main() -> None:
