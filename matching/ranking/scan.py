@@ -37,7 +37,7 @@ def _rows(matrix: sparse.csr_array) -> _Rows:
     return starts, columns, matrix.data
 
 
-@numba.njit(nogil=True)
+@numba.njit(nogil=True, cache=True)
 def _scan(
     best: np.ndarray,
     words: _Rows,

@@ -5,7 +5,7 @@ from polars.testing import assert_frame_equal
 from beam_jobs.transforms import segments as transform
 from matching.segments import matrix
 
-TABLES = "user_pages user_segments page_segments segments segment_pages segment_categories segment_priors".split()  # noqa: SIM905
+TABLES = "user_pages user_segments page_segments segments segment_pages segment_categories segment_priors".split()
 GROUP = pl.col("name").str.split("-").list.first()
 
 

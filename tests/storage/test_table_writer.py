@@ -11,7 +11,9 @@ FRAME = pl.DataFrame({"ad_id": ["007", 'a;"b",\tc', "é"], "pctr": [0.5, -1e-9, 
 @pytest.mark.parametrize("name", ["t.csv", "T.TSV", "t.csv.gz", "t.jsonl", "t.parquet"])
 def test_batches_read_back_as_one_table(tmp_path, name):
     write_table(LOCAL, str(tmp_path / name), FRAME.iter_slices(2))
-    assert read_table(LOCAL, str(tmp_path / name), [Column("ad_id"), Column("pctr", "number")]).drop("row").equals(FRAME)
+    assert (
+        read_table(LOCAL, str(tmp_path / name), [Column("ad_id"), Column("pctr", "number")]).drop("row").equals(FRAME)
+    )
 
 
 def test_no_csv_cell_or_name_is_a_formula(tmp_path):
