@@ -106,9 +106,13 @@ def _check_inputs(command: Command, asked: Asked, arguments: dict[str, Any], mis
     from matching.ranking.inputs import load_ads, load_pages
 
     defaults = {name: parameter.default for name, parameter in inspect.signature(command.function).parameters.items()}
-    settings = {type(value): value for value in (defaults | arguments).values()}
+    settings = {type(value): value for value in [None, *(defaults | arguments).values()]}
     for load in (load_session_inputs, load_pages, load_ads):
-        kinds = [kind for name, kind in get_type_hints(load).items() if name not in ("files", "return")]
+        # The one settings parameter that is optional, `views`, is None for a command without logs.
+        hints = (
+            get_args(kind) or [kind] for name, kind in get_type_hints(load).items() if name not in ("files", "return")
+        )
+        kinds = [next((kind for kind in choices if kind in settings), choices[0]) for choices in hints]
         if all(kind in settings for kind in kinds):
             mistakes.attempt(load, LOCAL, *(settings[kind] for kind in kinds))
     if logs := asked.texts.get("--logs"):

@@ -16,7 +16,7 @@ from matching.ranking.settings import RankingSettings
 def bar(ad, text="", url="/a", likely=(), taxonomy=None):
     ads = conform_ads(pl.DataFrame([{"ad_id": "a", "title": "An ad", **ad}]), "ads")
     pages = conform_pages(pl.DataFrame({"url": [url], "text": [text]}), "pages")
-    pages = pages.with_columns(likely=pl.lit(list(likely), pl.List(pl.String)))
+    pages = pages.with_columns(likely=pl.lit(list(likely), pl.List(pl.String)), context=pl.lit(None, pl.String))
     rules = Rules.of(ads, taxonomy or builtin_taxonomy(), Blocklist(), RankingSettings())
     return rules.eligibility(pages, today(None)).bars([0], [0]).item()
 
