@@ -3,6 +3,9 @@
 python benchmarks/growth.py [MILLIONS_OF_LINES...]
 """
 
+import contextlib
+import dataclasses
+import io
 import shutil
 import sys
 import tempfile
@@ -17,8 +20,6 @@ PROXY_LINES, PROXY_SHARE = 20, 0.5
 
 def shuffled_bytes(arguments: list[object]) -> int:
     """The size of all parcels as a cluster would send them, from a run cut into a cluster's pieces."""
-    import dataclasses
-
     from beam_jobs import cli, depot
     from beam_jobs.transforms import logs
 
@@ -26,14 +27,14 @@ def shuffled_bytes(arguments: list[object]) -> int:
     depot.DEPOT.put = lambda frame: (sizes.append(len(depot.to_bytes(frame))), put(frame))[1]
     logs._piece_size = lambda job, files: piece_size(dataclasses.replace(job, in_process=False), files)
     try:
-        cli.main(list(map(str, arguments)))
+        with contextlib.redirect_stdout(io.StringIO()):
+            cli.main(list(map(str, arguments)))
     finally:
         depot.DEPOT.put, logs._piece_size = put, piece_size
     return sum(sizes)
 
 
 def main(scratch: Path, sizes: list[int]) -> None:
-    rows = []
     for millions, proxy_share in [*((size, 0.0) for size in sizes), (PROXY_LINES, PROXY_SHARE)]:
         log, out = write_log(scratch / "access.log", millions * 10**6, proxy_share=proxy_share), scratch / "out"
         arguments = ["run", "--logs", log, "--ads", SAMPLE / "ads.csv", "--ctr", SAMPLE / "ctr.csv", "--out", out]
@@ -42,8 +43,9 @@ def main(scratch: Path, sizes: list[int]) -> None:
         per_line = shuffled_bytes(arguments) / millions / 1e6
         shutil.rmtree(out)
         name = f"{millions} million lines" + (", half from one address" if proxy_share else "")
-        rows.append(f"{name:42}{cost.seconds:6.1f} s {cost.gigabytes:5.2f} GB {per_line:5.1f} shuffled bytes a line")
-    print("", *rows, sep="\n")
+        print(
+            f"{name:42}{cost.seconds:6.1f} s {cost.gigabytes:5.2f} GB {per_line:5.1f} shuffled bytes a line", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ def _names(cells: Cells) -> pl.Series:
         return cells.values.cast(pl.String)
     if cells.values.dtype.is_float():
         cells = replace(cells, values=cells.values.fill_nan(None).cast(pl.String))
-    text = as_text(cells).str.replace(r"^(-?\d+)\.0+$", "$1")
+    text = as_text(cells).str.normalize("NFC").str.replace(r"^(-?\d+)\.0+$", "$1")
     return text.replace({"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"})
 
 

@@ -31,6 +31,10 @@ def training_lines(model: CtrModel) -> Iterator[tuple[str, str]]:
     yield "Fit", f"AUC {facts.auc:.4f}, log loss {facts.log_loss:.4f} ({facts.constant_log_loss:.4f} with no model)"
     if facts.unlabelled_rows:
         yield "Note", f"Rows left out because {facts.label} is empty: {facts.unlabelled_rows:,}."
+    for field in model.fields:
+        if field.placeholders:
+            shown = ", ".join(repr(text[:40]) for text in field.placeholders)
+            yield "Note", f"In {field.column}, these are read as names and not as numbers: {shown}."
     for name in facts.leaking_columns:
         yield "Note", f"{name} alone gives the label away. If it is known only after the click, --ignore it."
     if facts.log_loss > facts.constant_log_loss * 0.999:

@@ -18,6 +18,8 @@ _DAY = r"(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])"
 _PACKED = {rf"^20\d\d{_DAY}[0-2]\d{{5}}$": "", rf"^20\d\d{_DAY}[0-2]\d$": "0000", rf"^(?:19|20)\d\d{_DAY}$": "000000"}
 _SHORT_HOUR = rf"^[12]\d{_DAY}[0-2]\d$"  # YYMMDDHH
 _EPOCH = r"^(1\d{9}|[6-9]\d{8})(?:\d{3}){0,3}(?:\.\d+)?$"  # seconds, down to nanoseconds
+_SERIAL = r"^(4\d{4}(?:\.\d+)?)$"  # a spreadsheet's days, from 2009 to 2036
+_SERIAL_OF_1970 = 25569
 _CLOCK = r"(?i)(?:[t ]|\d{4}:)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*([ap]m)?"
 
 
@@ -34,7 +36,10 @@ def holds_times(cells: Cells) -> bool:
         return False
     text = as_text(replace(cells, values=cells.values.drop_nulls().unique().cast(pl.String).top_k(1000)))
     text = text.filter(text.str.contains(r"\d"))
-    patterns = [_SPELT, *((*_PACKED, _SHORT_HOUR, _EPOCH) if _NAMED.search(words_of(cells.values.name)) else ())]
+    patterns = [
+        _SPELT,
+        *((*_PACKED, _SHORT_HOUR, _EPOCH, _SERIAL) if _NAMED.search(words_of(cells.values.name)) else ()),
+    ]
     return bool(len(text)) and bool(text.str.contains("|".join(patterns)).all())
 
 
@@ -65,11 +70,13 @@ def _spelt_times(cells: Cells) -> pl.Series:
     hour, minute, second = (clock.field(group).cast(pl.Int64).fill_null(0) for group in "123")
     half = clock.field("4").str.to_lowercase()
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    serial_seconds = (text.str.extract(_SERIAL).cast(pl.Float64) - _SERIAL_OF_1970) * 86_400
     read = pl.DataFrame({"text": cells.values}).select(
         plain=pl.coalesce(
             text.str.extract(r"^(\d{4}-\d\d-\d\d)(?:$|[T ])").str.to_datetime("%F", time_unit="ms", strict=False),
             packed.str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False),
             (text.str.extract(_EPOCH).cast(pl.Int64) * 1000).cast(pl.Datetime("ms")),
+            (serial_seconds.round().cast(pl.Int64) * 1000).cast(pl.Datetime("ms")),
         ),
         clock=pl.duration(hours=hour, minutes=minute, seconds=second, time_unit="ms"),
     )

@@ -89,6 +89,7 @@ def test_a_word_among_numbers_is_refused_unless_training_saw_it():
         1710511200,
         "1710511200000",
         "24031514",
+        45366.5833333333,
         20240315140000,
         datetime(2024, 3, 15, 14),
     ],
