@@ -57,7 +57,7 @@ def theirs(rate: float, rows: Rows) -> Callable[[Rows], np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--peer-rate", type=float, default=0.01)
+    parser.add_argument("--peer-rate", type=float, default=0.04)
     arguments = parser.parse_args()
     frame = generated(arguments.rows + TEST_ROWS, SIZES, -1.5)
     fields = find_fields(Table(frame.drop("label").head(arguments.rows)), (), None)
