@@ -13,7 +13,7 @@ from apache_beam.pvalue import AsList, AsSingleton
 from beam_jobs.job import Job
 from beam_jobs.transforms.logs import MEGABYTE
 from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
+from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.clicks.audience import other_key
 from matching.clicks.counting import (
@@ -73,7 +73,7 @@ class LearnRates(beam.PTransform):
 
     def expand(self, pages: beam.PCollection) -> Rated:
         job, inputs, ranker, audience = self._job, self._inputs, self._ranker, self._audience
-        listed = AsList(pages | beam.MapTuple(lambda _, shard: shard.frame.select("page", "url", "category")))
+        listed = AsList(pages | beam.MapTuple(lambda _, packed: packed.open().frame.select("page", "url", "category")))
         written = AsList(audience.segment_tallies | "Users' tables" >> beam.Flatten()) if audience else []
         if inputs.ctr_model is not None:
             rated = ranker | Step("Preparing the CTR model", job, _use_model, job, inputs, listed, written)
@@ -144,9 +144,9 @@ def _count(shard: Shard, job: Job, inputs: AdInputs, catalogue: Catalogue, total
 
 
 def _relevance(
-    shard: tuple[int, ClassifiedPages], ranker: Ranker, sample: Shard, catalogue: Catalogue
+    shard: tuple[int, Packed[ClassifiedPages]], ranker: Ranker, sample: Shard, catalogue: Catalogue
 ) -> Iterator[pl.DataFrame]:
-    yield sampled_relevance(ranker, shard[1], sample.read(), catalogue)
+    yield sampled_relevance(ranker, shard[1].open(), sample.read(), catalogue)
 
 
 def _learn(

@@ -8,7 +8,7 @@ import polars as pl
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.context import BorrowContext
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard
+from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.iab import taxonomy_table
 from matching.content.model import FIT_PAGES, ContentModel
@@ -32,7 +32,7 @@ class Classified(NamedTuple):
     model: beam.PCollection
     """The one `ContentModel`."""
     pages: beam.PCollection
-    """(shard number, `ClassifiedPages`)."""
+    """(shard number, `Packed` `ClassifiedPages`)."""
     topics: beam.PCollection
     """`Shard`s, split by page, of (page, category, sensitive)."""
     tallies: list[beam.PCollection]
@@ -101,11 +101,11 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
 def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:
     pages = classify_pages(model, shard.read())
     yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, page_topics(model, pages)))
-    yield shard.number, pages
+    yield shard.number, Packed(job, pages)
 
 
-def _write(shard: tuple[int, ClassifiedPages], job: Job, model: ContentModel) -> Iterator[Tally]:
-    number, pages = shard
+def _write(shard: tuple[int, Packed[ClassifiedPages]], job: Job, model: ContentModel) -> Iterator[Tally]:
+    number, pages = shard[0], shard[1].open()
     categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
     yield job.draft.write_table("pages", number, pages.frame.drop("likely"))
     yield job.draft.write_table("page_categories", number, categories)

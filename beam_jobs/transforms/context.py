@@ -7,7 +7,8 @@ import apache_beam as beam
 import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
-from beam_jobs.transforms.shuffle import Exchange, Shard, as_shard
+from beam_jobs.job import Job
+from beam_jobs.transforms.shuffle import Exchange, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.model import ContentModel
 from matching.ranking import context
@@ -20,7 +21,7 @@ Grouped = tuple[int, dict[str, Any]]
 
 
 class BorrowContext(beam.PTransform):
-    """{"pages": (shard number, `ClassifiedPages`), "model", "user_views"} → the same pages, some with a context.
+    """{"pages": `Classified.pages`, "model", "user_views"} → the same pages, some with a context.
 
     `by_page` is the shuffle that made the shards of pages.
     """
@@ -38,11 +39,13 @@ class BorrowContext(beam.PTransform):
         lend = Step("Lending context", job, _lend, by_page, ads, outputs=[by_page.name])
         lent = (read_with | "By lender" >> beam.CoGroupByKey() | lend)[by_page.name]
         borrowing = {"pages": inputs["pages"], "lent": lent} | "By borrower" >> beam.CoGroupByKey()
-        return (borrowing | Step("Borrowing context", job, _borrow, model)).main
+        return (borrowing | Step("Borrowing context", job, _borrow, job, model)).main
 
 
-def _judge(shard: tuple[int, ClassifiedPages], by_page: Exchange, ads: AdInputs, model: ContentModel) -> Iterator[Any]:
-    number, pages = shard
+def _judge(
+    shard: tuple[int, Packed[ClassifiedPages]], by_page: Exchange, ads: AdInputs, model: ContentModel
+) -> Iterator[Any]:
+    number, pages = shard[0], shard[1].open()
     yield number, as_shard(by_page.job, number, context.standing(model, pages, ads.settings))
     yield TaggedOutput("short", context.short_sample(pages.frame, ads.settings, by_page.job.seed))
 
@@ -65,9 +68,9 @@ def _lend(grouped: Grouped, by_page: Exchange, ads: AdInputs) -> Iterator[Any]:
             yield from by_page.send(lent, hash_text(lent["borrower"]))
 
 
-def _borrow(grouped: Grouped, model: ContentModel) -> Iterator[tuple[int, ClassifiedPages]]:
+def _borrow(grouped: Grouped, job: Job, model: ContentModel) -> Iterator[tuple[int, Packed[ClassifiedPages]]]:
     number, parts = grouped
     for pages in parts["pages"]:
-        if parcels := list(parts["lent"]):
-            pages = context.with_context(model, pages, context.contexts(Shard(number, parcels).consume()))
+        if (parcels := list(parts["lent"])) and (lent := Shard(number, parcels).consume()).height:
+            pages = Packed(job, context.with_context(model, pages.open(), context.contexts(lent)))
         yield number, pages

@@ -72,7 +72,8 @@ def _find(
 
 def _rank(grouped: Grouped, job: Job, for_segments: SegmentRanker) -> Iterator[Tally]:
     number, parts = grouped
-    for pages, visited in zip(parts["pages"], parts["visited"], strict=True):
+    for packed, visited in zip(parts["pages"], parts["visited"], strict=True):
+        pages = packed.open()
         bars = interest_bars(for_segments.ranker, pages.frame, for_segments.interests)
         assignments = for_segments.on_pages(pages, bars, *(shard.consume() for shard in visited))
         yield job.draft.write_table("interest_bars", number, bars)

@@ -7,7 +7,7 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.clicks import Audience, LearnRates
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard
+from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State
 from matching.content.model import ContentModel
@@ -91,9 +91,9 @@ def _with_bandit(ranker: Ranker, job: Job, state: State) -> Iterator[Any]:
 
 
 def _rank(
-    shard: tuple[int, ClassifiedPages], job: Job, ranker: Ranker, to_plan: Exchange | None, has_logs: bool
+    shard: tuple[int, Packed[ClassifiedPages]], job: Job, ranker: Ranker, to_plan: Exchange | None, has_logs: bool
 ) -> Iterator[Any]:
-    number, pages = shard
+    number, pages = shard[0], shard[1].open()
     assigned, candidates = ranker.assign_with_candidates(pages)
     yield job.draft.write_table("candidates", number, candidates)
     yield job.draft.write_table("assignments", number, assigned.assignments)

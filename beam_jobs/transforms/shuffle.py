@@ -1,7 +1,9 @@
 """Shuffling frames, not rows: a step cuts its frame into one parcel for each shard, and `Gather` collects them."""
 
+import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import apache_beam as beam
 import numpy as np
@@ -10,6 +12,7 @@ import polars as pl
 from beam_jobs.depot import DEPOT, from_bytes, to_bytes
 from beam_jobs.job import Job
 
+T = TypeVar("T")
 Parcel = bytes | int
 """A frame as Arrow bytes or, in a local run, as a ticket of the depot."""
 
@@ -64,6 +67,16 @@ class Shard:
 def as_shard(job: Job, number: int, frame: pl.DataFrame) -> Shard:
     """A frame that is a whole shard already, and so needs no shuffle."""
     return Shard(number, [_parcel(job, frame)])
+
+
+class Packed(Generic[T]):
+    """A large object in a parcel. A local runner would keep a copy of the object itself at every stage it passes."""
+
+    def __init__(self, job: Job, content: T) -> None:
+        self._shard = as_shard(job, 0, pl.Series([pickle.dumps(content)], dtype=pl.Binary).to_frame())
+
+    def open(self) -> T:
+        return pickle.loads(self._shard.read().item())
 
 
 class Gather(beam.PTransform):
