@@ -30,6 +30,16 @@ def calibrate(logits: np.ndarray, clicked: np.ndarray) -> tuple[np.ndarray, floa
     return weights, intercept
 
 
+def chance_shift(held_out: np.ndarray, clicked: np.ndarray) -> float:
+    """How far, in log-odds, the held-out rows' rate lies from all rows' by chance alone.
+
+    A gap within two standard errors is all chance. A wider one is mostly real drift, which the model should follow.
+    """
+    gap = base_logit(held_out) - base_logit(clicked)
+    variance = 1 / (held_out.sum() + 0.5) + 1 / ((~held_out).sum() + 0.5)
+    return gap if gap**2 <= 4 * variance else float(4 * variance / gap)
+
+
 def calibrated_loss(clicked: np.ndarray, scores: np.ndarray) -> float:
     [slope], intercept = _regress(scores[:, None], clicked)
     return log_loss(clicked, slope * scores + intercept)

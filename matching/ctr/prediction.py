@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from matching.content.fields import PAGE_URL
 from matching.ctr.model import CtrModel
-from matching.ctr.sampling import read_tables
+from matching.ctr.sampling import Table, read_tables
 from matching.errors import InputError
 from matching.storage.cells import as_text
 from matching.storage.files import FileSystem
 from matching.storage.overwriting import check_not_an_input
 from matching.storage.table_writer import write_table
 
-_KEYS = ("page", "ad_id")
+_KEYS = (("page", "url", *PAGE_URL), ("ad_id",))
 
 
 def write_predictions(
@@ -31,7 +32,7 @@ def write_predictions(
     def batches() -> Iterator[pl.DataFrame]:
         nonlocal columns, rows, clicks
         for table in read_tables(files, path, model.columns):
-            columns = columns if columns or rows else [name for name in _KEYS if table.find(name)]
+            columns = columns if columns or rows else _keys_of(table)
             table.require(columns, "the output copies")
             encoded = model.encode(table)
             pctr = model.predict_encoded(encoded)
@@ -45,3 +46,9 @@ def write_predictions(
     if strange := [f"{name} {count / rows:.0%}" for name, count in unseen.most_common(8) if count > rows / 2]:
         lines.append(("Note", f"Values that training saw once or never: {', '.join(strange)}. Are they spelt alike?"))
     return [*lines, ("Saved", out)]
+
+
+def _keys_of(table: Table) -> list[str]:
+    """The page and the ad, by whichever of their names the table has."""
+    found = (next(filter(table.find, names), None) for names in _KEYS)
+    return [name for name in found if name]

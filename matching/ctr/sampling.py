@@ -127,7 +127,12 @@ def _labelled(batch: Table, settings: DataSettings) -> pl.DataFrame:
         raise InputError(f"{batch.source}: {len(columns):,} columns are over the limit of {MAX_COLUMNS}. Drop some.")
     cells = batch.cells(label)
     spelt = cells.values.unique(maintain_order=True)
-    flags = as_flag(Cells(spelt, cells.rows.gather(cells.values.arg_unique()), cells.source))
+    distinct = Cells(spelt, cells.rows.gather(cells.values.arg_unique()), cells.source)
+    distinct.refuse(
+        (spelt.cast(pl.Float64, strict=False) > 1).fill_null(False),
+        "is neither yes nor no. Training needs a row for each impression; give counts to `admatch run --clicks`.",
+    )
+    flags = as_flag(distinct)
     clicked = cells.values.cast(pl.String).replace_strict(spelt.cast(pl.String), flags, return_dtype=pl.Boolean)
     frame = pl.DataFrame([*columns, cells.rows.cast(pl.Int64).alias(ROW), clicked.cast(pl.Boolean).alias(_CLICKED)])
     return frame.drop_nulls(_CLICKED)

@@ -11,7 +11,7 @@ import polars as pl
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from matching.ctr.calibration import calibrate
+from matching.ctr.calibration import calibrate, chance_shift
 from matching.ctr.factorization import small_machine
 from matching.ctr.features import Rows
 from matching.ctr.linear import Linear
@@ -61,6 +61,7 @@ def train(
     scorers = _each({name: learners[name] for name in weight_of}, lambda learner: learner.fit(rows))
     members = tuple(map(Member, weight_of, weight_of.values(), scorers))
     held_out = Scored(clicked, expit(logits @ weights + intercept), sample.weights)
+    intercept -= chance_shift(clicked, rows.clicked)
     return CtrModel(model, rows.fields, members, intercept, _describe(sample, arranged, held_out, settings))
 
 

@@ -6,16 +6,10 @@ import polars as pl
 import polars.selectors as cs
 
 from matching.storage.runs import StoredRun
+from matching.storage.table_writer import without_formulas
 
 NAME = "assignments.csv"
 _LEADING = ("page", "page_title", "rank", "ad_id", "ad_title")
-# OWASP's list of what starts a formula, in full width too. Some spreadsheets skip spaces before it.
-_FORMULA = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
-
-
-def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    """With an apostrophe before each text that a spreadsheet would run."""
-    return frame.with_columns(cs.string().str.replace(_FORMULA, "'$0"))
 
 
 def readable_assignments(run: StoredRun) -> pl.DataFrame:

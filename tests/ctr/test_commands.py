@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from matching.ctr import training
+from matching.ctr.calibration import chance_shift
 from tests.ctr.click_tables import planted
 
 FRAME, _ = planted(1500)
@@ -120,3 +121,24 @@ def test_browsing_by_other_users_is_refused_with_an_example_of_each(admatch):
     pl.DataFrame({"user_id": ["u1", "u2"] * 4, "page": ["/a", "/b"] * 4}).write_csv("visits.csv")
     refusal = admatch(*TRAIN[:5], "--model", "lookalike", "--browsing", "visits.csv", "--out", "model", expect=2).err
     assert f"which has '{FRAME['user'][0]}' where this has 'u1'" in refusal
+
+
+def test_predictions_keep_the_page_under_any_of_its_names(admatch):
+    FRAME.with_columns(pl.lit("/golf").alias("Page URL")).write_csv("clicks.csv")
+    admatch(*TRAIN)
+    admatch("ctr", "predict", "model", "clicks.csv", "--out", "pctr.csv")
+    assert pl.read_csv("pctr.csv").columns == ["row", "page url", "ad_id", "pctr"]
+
+
+def test_a_report_of_counts_is_sent_to_clicks(admatch):
+    FRAME.with_columns(clicked=pl.int_range(pl.len()) % 5).write_csv("clicks.csv")
+    assert "--clicks" in admatch(*TRAIN, expect=2).err
+
+
+def test_the_latest_rows_set_the_level_only_where_they_differ_by_more_than_chance():
+    def shift(late_clicks):
+        latest = np.arange(2000) < late_clicks
+        return chance_shift(latest, np.r_[np.arange(8000) < 200, latest])
+
+    assert shift(40) == pytest.approx(np.log(0.02 / 0.024), abs=0.02)
+    assert 0 < shift(400) < 0.02

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from matching.publish.assignments_csv import without_formulas
+from matching.storage.table_writer import without_formulas
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-20% today", "@home", "\t=1", "\r=1", "  =1", "＝1"])
