@@ -17,6 +17,7 @@ from matching.bandits import inputs
 from matching.bandits.features import feature_name
 from matching.bandits.learner import Learner
 from matching.bandits.pools import Offer
+from matching.bandits.privacy import ADDRESS
 from matching.bandits.settings import BanditSettings
 from matching.bandits.state import Counted, State
 from matching.bandits.state_file import find_state, locked, write_state
@@ -167,7 +168,8 @@ class Bandit:
             if numeric and isinstance(value, float | Real) and math.isfinite(value):
                 features[name] = float(value)
             elif not numeric and isinstance(value, str) and value.isascii() and (text := value.strip().lower()):
-                features[name] = text
+                if not ADDRESS.search(text):
+                    features[name] = text
             else:
                 return None
         return features

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from matching.bandits.privacy import names_a_person, without_addresses
 from matching.errors import InputError
 from matching.storage.cells import Cells, as_number, as_text
 from matching.storage.columns import plain_name
@@ -20,11 +21,8 @@ MAX_FEATURES = 500
 MAX_LEVELS = 200
 _SPREADS = 3.0  # numbers further out count as this far out
 
-# These name a person or a moment. They say nothing about the next request, and must not be stored.
-_NO_FEATURE = re.compile(
-    r"(?:client|remote|user)?ip(?:address)?|remoteaddr|(?:user|visitor|session|cookie|device)id"
-    r"|user(?:name)?|login|email(?:address)?|cookie|time|timestamp|datetime|date"
-)
+# A moment says nothing about the next request.
+_NAMES_A_MOMENT = re.compile(r"(?:event|request|impression)?(?:time|date)|.*(?:timestamp|datetime).*")
 _NAMES_A_THING = re.compile(r"(?i:(?:^|[\W_])(?:id|code|zip|postcode|segment|category|advertiser))$|[a-z]I[dD]$")
 _NUMERAL = r"^[\p{Sc}\s+−-]*[\d.,'’\s]*\d[.,]?(?:[eE][+-]?\d+)?[\p{Sc}%\s]*$"
 _BLANK = r"(?i)^(?:n/?a|nan|null|none|-)$"
@@ -34,7 +32,7 @@ _BLANK = r"(?i)^(?:n/?a|nan|null|none|-)$"
 def feature_name(column: str) -> str | None:
     """The name under which a user's column is stored, or None if it is no feature."""
     name = plain_name(column)
-    return PREFIX + name if name and not _NO_FEATURE.fullmatch(name) else None
+    return PREFIX + name if name and not _NAMES_A_MOMENT.fullmatch(name) and not names_a_person(column) else None
 
 
 def is_categorical(column: str, categorical: Iterable[str]) -> bool:
@@ -66,9 +64,9 @@ def typed_features(
 ) -> list[pl.Series]:
     """Each column as numbers or as lower-case text. A column keeps the type that it has in `known`."""
     features: dict[str, pl.Series] = {}
-    for cells in columns:
-        column = cells.values.name
-        if (name := feature_name(column)) is None or cells.values.null_count() == len(cells.values):
+    for given in columns:
+        column = given.values.name
+        if (name := feature_name(column)) is None or not (cells := without_addresses(given)).values.count():
             continue
         if name in features:
             raise InputError(f"{cells.source}: two columns are named like {column!r}. Keep one, or rename one.")

@@ -7,6 +7,7 @@ import polars as pl
 
 from matching.bandits.features import PAGE, PREFIX, topic, typed_features
 from matching.bandits.pools import Offer
+from matching.bandits.privacy import holds_address, without_personal_pages
 from matching.bandits.state import State
 from matching.content import ad_columns
 from matching.content.ads import conform_ads
@@ -47,9 +48,10 @@ def conform_requests(table: pl.DataFrame, source: str, state: State, sites: Sequ
         ids = cells_of(table, "request_id", source)
         ids.refuse(table["request_id"].is_null(), "needs an id. Give each request one, or delete the row.")
         ids.refuse(~table["request_id"].is_first_distinct(), "is on an earlier row too. Give each request its own id.")
+        ids.refuse(holds_address(table["request_id"]), "holds an e-mail or IP address. Use an id that names nobody.")
         requests = requests.with_columns(table["request_id"])
     if "page" in table and (table["page"].count() or table.is_empty()):
-        requests = requests.with_columns(page_keys(table["page"], sites).alias(PAGE))
+        requests = requests.with_columns(without_personal_pages(page_keys(table["page"], sites)).alias(PAGE))
     if "eligible" in table and table["eligible"].list.len().sum():
         requests = requests.with_columns(table["eligible"])
     return requests

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from matching.bandits.bandit import Bandit
+from matching.bandits.features import feature_name
 from matching.bandits.state_file import read_state
 
 
@@ -103,6 +104,43 @@ def test_addresses_and_logins_are_not_stored(choose, state):
     choose(request_id=ids(1), **{"IP address": "192.0.2.1", "user": "ann", "e-mail": "a@example.com", "zip": 10115})
     choices = read_state(str(state)).choices
     assert choices.select("^x:.*$").rows(named=True) == [{"x:zip": "10115"}]
+
+
+@pytest.mark.parametrize(
+    "column", ["user_email", "UserEMail", "clientIP", "X-Forwarded-For", "hashed user id", "USER_LOGIN", "last_name"]
+)
+def test_a_column_is_personal_by_the_words_in_its_name(column):
+    assert feature_name(column) is None
+
+
+@pytest.mark.parametrize(
+    "column", ["user_age", "user_feature_0", "zip", "shipping", "is_phone", "time_of_day", "device"]
+)
+def test_a_column_that_only_describes_a_visitor_is_a_feature(column):
+    assert feature_name(column)
+
+
+def test_addresses_are_not_stored_whatever_their_column_is_called(choose, state):
+    choose(
+        request_id=ids(3),
+        who=["a@example.com", "Bo <b@example.com>", "carl"],
+        peer=["192.168.100.200", "192.0.2.1:443", "2001:db8::1"],
+        search=["golf", "mail a%40example.com", "10:30:15"],
+        page=["/golf", "/leave/a@example.com", "/a?from=192.0.2.1"],
+    )
+    assert read_state(str(state)).choices.select("^x:.*$").to_dict(as_series=False) == {
+        "x:search": ["golf", None, "10:30:15"],
+        "x:page": ["/golf", None, None],
+    }
+    assert "holds an e-mail or IP address" in choose(request_id=["192.0.2.1-7"], expect=2)
+
+
+def test_an_address_is_not_stored_from_a_column_that_was_harmless_before():
+    bandit = Bandit("random")
+    bandit.offer(pd.DataFrame({"ad_id": ["a", "b"]}))
+    for search in ("golf", "a@example.com", "192.0.2.1", "tennis"):
+        bandit.choose_one({"search": search, "age": 30})
+    assert bandit.state.choices["x:search"].to_list() == ["golf", None, None, "tennis"]
 
 
 def test_a_column_of_numbers_can_become_one_of_names(choose, update, state):
