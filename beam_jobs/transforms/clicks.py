@@ -25,7 +25,7 @@ from matching.clicks.counting import (
     sample_impressions,
     widened,
 )
-from matching.clicks.joining import Catalogue, Digest, Totals, sum_up
+from matching.clicks.joining import Catalogue, Digest, Source, Totals, sum_up
 from matching.clicks.reports import read_clicks
 from matching.ranking.classified import ClassifiedPages
 from matching.ranking.inputs import AdInputs
@@ -38,8 +38,6 @@ from matching.sessions.users import SecretKey
 from matching.storage.hashing import reseeded
 from matching.storage.runs import StoredRun
 from matching.storage.tally import Tally
-
-_FROM_LOGS = "--impression-url"
 
 
 class Audience(NamedTuple):
@@ -81,7 +79,7 @@ class LearnRates(beam.PTransform):
 
         known = ranker | "Catalogue" >> beam.Map(catalogue_of, listed, inputs.sites)
         catalogue, joined = AsSingleton(known), self._join(pages.pipeline, AsSingleton(known))
-        source = inputs.clicks.path if inputs.clicks else _FROM_LOGS
+        source = Source.of_file(inputs.clicks.path) if inputs.clicks else Source.of_logs(inputs.views)
         summed = known | Step("Checking clicks", job, _sum_up, AsList(joined.main), source)
         totals = AsSingleton(summed.main)
         count = Step("Counting clicks", job, _count, job, inputs, catalogue, totals, outputs=["pairs", "sample"])
@@ -129,7 +127,7 @@ def _send_joined(rows: pl.DataFrame, by_page: Exchange, catalogue: Catalogue) ->
     yield from by_page.send(narrowed(rows), reseeded(rows["page_row"].fill_null(rows["ad_row"]).to_numpy(), 0))
 
 
-def _sum_up(catalogue: Catalogue, digests: list[Digest], source: str) -> tuple[Totals, Tally]:
+def _sum_up(catalogue: Catalogue, digests: list[Digest], source: Source) -> tuple[Totals, Tally]:
     return sum_up(digests, catalogue, source)
 
 

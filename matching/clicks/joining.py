@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from matching.errors import InputError
+from matching.logs.settings import ViewSettings
 from matching.storage.hashing import combine_hashes
 from matching.storage.tally import Tally
 from matching.urls import page_keys
 
 HARDLY_ANY = 0.05
 """The run fails if less than this share of the rows joins, and less than this share of the impressions."""
+TOO_MANY_FOR_NO_CLICK = 1_000
+"""At a rate of 0.5%, so many impressions go without a click less than once in a hundred times."""
 HELD_OUT = 0.2
 _TIMES_KEPT = 2_000
 
@@ -81,12 +84,35 @@ class Totals(NamedTuple):
     """The time at which the latest fifth of the impressions starts, if they have times."""
 
 
-def sum_up(digests: Sequence[Digest], catalogue: Catalogue, source: str) -> tuple[Totals, Tally]:
+class Source(NamedTuple):
+    """How messages speak of where the rows came from."""
+
+    name: str
+    if_no_impression: str
+    if_no_click: str
+
+    @classmethod
+    def of_file(cls, path: str) -> Self:
+        advice = "Check that its `clicks` or `clicked` column is filled in, or leave out --clicks."
+        return cls(path, "Check it against the days and ads that ran.", advice)
+
+    @classmethod
+    def of_logs(cls, views: ViewSettings) -> Self:
+        advice = "Compare the pattern with a line of the log."
+        return cls(
+            "--impression-url",
+            f"No request by a person fits {views.impression_url!r}. {advice}",
+            f"No request by a person fits --click-url {views.click_url!r} after an impression of its ad. {advice}",
+        )
+
+
+def sum_up(digests: Sequence[Digest], catalogue: Catalogue, origin: Source) -> tuple[Totals, Tally]:
     """Fails the run if the clicks are of no use."""
+    source = origin.name
     counts: Counter[str] = sum((digest.counts for digest in digests), Counter())
     joined = counts["rows"] - counts["unknown_ad"] - counts["unknown_page"]
     if not counts["all_impressions"]:
-        raise InputError(f"{source}: there is no impression to learn from. Check it against the days and ads that ran.")
+        raise InputError(f"{source}: there is no impression to learn from. {origin.if_no_impression}")
     joined_impressions = counts["impressions"] - counts["lost_impressions"]
     if (
         not joined_impressions
@@ -100,6 +126,10 @@ def sum_up(digests: Sequence[Digest], catalogue: Catalogue, source: str) -> tupl
         raise InputError(
             f"{source}: there are {counts['clicks']:,} clicks on {counts['impressions']:,} impressions. "
             "Are the two columns swapped?"
+        )
+    if not counts["clicks"] and counts["impressions"] >= TOO_MANY_FOR_NO_CLICK:
+        raise InputError(
+            f"{source}: there are {counts['impressions']:,} impressions and not one click. {origin.if_no_click}"
         )
     times = _lowest(pl.concat(digest.times for digest in digests))["time"].sort()
     held_out_from = times[int(len(times) * (1 - HELD_OUT))] if len(times) else None

@@ -1,7 +1,7 @@
 """The small inputs of a run, read and checked before any work. All mistakes in them are reported together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -60,6 +60,7 @@ class AdInputs:
     """The rates are to come from the ad events in the logs."""
     bandit: "State | None" = None
     notes: tuple[str, ...] = ()
+    views: ViewSettings = field(default_factory=ViewSettings)
 
     @property
     def learns_rates(self) -> bool:
@@ -128,6 +129,7 @@ def load_ads(
         clicks_in_logs,
         bandit,
         tuple(column_notes(files, paths.ads)),
+        views or ViewSettings(),
     )
 
 

@@ -100,6 +100,7 @@ def test_the_report_sets_predicted_beside_observed_rates(base):
         ("138001,/sports,900,9", ["only 0 of 1 rows", "'138001'", "'bike-service'"]),
         ("golf-lessons,/en/sports,900,9", ["only 0 of 1 rows", "'/en/sports'", "'/sports/"]),
         ("golf-lessons,/sports,9,900", ["swapped"]),
+        ("golf-lessons,/sports/choosing-a-putter,5000,", ["5,000 impressions and not one click"]),
         ("", ["no impression"]),
     ],
 )

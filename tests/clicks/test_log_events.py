@@ -118,7 +118,17 @@ def test_a_pixels_referrer_gives_the_page_where_no_page_view_has_one(admatch, fo
 
 def test_patterns_that_fit_no_request_fail_the_run(admatch, folder, tmp_path):
     wrong = "--impression-url", "/pixel/{ad_id}", "--click-url", "/go/{ad_id}"
-    assert "--impression-url" in admatch(*command(folder, tmp_path), *wrong, expect=2).err
+    assert "fits '/pixel/{ad_id}'" in admatch(*command(folder, tmp_path), *wrong, expect=2).err
+
+
+def test_a_click_pattern_that_fits_nothing_beside_many_impressions_fails_the_run(admatch, folder, tmp_path):
+    log = [each for user in range(1, 251) for turn in range(4) for each in visit(user, user + 100 * turn**2)]
+    (tmp_path / "access.log").write_text("".join([*log, line(1, 20, "/go/clubs", GOLF, 302)]))
+    arguments = [each.replace(f"{folder}/access", f"{tmp_path}/access") for each in command(folder, tmp_path / "out")]
+    error = admatch(*arguments, *PATTERNS[:3], "/click/{ad_id}", expect=2).err
+    assert "1,000 impressions and not one click" in error
+    assert "--click-url '/click/{ad_id}'" in error
+    assert not (tmp_path / "out" / "run.json").exists()
 
 
 @pytest.mark.parametrize(
