@@ -22,6 +22,7 @@ from matching.clicks.counting import (
     counts_table,
     impressions_table,
     narrowed,
+    possible_pairs,
     sample_impressions,
     widened,
 )
@@ -159,10 +160,11 @@ def _learn(
     written: list[Tally],
 ) -> Iterator[Any]:
     learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
-    rates, tally = learner.learn(all_pairs(_parcels(pairs)), sample.read(), pl.concat(relevance))
+    possible, left_out = possible_pairs(all_pairs(_parcels(pairs)), catalogue)
+    rates, tally = learner.learn(possible, sample.read(), pl.concat(relevance))
     _return_freed_memory()
     assert rates.counted is not None
-    yield from (tally, job.draft.write_table("click_rates", 0, rates.counted.nodes))
+    yield from (left_out, tally, job.draft.write_table("click_rates", 0, rates.counted.nodes))
     yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
 
 

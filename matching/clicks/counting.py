@@ -1,5 +1,6 @@
 """From all the joined rows of some pages to what the fits take: counts for each pair, and a sample of impressions."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +9,11 @@ import polars as pl
 from matching.clicks.joining import HELD_OUT, Catalogue, Totals
 from matching.clicks.reports import SCHEMA
 from matching.storage.hashing import combine_hashes, reseeded
+from matching.storage.tally import Tally
 
 SAMPLE_ROWS = 200_000
 _PAIR = ("page_row", "ad_row")
+_IS_POSSIBLE = pl.col("clicks") <= pl.col("impressions")
 
 
 def narrowed(rows: pl.DataFrame) -> pl.DataFrame:
@@ -34,12 +37,29 @@ def count_pairs(rows: pl.DataFrame, totals: Totals) -> pl.DataFrame:
     later = (pl.col("time") >= pl.lit(totals.held_out_from, pl.Int64)).fill_null(False)
     counts = pl.col("impressions", "clicks")
     pairs = rows.group_by(_PAIR).agg(counts.sum(), (counts * later).sum().name.prefix("later_"))
-    # An ad server books a click on its own day, which a report's first day may hold without the impression.
-    return pairs.filter(pl.col("impressions") > 0).with_columns(clicks=pl.min_horizontal(counts)).sort(_PAIR)
+    return pairs.filter(pl.any_horizontal(counts > 0)).sort(_PAIR)
+
+
+def possible_pairs(pairs: pl.DataFrame, catalogue: Catalogue) -> tuple[pl.DataFrame, Tally]:
+    """`all_pairs` without those that have more clicks than impressions, which tell of no rate.
+
+    They are no cause to refuse a report: an ad server books a click on its own day, maybe without the impression.
+    """
+    others = pairs.filter(~_IS_POSSIBLE).cast({"impressions": pl.Int64, "clicks": pl.Int64})
+    if others.is_empty():
+        return pairs, Tally()
+    worst = catalogue.named(others.sort("clicks", descending=True, maintain_order=True).head(1)).row(0, named=True)
+    note = (
+        f"Counts with more clicks than impressions were left out, for {others.height:,} of {pairs.height:,} pairs of "
+        f"ad and page. {worst['ad_id']!r} has {worst['clicks']:,} on {worst['impressions']:,}"
+        + (f" at {worst['page']}." if worst["page"] else ".")
+    )
+    fewer = Counter({f"clicks.{name}": -int(others[name].sum()) for name in ("impressions", "clicks")})
+    return pairs.filter(_IS_POSSIBLE), Tally(fewer, notes={note})
 
 
 def counts_table(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
-    return catalogue.named(pairs).select("page", "ad_id", "impressions", "clicks")
+    return catalogue.named(pairs.filter(_IS_POSSIBLE)).select("page", "ad_id", "impressions", "clicks")
 
 
 def impressions_table(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:

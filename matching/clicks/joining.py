@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from matching.content.ads import as_catalogued
 from matching.errors import InputError
 from matching.logs.settings import ViewSettings
 from matching.storage.hashing import combine_hashes
@@ -50,7 +51,7 @@ class Catalogue:
         urls = rows.select(pl.col("url").drop_nulls().unique())
         urls = urls.with_columns(page=page_keys(urls["url"], self.sites))
         urls = urls.join(self.pages.select("page").with_row_index("page_row"), on="page", how="left")
-        rows = rows.join(urls, on="url", how="left")
+        rows = rows.with_columns(ad_id=as_catalogued(rows["ad_id"], self.ads["ad_id"])).join(urls, on="url", how="left")
         rows = rows.join(self.ads.select("ad_id").with_row_index("ad_row"), on="ad_id", how="left")
         known = rows.drop_nulls("ad_row")
         lost = known.filter(pl.col("page").is_not_null(), pl.col("page_row").is_null())
@@ -135,11 +136,16 @@ def sum_up(digests: Sequence[Digest], catalogue: Catalogue, origin: Source) -> t
     held_out_from = times[int(len(times) * (1 - HELD_OUT))] if len(times) else None
     shown = Counter(ctr_rows=counts["rows"], ctr_joined=joined)
     shown.update({f"clicks.{name}": counts[name] for name in ("impressions", "clicks", "unknown_ad", "unknown_page")})
-    return Totals(counts["impressions"], counts["clicks"], held_out_from), Tally(shown)
+    findings = {"unknown_ad": _stranger(digests, "ad_id")} if counts["unknown_ad"] else {}
+    return Totals(counts["impressions"], counts["clicks"], held_out_from), Tally(shown, findings=findings)
+
+
+def _stranger(digests: Sequence[Digest], key: str) -> str:
+    return min((digest.strangers[key] for digest in digests if key in digest.strangers), default="")[:200]
 
 
 def _mismatch(digests: Sequence[Digest], catalogue: Catalogue, key: str) -> str:
-    theirs = min((digest.strangers[key] for digest in digests if key in digest.strangers), default="")[:200]
+    theirs = _stranger(digests, key)
     if key == "ad_id":
         ours = catalogue.ads["ad_id"][0]
         return f"Its ads look like {theirs!r}, and those of --ads like {ours!r}. Use the same ids in both."

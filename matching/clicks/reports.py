@@ -1,17 +1,19 @@
 """Reading `--clicks`: an ad server's report of counts, or a row for each impression."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import polars as pl
 
+from matching.content.ads import as_catalogued
 from matching.content.fields import PAGE_URL
 from matching.ctr.times import as_time, holds_times
 from matching.errors import InputError
 from matching.storage.cells import Cells, as_count, as_flag, as_text
-from matching.storage.columns import ROW, Column, match_header
+from matching.storage.columns import ROW, Column, match_header, plain_name
 from matching.storage.files import FileSystem, find_inputs
 from matching.storage.formats import read_batches
 from matching.storage.runs import MANIFEST
@@ -51,7 +53,10 @@ COLUMNS = (
     Column("date", synonyms=("day", "hour")),
     Column("user", synonyms=("user id", "visitor", "visitor id", "uid")),
 )
-_TOTAL = r"(?i)^\W*(?:(?:grand|report|sub)[ -]?)?(?:totals?|gesamt|summe|totale|totaal)(?:$|\s*[:(]|\s(?:for|of)\s)"
+_OF_A_SUM = r"(?:(?:grand|report|sub|sous|zwischen)[ -]?)"
+_SUM = r"(?:totals?|gesamt|summe|totale|totaal)(?:$|\s*[:(]|\s(?:for|of)\s)"
+_TOTAL, _SURELY_TOTAL = rf"(?i)^\W*{_OF_A_SUM}?{_SUM}", rf"(?i)^\W*{_OF_A_SUM}{_SUM}"
+_HOLDS_NAMES = re.compile(r"advertiser|brand|company|client|order|campaign|adgroup|lineitem|creative|name|title")
 _NO_VALUE = r"(?i)^\(?(?:[-–—]+|n/a|null|not applicable|not set|unknown)\)?$"
 
 
@@ -79,12 +84,12 @@ def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.
         found = match_header(batch.columns, COLUMNS, path)
         batch = batch.filter(pl.any_horizontal(pl.lit(batch[name].is_not_null()) for name in found.values()))
         cells = {name: Cells(batch[spelt], batch[ROW], path) for name, spelt in found.items()}
-        ads = {column.name: _named(cells[column.name]) for column in _ADS if column.name in cells}
+        ads = {ad.name: as_catalogued(_named(cells[ad.name]), ad_ids) for ad in _ADS if ad.name in cells}
         # Beside another, a bare `id` is the row's own.
         ad_column = ad_column or max(ads, key=lambda name: name != "id" and ads[name].is_in(ad_ids.implode()).any())
         columns = {"ad_id": ads[ad_column], **({"url": _named(cells["page"])} if "page" in cells else {})}
         if "impressions" in cells and cells.keys() & {"clicks", "clicked"}:
-            is_total = _is_total(batch, columns["ad_id"].is_in(ad_ids.implode()), found.get("page"))
+            is_total = _is_total(batch, columns["ad_id"].is_in(ad_ids.implode()), {found[name] for name in ads})
             rows = pl.DataFrame(columns | _counts(batch, found, path)).filter(~is_total)
         elif "clicked" in cells:
             rows = pl.DataFrame(columns | _impressions(cells))
@@ -110,15 +115,16 @@ def _counts(batch: pl.DataFrame, found: dict[str, str], path: str) -> dict[str, 
     }
 
 
-def _is_total(batch: pl.DataFrame, has_known_ad: pl.Series, page: str | None) -> pl.Series:
-    """A report's own sums would count twice. A line item may be called Total, so beside a known ad the page decides."""
-    says_total = {
-        column.name: column.str.contains(_TOTAL) & ~column.str.starts_with("/")
-        for column in batch
-        if column.dtype == pl.String
-    }
-    anywhere = pl.any_horizontal(False, *map(pl.lit, says_total.values())) & ~pl.lit(has_known_ad).fill_null(False)
-    return pl.select((anywhere | pl.lit(says_total.get(page or "", False))).fill_null(False)).to_series()
+def _is_total(batch: pl.DataFrame, has_known_ad: pl.Series, ad_columns: set[str]) -> pl.Series:
+    """A report's own sums would count twice. Beside a known ad, a line item or an advertiser may be called Total."""
+    is_total = pl.repeat(False, batch.height, eager=True)
+    for column in batch:
+        if column.dtype == pl.String:
+            says_total = column.str.contains(_TOTAL) & ~column.str.starts_with("/")
+            if column.name in ad_columns or _HOLDS_NAMES.search(plain_name(column.name)):
+                says_total &= ~has_known_ad.fill_null(False) | column.str.contains(_SURELY_TOTAL)
+            is_total |= says_total.fill_null(False)
+    return is_total
 
 
 def _impressions(cells: dict[str, Cells]) -> dict[str, pl.Series]:

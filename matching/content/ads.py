@@ -138,3 +138,13 @@ def _catalogue(parts: list[pl.DataFrame], source: str) -> pl.DataFrame:
         more = f"; and {repeated.height - 5:,} more ids repeat" if repeated.height > 5 else ""
         raise InputError(f"{source}: the ad_id {shown}{more}. Give each ad an id of its own.")
     return ads.drop("row", "source")
+
+
+def as_catalogued(ids: pl.Series, ad_ids: pl.Series) -> pl.Series:
+    """Another file's ids in the letter case of `ad_ids`, where only one of those can be meant."""
+    folded = ad_ids.str.to_lowercase()
+    alone = folded.is_unique()
+    meant = ids.str.to_lowercase().replace_strict(
+        folded.filter(alone), ad_ids.filter(alone), default=None, return_dtype=pl.String
+    )
+    return meant.fill_null(ids)

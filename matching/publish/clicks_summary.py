@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from matching.publish.amounts import counted
+
 _LEFT_OUT = {
     "error": "answered with an error",
     "not_get_or_post": "neither GET nor POST",
@@ -22,7 +24,8 @@ def click_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         text = f"{clicks['clicks']:,} on {clicks['impressions']:,} impressions"
         text += f" ({clicks['clicks'] / clicks['impressions']:.2%})"
         if clicks["unknown_ad"]:
-            text += f"; {clicks['unknown_ad']:,} rows of other ads were left out"
+            text += f"; left out: {counted(clicks['unknown_ad'], 'row')} with an id that is not in --ads"
+            text += f", such as {example!r}" if (example := manifest["findings"].get("unknown_ad")) else ""
         if clicks["unknown_page"]:
             text += f"; {clicks['unknown_page']:,} rows on other pages count only for their ad"
         yield "Clicks", text

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from matching.content.ads import column_notes, read_ads
+from matching.content.ads import as_catalogued, column_notes, read_ads
 from matching.content.labels import read_labels
 from matching.content.pages import PageSource, plan_pages
 from matching.content.settings import ContentSettings
@@ -115,6 +115,7 @@ def load_ads(
                 day = settings.date or today(site.timezone)
                 mistakes.attempt(check_comparable, filled_bids(ads).filter(ad_bar(day).is_null()))
             if ctr is not None:
+                ctr = _with_catalogued_ids(ctr, ads)
                 mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
     return AdInputs(
         ads,
@@ -145,6 +146,13 @@ def _check_fallback(ad_id: str, known: Sequence[str], path: str) -> None:
     if ad_id not in known:
         alike = get_close_matches(ad_id, known, 1, cutoff=0)
         raise InputError(f"--fallback-ad {ad_id}: {path} has no ad with this id. Name one, such as {alike[0]!r}.")
+
+
+def _with_catalogued_ids(ctr: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
+    """Two spellings of one id stay apart, since they would give one pair two rates."""
+    meant = ctr.select("ad_id", meant=as_catalogued(ctr["ad_id"], ads["ad_id"]))
+    ids = meant.select(ad_id=pl.when(pl.col("ad_id").n_unique().over("meant") == 1).then("meant").otherwise("ad_id"))
+    return ctr.with_columns(ids["ad_id"])
 
 
 def _check_ctr_joins(ctr: pl.DataFrame, ads: pl.DataFrame, paths: AdFiles) -> None:

@@ -59,6 +59,22 @@ def clicked(rows, rate, path, *columns):
     return path
 
 
+def test_impossible_counts_and_unknown_ads_are_left_out_and_named(admatch, tmp_path):
+    rows = "Telescopes,/science,5000,50\ntennis-rackets,/sports/choosing-a-putter,10,25\nsold-out,/science,70,1\n"
+    (tmp_path / "report.csv").write_text(f"ad_id,page,impressions,clicks\n{rows}")
+    printed = admatch("match", *SITE, "--clicks", tmp_path / "report.csv", "--out", tmp_path / "out").out
+    for words in ("50 on 5,000 impressions", "such as 'sold-out'", "'tennis-rackets' has 25 on 10 at /sports/choosing"):
+        assert words in " ".join(printed.split())
+    assert open_run(str(tmp_path / "out")).frame("click_counts").drop("page").rows() == [("telescopes", 5000, 50)]
+
+
+def test_a_ctr_file_joins_in_another_letter_case(tmp_path):
+    (tmp_path / "ctr.csv").write_text("ad_id,pctr\nTelescopes,0.07\ngolf-lessons,0.01\nGolf-Lessons,0.5\n")
+    found = rates(published(tmp_path / "out", "match", "--ctr", tmp_path / "ctr.csv"))
+    for ad_id, rate in (("telescopes", 0.07), ("golf-lessons", 0.01)):
+        assert found.filter(ad_id=ad_id)["pctr"].unique().to_list() == pytest.approx([rate])
+
+
 def test_the_sample_report_joins_and_a_new_ad_starts_from_ads_like_it(base):
     counts = base.manifest["counts"]
     report = pl.read_csv(SAMPLE / "clicks.csv", skip_lines=3, infer_schema=False)[:-1]

@@ -56,6 +56,18 @@ def test_an_ads_subtotal_is_left_out_but_a_page_called_total_is_not(read):
     assert rows["url", "impressions"].rows() == [("/total", 10), (None, 20)]
 
 
+@pytest.mark.parametrize("row", ["Subtotal,,Total", "Total,,Total", ",Total,Total", ",,Sub-total"])
+def test_a_sum_beside_a_known_ad_is_left_out_but_an_advertiser_called_total_is_not(read, row):
+    rows = read(f"Date,Device,Advertiser,ad_id,impressions,clicks\n2026-02-01,Phone,Total,007,10,1\n{row},007,10,1\n")
+    assert rows["ad_id", "impressions"].rows() == [("007", 10)]
+
+
+def test_letter_case_is_overlooked_only_where_one_ad_can_be_meant(tmp_path):
+    (tmp_path / "clicks").write_text("ad_id,clicked\nGolf,1\nAB,1\naB,1\nOther,0\n")
+    rows = pl.concat(read_clicks(LOCAL, str(tmp_path / "clicks"), pl.Series(["golf", "Ab", "aB"])))
+    assert rows["ad_id"].to_list() == ["golf", "AB", "aB", "Other"]
+
+
 def test_a_row_for_each_impression_keeps_its_time_and_user(read):
     rows = read("Timestamp,User ID,URL,Ad,Click\n1970-01-02 00:00:05,17,/a,007,yes\n,,,,\n1970-01-01,ann,/b,42,\n")
     assert rows.drop("user").rows() == [("007", "/a", 1, 1, 86_405, 17), ("42", "/b", 1, 0, 0, None)]
