@@ -135,8 +135,6 @@ def update(*, state: str, feedback: str, beam_arguments: BeamArguments = ()) -> 
             write_state(state, learnt)
     _say(f"Learnt from {counted.new:,} choices and {counted.clicks:,} clicks; {learnt.answered:,} choices in all.")
     _note(counted.late_clicks, "of the clicks are on choices that had been reported as not clicked.")
-    if counted.new == counted.clicks - counted.late_clicks > 10:
-        _say("Note: all of them are clicks. Send the ads that were shown and not clicked too, before the next choose.")
     _note(counted.repeated, "requests had been reported before, and count once.")
     _note(counted.unknown, "request ids are not among the latest choices, and were left out.")
 

@@ -75,7 +75,7 @@ class State:
             self.pools = self.pools.filter(pl.col("pool").is_in(self.choices["pool"].unique().implode()))
 
     def answer(self, feedback: pl.DataFrame, source: str) -> Counted:
-        """Takes (request_id, clicked) with distinct ids. A click stands once reported, so no order of files matters."""
+        """Takes (request_id, clicked) with distinct ids. A click stands once reported, whichever row comes first."""
         was, now = pl.col("clicked"), pl.col("reported")
         joined = self.choices.join(
             feedback.select("request_id", reported="clicked"), "request_id", "left", maintain_order="left"
@@ -91,7 +91,16 @@ class State:
                 f"{source}: none of its request ids, such as {feedback['request_id'].min()!r}, is among the state's "
                 f"latest {self.choices.height:,} choices. Check that it is for this state."
             )
-        self.choices = joined.with_columns(clicked=pl.max_horizontal(was, now)).drop("reported")
+        answered = joined.with_columns(clicked=pl.max_horizontal(was, now))
+        # One answer at a time may well be a click, once the state has heard of an ad that was not clicked.
+        is_lone = new == 1 and not (answered["clicked"].all() and self.archive["clicked"].all())
+        if new and not is_lone and joined["reported"].all() and (waiting := answered["clicked"].null_count()):
+            raise InputError(
+                f"{source}: every row is a click, while {waiting:,} other choices have no feedback, so the ads would "
+                "seem to be clicked every time. Add a row with clicked 0 for each ad that was shown and not clicked, "
+                "or send those rows first. Nothing was learnt."
+            )
+        self.choices = answered.drop("reported")
         self.answered += new
         return Counted(new, clicks, late, known - new - late, feedback.height - known)
 

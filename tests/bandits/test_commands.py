@@ -95,6 +95,19 @@ def test_a_file_sent_twice_leaves_the_state_as_it_was_and_a_late_click_counts(ch
     assert read_state(str(state)).choices["clicked"].to_list() == [True, False, True]
 
 
+@pytest.mark.parametrize("clicks", [1, 3, 20])
+def test_clicks_alone_are_refused_until_the_shown_ads_are_reported(choose, update, state, clicks):
+    choose(request_id=ids(50))
+    before = (state / "bandit.zip").read_bytes()
+    assert "Add a row with clicked 0" in update(request_id=ids(clicks), clicked=1, expect=2)
+    assert (state / "bandit.zip").read_bytes() == before
+    update(request_id=ids(40), clicked=0)
+    update(request_id=ids(clicks), clicked=1)
+    assert "every row is a click" in update(request_id=ids(2, 40), clicked=1, expect=2)
+    update(request_id=ids(1, 40), clicked=1)
+    assert read_state(str(state)).choices["clicked"].sum() == clicks + 1
+
+
 def test_an_id_that_looks_like_a_formula_finds_its_way_back(choose, update):
     chosen = choose(request_id=["-a1", "=b2"])
     assert "Learnt from 2 choices" in update(request_id=chosen["request_id"], clicked=[0, 1])
