@@ -70,7 +70,7 @@ class Lineage:
             "previous_run": self.run,
             "carried_on": sorted(before & now),
             "appeared": sorted(now - before),
-            "ended": sorted(before - now),
+            "ended": sorted(before - now) if ids else [],
             "next_id": max(self.next_id, max(ids, default=0) + 1),
         }
 
@@ -85,13 +85,14 @@ class Lineage:
 
 
 def read_lineage(draft: Draft, named: str | None) -> Lineage:
-    """From the latest run with segments in the `named` folder, else the draft's: a `match` in between ends none."""
+    """From the latest run with segments in the `named` folder, else the draft's: a run with none ends none."""
     previous = draft.replaces if named is None else find_run(named, draft.files)
-    run = next((run for run in _latest_first(previous) if run.has("segments")), None)
-    if run is None:
+    runs = [run for run in _latest_first(previous) if run.has("segments")]
+    if not runs:
         if named is not None:
             raise InputError(f"--previous {named}: no run with segments is there. Name the --out of one.")
         return Lineage()
+    run = next((run for run in runs if run.manifest["tables"]["segments"]), runs[0])
     pairs = Profiles().pairs
     for part in run.parts("segment_pages", list(_PAIRS)):
         pairs = _main_pairs(pl.concat([pairs, part]))

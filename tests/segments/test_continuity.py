@@ -42,6 +42,17 @@ def test_ids_carry_on_with_other_users_and_sizes_and_an_ended_id_is_never_used_a
     assert changes(third) == ([1, 2], [4], [])
 
 
+def test_ids_outlast_nights_with_too_few_users_for_a_segment(find, readers):
+    first = find(readers(golf=150, physics=100))
+    assert first.ids == {"Golf": 1, "Physics": 2}
+    for _ in range(2):
+        thin = find(readers(golf=10))
+        assert (thin.ids, changes(thin)) == ({}, ([], [], []))
+    later = find(readers(seed=1, physics=150, golf=100))
+    assert later.ids == {"Golf": 1, "Physics": 2}
+    assert later.manifest["findings"]["segments"]["previous_run"] == first.manifest["id"]
+
+
 def test_ids_carry_on_when_most_articles_are_new(find, readers):
     find(readers(golf=300, physics=200))
     assert find(readers(seed=1, first_story=18, physics=300, golf=200)).ids == {"Golf": 1, "Physics": 2}
