@@ -4,8 +4,8 @@ import dataclasses
 import io
 import os
 from collections.abc import Sequence
-from datetime import date
 from difflib import get_close_matches
+from numbers import Integral, Real
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import pandas as pd
@@ -16,6 +16,7 @@ from matching.content.pages import PAGE_SCHEMA, read_pages
 from matching.content.settings import ContentSettings
 from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings
+from matching.publish.arguments import as_day, as_texts
 from matching.ranking.classified import (
     ClassifiedPages,
     as_listed,
@@ -36,6 +37,16 @@ from matching.storage.files import FileInfo, LocalFiles
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 """A frame with the columns that the file would have, or the file's path."""
 
+_WANTED: dict[Any, tuple[type, str]] = {
+    annotation: wanted
+    for kind, wanted in (
+        (str, (str, "text, or for a file its path or a pandas frame")),
+        (int, (Integral, "a whole number")),
+        (float, (Real, "a number")),
+    )
+    for annotation in (kind, kind | None)
+}
+
 
 class Matched(NamedTuple):
     assignments: pd.DataFrame
@@ -47,6 +58,8 @@ class Matched(NamedTuple):
 def match(pages: Table, ads: Table, *, seed: int = 0, **options: Any) -> Matched:
     """The best ads for each page. `options` are those of `admatch match`, as in `top_k=5` or `ctr=frame`."""
     files = _Frames()
+    if isinstance(blocked := options.get("blocklist"), list | tuple | set | frozenset | pd.Series):
+        options["blocklist"] = pd.DataFrame({"url": as_texts("blocklist", blocked)}) if len(blocked) else None
     kinds = PageFiles, SiteSettings, ContentSettings, AdFiles, RelevanceSettings, RankingSettings
     page_files, site, content, ad_files, *ranking = _settings(kinds, files.named(options, pages=pages, ads=ads))
     with Mistakes() as mistakes:
@@ -101,12 +114,12 @@ def _settings(kinds: Sequence[Any], options: dict[str, Any]) -> list[Any]:
 
 def _as_setting(field: dataclasses.Field[Any], value: Any) -> Any:
     if field.default == ():
-        return (value,) if isinstance(value, str) else tuple(map(str, value))
+        return tuple(map(str, value)) if pd.api.types.is_list_like(value) else as_texts(field.name, value)
     if field.name == "date":
-        try:
-            return date.fromisoformat(str(value)[:10])
-        except ValueError:
-            raise InputError(f"date={value!r}: give a date, or write it as YYYY-MM-DD.") from None
+        return as_day("date", value)
+    kind, wanted = _WANTED.get(field.type, (object, ""))
+    if not isinstance(value, kind):
+        raise InputError(f"{field.name} is of type {type(value).__name__}: give {wanted}.")
     return value
 
 
@@ -118,6 +131,8 @@ class _Frames(LocalFiles):
 
     def named(self, options: dict[str, Any], **tables: Table) -> dict[str, Any]:
         """The options, with a path in place of each frame."""
+        for name in (name for name, table in tables.items() if table is None):
+            raise InputError(f"{name} is None: give a pandas frame, or a file's path.")
         return {name: self._path(name, value) for name, value in (options | tables).items()}
 
     def find(self, pattern: str) -> list[FileInfo]:

@@ -47,20 +47,20 @@ class Run:
         title: str = "",
         text: str = "",
         sizes: Sequence[str] = (),
-        day: date | None = None,
+        day: date | str | None = None,
     ) -> "list[Recommendation]":
         """Up to `k` ads, best first, that may run on this page on `day`: by default the run's `--top-k`, and today.
 
         `history` is the pages that the visitor saw before, oldest first. `title`, `text` and `sizes` describe a page
         for which the run has no text; without them a page that the run never saw gets no ads.
         """
-        return (self._recommender or self._load()).recommend(page, history, k, (title, text, tuple(sizes)), day)
+        return (self._recommender or self._load()).recommend(page, history, k, (title, text, sizes), day)
 
     def candidates(
-        self, page: str, day: date | None = None, *, title: str = "", text: str = "", sizes: Sequence[str] = ()
+        self, page: str, day: date | str | None = None, *, title: str = "", text: str = "", sizes: Sequence[str] = ()
     ) -> "list[Recommendation]":
         """The relevant, eligible ads that compete for this page on `day`, best first. Rivals may be among them."""
-        return (self._recommender or self._load()).candidates(page, (title, text, tuple(sizes)), day)
+        return (self._recommender or self._load()).candidates(page, (title, text, sizes), day)
 
     def _load(self) -> "Recommender":
         from matching.publish.recommender import Recommender

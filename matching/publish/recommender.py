@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache, partial
+from numbers import Integral
 from typing import NamedTuple
 
 import polars as pl
 
 from matching.content.pages import conform_pages
 from matching.errors import InputError
+from matching.publish.arguments import as_day, as_texts
 from matching.ranking.classified import ClassifiedPages, as_listed, classify_pages, with_traffic
 from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
@@ -23,7 +25,7 @@ from matching.urls import page_key
 _REMEMBERED = 1 << 14
 _IS_CLOSED = pl.col("reason").is_in(PAGE_BARS)
 
-Content = tuple[str, str, tuple[str, ...]]
+Content = tuple[str, str, Sequence[str]]
 """A page's title, text and sizes, as the caller gives them."""
 
 
@@ -77,14 +79,18 @@ class Recommender:
         self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)
 
     def recommend(
-        self, page: str, history: Sequence[str], places: int | None, content: Content, day: date | None
+        self, page: str, history: Sequence[str], places: int | None, content: Content, day: date | str | None
     ) -> list[Recommendation]:
         usual = self._ranker.settings.top_k
         places = usual if places is None else places
-        if not 1 <= places <= MAX_PLACES:
-            raise InputError(f"k={places}: give a number from 1 to {MAX_PLACES}.")
+        if not isinstance(places, (int, Integral)) or not 1 <= places <= MAX_PLACES:
+            raise InputError(f"k={places!r}: give a number from 1 to {MAX_PLACES}.")
+        if isinstance(history, str):
+            raise InputError(f"history={history!r}: give a list of pages, even for one.")
+        if history.__class__ is not tuple or history:
+            history = as_texts("history", history)
         page, given = self._named(page, content)
-        day = day or today(*self._zone)
+        day = self._day(day)
         catalogue, as_in_run, foreseen = self._on(day)
         bids = None
         if foreseen and not given:
@@ -95,9 +101,9 @@ class Recommender:
             bids = catalogue.fill(offers, True, places, self._leaning(page, history, barred))
         return self._told(bids or [])
 
-    def candidates(self, page: str, content: Content, day: date | None) -> list[Recommendation]:
+    def candidates(self, page: str, content: Content, day: date | str | None) -> list[Recommendation]:
         page, given = self._named(page, content)
-        day = day or today(*self._zone)
+        day = self._day(day)
         catalogue, as_in_run, foreseen = self._on(day)
         bids = catalogue.candidates(self._candidates.on(page), as_in_run) if foreseen and not given else None
         if bids is None:
@@ -106,9 +112,18 @@ class Recommender:
 
     def _named(self, page: str, content: Content) -> tuple[str, Content | None]:
         """The page's key, and the content if the run has no text of its own for it."""
+        if not isinstance(page, str):
+            raise InputError(f"page={page!r}: give the page's key or URL, as text.")
         key = page if page in self._parts else self._key(page)
-        is_news = (content[0] or content[1]) and (key not in self._parts or key in self._textless)
-        return key, content if is_news else None
+        if key in self._parts and key not in self._textless:
+            return key, None
+        title, text = " ".join(as_texts("title", content[0])), " ".join(as_texts("text", content[1]))
+        return key, (title, text, as_texts("sizes", content[2])) if title or text else None
+
+    def _day(self, day: date | str | None) -> date:
+        if day is None:
+            return today(*self._zone)
+        return day if type(day) is date else as_day("day", day)
 
     def _stored(self, page: str) -> _Page:
         is_open = page in self._parts and page not in self._closed
@@ -116,8 +131,6 @@ class Recommender:
 
     def _leaning(self, page: str, history: Sequence[str], barred: frozenset[int] | None) -> Leaning | None:
         """That of the visitor's likeliest segment, if their earlier pages say anything."""
-        if isinstance(history, str):
-            raise InputError(f"history={history!r}: give a list of pages, even for one.")
         if self._visitors is None or barred is None:
             return None
         known, key = self._parts, self._key

@@ -55,3 +55,14 @@ def test_an_index_mixed_ids_lists_and_timestamps_are_read():
 def test_a_mistake_names_the_frame_or_the_option(ads, options, message):
     with pytest.raises(matching.InputError, match=message):
         matching.match(PAGES, pd.DataFrame(ads), **options)
+
+
+def test_a_blocklist_may_be_a_list():
+    ads = pd.DataFrame({"ad_id": ["a"], "title": ["Golf putters"]})
+    assert matching.match(PAGES, ads, blocklist=["/golf"]).unassigned["reason"].tolist() == ["blocklist"]
+
+
+@pytest.mark.parametrize("options", [{"ads": None}, {"ads": [{"ad_id": "a"}]}, {"ctr": {"a": 0.1}}, {"top_k": "3"}])
+def test_an_option_of_the_wrong_type_is_bad_input(options):
+    with pytest.raises(matching.InputError, match=f"{next(iter(options))} is .*: give"):
+        matching.match(PAGES, **{"ads": "ads.csv"} | options)

@@ -142,3 +142,29 @@ assert matching.load_run({str(sample_out)!r}).recommend("/new", [{GOLF!r}], text
 assert not {{"apache_beam", "numba", "sklearn"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_day_and_sizes_may_be_given_as_people_write_them(sample_out):
+    run = matching.load_run(sample_out)
+    for day in ("2026-03-08", datetime(2026, 3, 8, 9), pd.Timestamp(DAY)):
+        assert run.recommend(GOLF, None, day=day) == run.recommend(GOLF, day=DAY) != []
+        assert run.candidates(GOLF, day) == run.candidates(GOLF, DAY)
+    new = {"text": "See the comet and Saturn's rings through a telescope.", "day": DAY}
+    assert run.recommend("/new", sizes="728x90", **new) == run.recommend("/new", sizes=["728x90"], **new)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"page": None}, "page=None"),
+        ({"page": [GOLF]}, "give the page's key"),
+        ({"history": [GOLF, None]}, "history holds None"),
+        ({"day": "8 March"}, "YYYY-MM-DD"),
+        ({"k": "3"}, "k='3'"),
+        ({"page": "/new", "text": float("nan")}, "text holds nan"),
+        ({"page": "/new", "text": "Golf", "sizes": [(728, 90)]}, "sizes holds"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_bad_input(sample_out, arguments, message):
+    with pytest.raises(matching.InputError, match=message):
+        matching.load_run(sample_out).recommend(**{"page": GOLF} | arguments)
