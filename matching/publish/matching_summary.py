@@ -35,6 +35,8 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Unassigned", breakdown("", counts["unassigned"])
     if "ctr_rows" in counts:
         yield "CTR", f"{_share(counts['ctr_joined'], counts['ctr_rows'])} rows joined"
+    if model := manifest["inputs"].get("ctr_model"):
+        yield "CTR", f"rates from the model in {model}"
     yield from click_lines(manifest)
     if "bandit" in findings:
         tried = _share(counts.get("exploring_places", 0), counts.get("places", 0))

@@ -37,7 +37,11 @@ class AdFiles:
 
     def __post_init__(self) -> None:
         if len(given := self.rate_options) > 1:
-            raise InputError(f"{' and '.join(given)} each give the click rates. Keep one.")
+            example = "--clicks" if self.clicks else given[0]
+            raise InputError(
+                f"{' and '.join(given)} each give the click rates. Keep one. "
+                f"To undo one that a --config file sets, give it as none: `{example} none`."
+            )
 
     @property
     def rate_options(self) -> list[str]:

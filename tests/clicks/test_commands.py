@@ -190,7 +190,18 @@ def test_a_saved_model_gives_the_rates_that_predict_gives(admatch, shown, tmp_pa
     rate = pl.when(pl.col("url").str.contains("sports")).then(0.1).otherwise(0.02)
     rows = clicked(shown, rate, tmp_path / "rows.csv", pl.col("url").alias("Page"), "ad_id", "relevance")
     model = train(admatch, rows, tmp_path / "model")
-    run = published(tmp_path / "out", "match", "--ctr-model", model)
+    options = (
+        "match",
+        f"--config={SAMPLE}/admatch.toml",
+        "--date=2026-03-08",
+        "--ctr-model",
+        model,
+        "--out",
+        tmp_path / "out",
+    )
+    assert "`--clicks none`" in admatch(*options, expect=2).err
+    assert f"rates from the model in {model}" in " ".join(admatch(*options, "--clicks", "none").out.split())
+    run = open_run(str(tmp_path / "out"))
     assignments = run.frame("assignments")
     assignments.select("ad_id", "relevance", page="url").write_parquet(tmp_path / "pairs.parquet")
     admatch("ctr", "predict", model, tmp_path / "pairs.parquet", "--out", tmp_path / "predicted.parquet")
