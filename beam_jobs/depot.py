@@ -1,13 +1,24 @@
 """Where a local run keeps frames between steps. FnApiRunner holds a whole shuffle in memory, so it gets tickets."""
 
+import ctypes
 import itertools
+import platform
 import tempfile
 import threading
 from typing import IO
 
 import polars as pl
+import pyarrow as pa
 
 MEMORY_BUDGET = 600_000_000
+_LASTING_SHARE = 0.1
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread alone, so each step's peak would come on top of the last."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def to_bytes(frame: pl.DataFrame) -> bytes:
@@ -30,11 +41,16 @@ class Depot:
         self._spilled: dict[int, tuple[int, int]] = {}
         self._file: IO[bytes] | None = None
 
-    def put(self, frame: pl.DataFrame) -> int:
-        size = int(frame.estimated_size())
+    @property
+    def has_spilled(self) -> bool:
+        return self._file is not None
+
+    def put(self, frame: pl.DataFrame, lasting: bool = False) -> int:
+        """A `lasting` frame stays to the end of the run, so it gets only a share of the budget."""
+        size, budget = int(frame.estimated_size()), self._budget * (_LASTING_SHARE if lasting else 1)
         with self._lock:
             ticket = next(self._tickets)
-            if self._held_bytes + size <= self._budget:
+            if self._held_bytes + size <= budget:
                 self._held[ticket] = frame, size
                 self._held_bytes += size
                 return ticket

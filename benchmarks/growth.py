@@ -24,7 +24,7 @@ def shuffled_bytes(arguments: list[object]) -> int:
     from beam_jobs.transforms import logs
 
     sizes, put, piece_size = [], depot.DEPOT.put, logs._piece_size
-    depot.DEPOT.put = lambda frame: (sizes.append(len(depot.to_bytes(frame))), put(frame))[1]
+    depot.DEPOT.put = lambda frame, lasting: (sizes.append(len(depot.to_bytes(frame))), put(frame, lasting))[1]
     logs._piece_size = lambda job, files: piece_size(dataclasses.replace(job, in_process=False), files)
     try:
         with contextlib.redirect_stdout(io.StringIO()):

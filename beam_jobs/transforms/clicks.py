@@ -1,7 +1,5 @@
 """Clicks → (shuffle by page) → counts and a sample → a ranker with click rates."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +8,7 @@ import apache_beam as beam
 import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton
 
+from beam_jobs.depot import return_freed_memory
 from beam_jobs.job import Job
 from beam_jobs.transforms.logs import MEGABYTE
 from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
@@ -162,7 +161,7 @@ def _learn(
     learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
     possible, left_out = possible_pairs(all_pairs(_parcels(pairs)), catalogue)
     rates, tally = learner.learn(possible, sample.read(), pl.concat(relevance))
-    _return_freed_memory()
+    return_freed_memory()  # or ranking would add its own peak on top of the fits'
     assert rates.counted is not None
     yield from (left_out, tally, job.draft.write_table("click_rates", 0, rates.counted.nodes))
     yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
@@ -178,12 +177,6 @@ def _use_model(
 def _parcels(shard: Shard) -> list[pl.DataFrame]:
     """One by one, as each has its own narrow types."""
     return [Shard(shard.number, [parcel]).consume() for parcel in shard.parcels]
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps what the fits have freed for this thread alone, and ranking would add its own peak on top."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _so_far(job: Job, written: list[Tally]) -> StoredRun | None:

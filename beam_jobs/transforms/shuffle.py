@@ -41,8 +41,8 @@ class Exchange:
         return beam.pvalue.TaggedOutput(self.name, (shard, _parcel(self.job, frame)))
 
 
-def _parcel(job: Job, frame: pl.DataFrame) -> Parcel:
-    return DEPOT.put(frame) if job.in_process else to_bytes(frame)
+def _parcel(job: Job, frame: pl.DataFrame, lasting: bool = False) -> Parcel:
+    return DEPOT.put(frame, lasting) if job.in_process else to_bytes(frame)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Shard:
 
 def as_shard(job: Job, number: int, frame: pl.DataFrame) -> Shard:
     """A frame that is a whole shard already, and so needs no shuffle."""
-    return Shard(number, [_parcel(job, frame)])
+    return Shard(number, [_parcel(job, frame, lasting=True)])
 
 
 class Packed(Generic[T]):

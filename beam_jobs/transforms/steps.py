@@ -9,6 +9,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_jobs.depot import DEPOT, return_freed_memory
 from beam_jobs.job import Job
 from beam_jobs.progress import PROGRESS
 from matching.storage.tally import Tally
@@ -80,6 +81,8 @@ class _WorkOnThreads(beam.DoFn):
             else:
                 yield GlobalWindows.windowed_value(output)
         self._pool.shutdown()
+        if DEPOT.has_spilled:
+            return_freed_memory()
 
     def _run(self, element: Any, arguments: tuple[Any, ...]) -> list[Any]:
         outputs = []
