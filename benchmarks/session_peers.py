@@ -34,7 +34,7 @@ def with_duckdb(log: str, out: str) -> None:
         f"date_sub('second', seen, lead(seen) {in_order}) AS after"
     )
     paused.project(
-        f"hash(visitor, count_if(before > {GAP}) {in_order}) AS visit, visitor, seen, page, "
+        f"hash(visitor, count_if(coalesce(before, 0) > {GAP}) {in_order}) AS visit, visitor, seen, page, "
         f"if(after > {GAP}, NULL, after) AS dwell"
     ).create("pageviews")
     table = duckdb.table("pageviews")

@@ -101,6 +101,11 @@ def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
     rows = odd.arg_true()
     keys = paths.str.strip_suffix("/").scatter(rows, pl.Series(map(_plain_path, paths.gather(rows)), dtype=pl.String))
     distinct = queries.drop_nulls().unique()
+    # A click id makes a new query on every visit, so those with nothing to keep are known without Python.
+    is_ignored = pl.element().str.contains("(?i)" + _IGNORED.pattern)
+    distinct = distinct.filter(
+        ~(distinct.str.contains("^[ -~]*$") & distinct.str.split("&").list.eval(is_ignored).list.all())
+    )
     if kept := {query: f"?{content}" for query in distinct if (content := _content_query(query))}:
         keys += queries.replace_strict(kept, default="", return_dtype=pl.String).fill_null("")
     return keys

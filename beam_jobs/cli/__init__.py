@@ -37,7 +37,7 @@ app.command(ctr.ctr)
 def console() -> int:
     """`main` as a process of its own."""
     # Beam's imports make a great many objects and no garbage. Searching them costs a tenth of a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     try:
         return main()
     finally:

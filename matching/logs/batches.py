@@ -140,7 +140,7 @@ class _Collector:
         self._scratch = scratch_space()
         kinds = np.int64, np.uint8, np.int16, np.int64, np.int32  # as `scan` fills them
         self._lines: list[np.ndarray] = [np.empty(BATCH_LINES, kind) for kind in kinds]
-        self._codes = {name: np.empty(BATCH_LINES, np.uint32) for name in decoders}
+        self._codes = {name: np.zeros(BATCH_LINES, np.uint32) for name in decoders}
         self._lexicons = {name: Lexicon(slots) for name, slots in COLUMNS.items() if name in decoders}
         self._values = {name: decode(pl.Series([None], dtype=pl.String)) for name, decode in decoders.items()}
         self._paths: list[tuple[str, int]] = []
@@ -159,8 +159,6 @@ class _Collector:
 
     def add_too_long(self, window: Window, path: str) -> None:
         self._lines[0][self.count], self._lines[1][self.count] = window.offset + window.at, Outcome.TOO_LONG
-        for codes in self._codes.values():
-            codes[self.count] = 0
         self._add(path, 1)
 
     def batch(self) -> Batch:
@@ -168,6 +166,7 @@ class _Collector:
         paths, starts = [path for path, _ in self._paths], np.array([start for _, start in self._paths], np.int64)
         offset, outcome, status, size, fraction = (array[: self.count] for array in self._lines)
         self._paths, self.count = [], 0
+        self._codes = {name: np.zeros(BATCH_LINES, np.uint32) for name in self._codes}
         if "ignored" in self._values["target"].columns:
             self._ignored = self._values["target"]["ignored"].to_numpy()
         return Batch(paths, starts, offset, outcome, status, size, fraction, columns)
@@ -176,7 +175,6 @@ class _Collector:
         lines = self._every_line[:count]
         for name, lexicon in self._lexicons.items():
             codes = self._codes[name][self.count : self.count + count]
-            codes.fill(0)
             lexicon.encode(buffer, self._spans, seen, lines, codes)
             if name == "target":
                 lines = self._wanted[: _find_wanted(codes, self._ignored, self._wanted)]

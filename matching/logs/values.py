@@ -87,7 +87,7 @@ def decode_target(texts: pl.Series) -> pl.DataFrame:
 def decode_client(texts: pl.Series) -> pl.DataFrame:
     """The first address of a list, without port or brackets."""
     text = pl.col("text")
-    if texts.str.contains_any([",", ":", " "]).any():
+    if texts.str.contains(r"[,\[ ]|^[^:]*:[^:]*$").any():
         text = text.str.replace(r"^(?i:unknown),\s*", "").str.extract(r"[^, ]+", 0)
         text = text.str.replace(r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$", "$1$2")
     return texts.to_frame("text").select(_or_null(text))

@@ -122,7 +122,8 @@ def _as_parquet(frame: pl.DataFrame | pa.Table) -> memoryview:
         return content.getbuffer()
     sink = pa.BufferOutputStream()
     coded = [field.name for field in frame.schema if pa.types.is_dictionary(field.type)]
-    pq.write_table(
-        frame, sink, use_dictionary=coded, dictionary_pagesize_limit=1 << 28, write_statistics=False, store_schema=False
-    )
+    # Times hardly shrink, and take the longest to try.
+    codecs = {field.name: "none" if pa.types.is_timestamp(field.type) else "snappy" for field in frame.schema}
+    options = {"dictionary_pagesize_limit": 1 << 28, "write_statistics": False, "store_schema": False}
+    pq.write_table(frame, sink, compression=codecs, use_dictionary=coded, write_batch_size=1 << 14, **options)
     return memoryview(sink.getvalue())
