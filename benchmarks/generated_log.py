@@ -79,15 +79,15 @@ def article(number: pl.Expr) -> pl.Expr:
     return pl.format("/{}/a-guide-to-{}-and-{}-{}/", topic, topic, other, number)
 
 
-def requests_of_day(day: int, lines: int, users: int, proxy_share: float) -> pl.DataFrame:
-    random = np.random.default_rng(day)
+def requests_of_day(day: int, lines: int, users: int, proxy_share: float, articles: int, seed: int) -> pl.DataFrame:
+    random = np.random.default_rng(day + 1000 * seed)
     is_view = random.random(lines) < 1 / 3
     enters = is_view & (random.random(lines) < 1 / 4)
     is_view[0] = enters[0] = True
     view, visit = np.cumsum(is_view) - 1, np.cumsum(enters) - 1
     user = random.integers(1, users, visit[-1] + 1) * (random.random(visit[-1] + 1) >= proxy_share)
     # Nine pages in ten are of the reader's own topic, and popularity falls as 1 / rank.
-    rank = ((ARTICLES // len(TOPICS)) ** random.random(view[-1] + 1)).astype(int)
+    rank = ((articles // len(TOPICS)) ** random.random(view[-1] + 1)).astype(int)
     topic = user[visit[is_view]] + (random.random(len(rank)) < 0.1) * random.integers(len(TOPICS), size=len(rank))
     page = rank * len(TOPICS) + topic % len(TOPICS)
     clock = np.cumsum(np.where(is_view, random.exponential(45, lines) + 4, 0.02))
@@ -133,13 +133,15 @@ def fields() -> dict[str, pl.Expr]:
     }
 
 
-def days(lines: int, form: str = "combined", proxy_share: float = 0) -> Iterator[bytes]:
+def days(
+    lines: int, form: str = "combined", proxy_share: float = 0, articles: int = ARTICLES, seed: int = 0
+) -> Iterator[bytes]:
     """The log, one day at a time. `proxy_share` of the visits come from one address with one agent."""
     parts, values = FORMATS[form].replace(">", "<").split("<"), fields()
     line = pl.concat_str(values[part] if index % 2 else pl.lit(part) for index, part in enumerate(parts))
     for day, first in enumerate(range(0, lines, DAY)):
-        frame = requests_of_day(day, min(DAY, lines - first), max(lines // 30, 20), proxy_share).select(line)
-        yield (HEADERS.get(form, "") + frame.write_csv(include_header=False, quote_style="never")).encode()
+        frame = requests_of_day(day, min(DAY, lines - first), max(lines // 30, 20), proxy_share, articles, seed)
+        yield (HEADERS.get(form, "") + frame.select(line).write_csv(include_header=False, quote_style="never")).encode()
 
 
 def write_log(path: Path, lines: int, form: str = "combined", proxy_share: float = 0) -> Path:

@@ -11,19 +11,23 @@ _MEASURE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_maxrss * 1024 / 1e9, used.ru_utime + used.ru_stime)
 """
 
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
+    cpu_seconds: float | None = None
 
 
 def measure(*command: object, warm: Path | None = None) -> Cost:
-    """Wall time and peak resident memory. `warm` is read first, so that no contender pays for the disk."""
+    """Wall time, peak resident memory and CPU time. `warm` is read first, so that no contender pays for the disk."""
     if warm:
-        subprocess.run(["cat", *(sorted(warm.iterdir()) if warm.is_dir() else [warm])], stdout=subprocess.DEVNULL)
+        subprocess.run(
+            ["cat", *(filter(Path.is_file, warm.iterdir()) if warm.is_dir() else [warm])], stdout=subprocess.DEVNULL
+        )
     done = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, command)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
