@@ -5,10 +5,13 @@ import itertools
 import platform
 import tempfile
 import threading
+from contextlib import suppress
 from typing import IO
 
 import polars as pl
 import pyarrow as pa
+
+from matching.storage.files import cannot_write
 
 MEMORY_BUDGET = 600_000_000
 _LASTING_SHARE = 0.1
@@ -56,9 +59,13 @@ class Depot:
                 return ticket
         content = to_bytes(frame)
         with self._lock:
-            self._file = self._file or tempfile.TemporaryFile(prefix="admatch-")  # noqa: SIM115 (closed by `clear`)
-            self._spilled[ticket] = self._file.seek(0, 2), len(content)
-            self._file.write(content)
+            try:
+                self._file = self._file or tempfile.TemporaryFile(prefix="admatch-")  # noqa: SIM115 (see `clear`)
+                self._spilled[ticket] = self._file.seek(0, 2), len(content)
+                self._file.write(content)
+                self._file.flush()
+            except OSError as error:
+                raise cannot_write(f"the temporary folder {tempfile.gettempdir()} (TMPDIR)", error) from None
         return ticket
 
     def get(self, ticket: int) -> pl.DataFrame:
@@ -79,7 +86,8 @@ class Depot:
     def clear(self) -> None:
         with self._lock:
             if self._file:
-                self._file.close()
+                with suppress(OSError):  # on a full disk, closing tries the failed write again
+                    self._file.close()
             self._held, self._held_bytes, self._spilled, self._file = {}, 0, {}, None
 
 

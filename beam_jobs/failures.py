@@ -1,4 +1,4 @@
-"""What the user is told when a job fails elsewhere. A worker's exception comes back only as text."""
+"""What the user is told when a job fails. Beam wraps a step's exception, and a worker's comes back only as text."""
 
 import re
 
@@ -7,6 +7,13 @@ from matching.errors import InputError
 # Beam adds the step's name to the message of whatever a step raises.
 _RAISED_BY_STEP = re.compile(r"^([\w.]+): ((?:(?!\n[\w.]+: ).)*?) \[while running '", re.MULTILINE | re.DOTALL)
 _PROGRAM_NOT_FOUND = re.compile(r"java\.io\.IOException: (error=2,|Exec failed, error: 2 )")
+
+
+def as_raised(error: BaseException) -> BaseException:
+    """What a step of this process raised."""
+    while " [while running '" in str(error) and error.__context__:
+        error = error.__context__
+    return error
 
 
 def explained(error: Exception, runner: str) -> Exception:

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 from apache_beam.io.filesystem import FileSystem
@@ -62,6 +63,13 @@ class BeamFiles:
             )
         else:
             LOCAL.write(path, data)
+
+    def write_all(self, contents: Mapping[str, bytes | memoryview]) -> None:
+        if not any(map(is_remote, contents)):
+            LOCAL.write_all(contents)
+            return
+        for path, data in contents.items():
+            self.write(path, data)
 
     def delete(self, path: str) -> None:
         if not is_remote(path):

@@ -12,11 +12,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.runners.runner import PipelineResult, PipelineState
-from filelock import FileLock, Timeout
 
 from beam_jobs.dataflow import check_dataflow_options, only_describes, prepare_dataflow
 from beam_jobs.depot import DEPOT
-from beam_jobs.failures import explained
+from beam_jobs.failures import as_raised, explained
 from beam_jobs.files import BeamFiles, is_remote
 from beam_jobs.job import Job
 from beam_jobs.progress import PROGRESS
@@ -25,7 +24,8 @@ from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
 from beam_jobs.spark import choose_spark_workers, prepare_job_server
 from beam_jobs.transforms.publish import Publish
 from matching.errors import InputError
-from matching.storage.drafts import Draft
+from matching.storage.drafts import Draft, clear_dead_drafts
+from matching.storage.locks import sole_writer
 from matching.storage.overwriting import working_folder
 from matching.storage.runs import StoredRun, open_run
 from matching.storage.settings import OutputSettings
@@ -60,7 +60,7 @@ class Launcher:
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
     ) -> StoredRun:
         """Publish one run. `settings` (the steps' dataclasses) and `inputs` are recorded in `run.json`."""
-        with _sole_writer(self._output.out):
+        with _reserved(self._output.out):
             pipeline, job = self._build(command, wiring, settings, inputs, show)
             if self._on_cluster and not is_remote(job.draft.folder):
                 os.makedirs(job.draft.folder)
@@ -71,9 +71,11 @@ class Launcher:
                     if not job.in_process:
                         show(f"Running on {self._settings.beam_runner}")
                     result.wait_until_finish()
-            except BaseException:
+            except BaseException as error:
                 self._abandon(job.draft, result)
-                raise
+                came_too_late = isinstance(error, KeyboardInterrupt) and job.draft.is_published
+                if not came_too_late:
+                    raise
             finally:
                 DEPOT.clear()
         return open_run(self._output.out, self.files)
@@ -120,8 +122,8 @@ class Launcher:
         try:
             yield
         except Exception as error:
-            if runs_in_process(self._options) and not isinstance(error, InputError):
-                raise
+            if runs_in_process(self._options):
+                raise as_raised(error) from None
             logging.exception("The job failed")
             raise explained(error, self._settings.beam_runner) from None
 
@@ -138,19 +140,11 @@ class Launcher:
 
 
 @contextmanager
-def _sole_writer(out: str) -> Iterator[None]:
-    """Object stores have no locks. There the commit notices that another run came first."""
+def _reserved(out: str) -> Iterator[None]:
+    """Object stores have no locks. There the commit notices that another run came first, and clears dead drafts."""
     if is_remote(out):
         yield
         return
-    lock = FileLock(os.path.join(os.path.expanduser(out), ".lock"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{out}: another admatch run is writing here. Wait for it, or name another --out.") from None
-    except OSError as error:
-        raise InputError(f"{out}: cannot write here ({error.strerror}). Name another --out.") from None
-    try:
+    with sole_writer(out):
+        clear_dead_drafts(out)
         yield
-    finally:
-        lock.release()

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import signal
 import subprocess
 import sysconfig
 import tempfile
@@ -60,8 +59,6 @@ def prepare_job_server(pipeline: beam.Pipeline, show: Callable[[str], None]) -> 
         properties.append("-Dspark.ui.enabled=false")
     # Of two values for one property, Java takes the later: the user's.
     server.job_server_jvm_properties = [*properties, *server.job_server_jvm_properties]
-    # Beam stops Java when Python exits, which a plain SIGTERM skips.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _java(launcher: str) -> str:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -38,10 +39,18 @@ def console() -> int:
     """`main` as a process of its own."""
     # Beam's imports make a great many objects and no garbage. Searching them costs a tenth of a short run.
     gc.set_threshold(1_000_000)
+    for request_to_stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(request_to_stop, _stop)
     try:
         return main()
     finally:
         gc.freeze()
+
+
+def _stop(request: int, _frame: object) -> None:
+    """The first request lets the steps at work end, and clears up. A second one kills, which harms no output."""
+    signal.signal(request, signal.SIG_DFL)
+    raise KeyboardInterrupt
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -54,8 +63,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error), 2)
     except OSError as error:
         return _fail(str(error), 1)
+    except MemoryError:
+        return _fail("out of memory. Close other programs, or give this one less input.", 1)
     except KeyboardInterrupt:
-        return _fail("interrupted. The earlier output is as it was.", 1)
+        return _fail("interrupted. No output was left half written.", 1)
     return 0
 
 

@@ -24,5 +24,6 @@ class Publish(beam.PTransform):
 
 
 def _publish(tally: Tally, job: Job, description: dict[str, Any]) -> Iterator[str]:
-    finish_run(job.draft, tally, description)
-    yield job.draft.id
+    run, copies = finish_run(job.draft, tally, description)
+    yield run.folder  # the last point at which Ctrl-C stops a local run
+    job.draft.commit(run, copies)

@@ -1,4 +1,4 @@
-"""The end of every run: write the files made from its tables, and commit."""
+"""The end of every run: write the files made from its tables, and the last checks and notes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +10,12 @@ from matching.storage.drafts import Draft
 from matching.storage.runs import StoredRun
 from matching.storage.tally import Tally
 
+_TELLING_TABLES = {"requests": "requests", "pageviews": "page views", "pages": "pages", "ads": "ads"}
+_FAR_FEWER = 5  # times; a quiet Sunday has half of a Monday's traffic
 
-def finish_run(draft: Draft, tally: Tally, description: dict[str, Any]) -> None:
+
+def finish_run(draft: Draft, tally: Tally, description: dict[str, Any]) -> tuple[StoredRun, list[str]]:
+    """What `Draft.commit` takes."""
     run = draft.finished(tally, description)
     _check_page_views(run)
     run = draft.finished(Tally.merge([tally, Tally(notes=set(_last_notes(run, draft.replaces)))]), description)
@@ -25,7 +29,7 @@ def finish_run(draft: Draft, tally: Tally, description: dict[str, Any]) -> None:
         copies.append(document.NAME)
         draft.write_file(assignments_csv.NAME, assignments_csv.assignments_csv(run))
         copies.append(assignments_csv.NAME)
-    draft.commit(run, copies)
+    return run, copies
 
 
 def _last_notes(run: StoredRun, replaced: StoredRun | None) -> Iterator[str]:
@@ -34,13 +38,22 @@ def _last_notes(run: StoredRun, replaced: StoredRun | None) -> Iterator[str]:
         from matching.ranking.stored import load_blocklist
 
         yield from load_blocklist(run).notes(run.frame("unassigned", ["page", "reason"]))
-    if replaced and (before := replaced.manifest["command"]) != (now := run.manifest["command"]):
-        lost = replaced.manifest["tables"].keys() - run.manifest["tables"].keys()
-        kept = (
-            f" The earlier one stays for now in {replaced.manifest['folder']}." if run.manifest["earlier_runs"] else ""
-        )
+    if replaced and (loss := _loss(run.manifest, replaced.manifest)):
+        is_kept = bool(run.manifest["earlier_runs"])
+        yield f"{loss} The earlier one stays for now in {replaced.manifest['folder']}." if is_kept else loss
+
+
+def _loss(now: dict[str, Any], before: dict[str, Any]) -> str | None:
+    """How a run is less than the one that it replaces, by their manifests."""
+    if now["command"] != before["command"]:
+        lost = before["tables"].keys() - now["tables"].keys()
         lacks = f", and lacks {len(lost):,} of its tables" if lost else ""
-        yield f"This `admatch {now}` replaces a run of `admatch {before}`{lacks}.{kept}"
+        return f"This `admatch {now['command']}` replaces a run of `admatch {before['command']}`{lacks}."
+    for table, rows in _TELLING_TABLES.items():
+        has, had = now["tables"].get(table, 0), before["tables"].get(table, 0)
+        if has * _FAR_FEWER < had:
+            return f"This run has far fewer {rows} than the one that it replaces: {has:,} against {had:,}."
+    return None
 
 
 def _check_page_views(run: StoredRun) -> None:

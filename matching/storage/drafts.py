@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
@@ -15,13 +16,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from matching.errors import InputError
-from matching.storage.files import FileSystem
+from matching.storage.files import LOCAL, FileSystem
 from matching.storage.runs import FORMAT_VERSION, MANIFEST, StoredRun, find_run
 from matching.storage.settings import OutputSettings
 from matching.storage.tally import Tally
 
 FIXED_COPIES = ("assignments.csv", "report.html")
-_RUN_FOLDER = re.compile(r"[/\\]runs[/\\](\d{8}T\d{6}Z-[0-9a-f]{8})[/\\]")
+_RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
+_RUN_FOLDER = re.compile(rf"[/\\]runs[/\\]({_RUN_ID.pattern})[/\\]")
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ class Draft:
         """A draft with nothing written yet."""
         replaces = find_run(settings.out, files)
         draft = cls(files, settings, f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}", replaces)
-        for name in FIXED_COPIES:
-            if replaces is None and files.find(path := f"{draft.out}/{name}"):
-                raise InputError(f"{path} was not written by admatch. Move it away, or name another --out.")
+        if replaces and replaces.folder == draft.out:
+            raise InputError(f"--out {draft.out} is one run's own folder. Name the folder that holds runs/.")
+        for name in filter(draft._is_the_users, FIXED_COPIES):
+            raise InputError(f"{draft.out}/{name} was not written by admatch. Move it away, or name another --out.")
         return draft
 
     @property
@@ -52,14 +55,13 @@ class Draft:
     def write_table(self, table: str, part: int | str, frame: pl.DataFrame | pa.Table) -> Tally:
         """Write one file of a table. `part` must not depend on the attempt, so that a retry replaces its own file."""
         self.write_file(f"{table}/part-{str(part).zfill(5)}.parquet", _as_parquet(frame))
-        return Tally(tables=Counter({table: len(frame)}))
+        return Tally(tables=Counter({table: len(frame)}), parts=Counter([table]))
 
     def write_file(self, name: str, content: bytes | memoryview) -> None:
         self.files.write(f"{self.folder}/{name}", content)
 
     def finished(self, tally: Tally, description: dict[str, Any]) -> StoredRun:
         """The draft as it will read once committed. `description` holds the command, its settings and its inputs."""
-        earlier = [self.replaces.manifest["id"], *self.replaces.manifest["earlier_runs"]] if self.replaces else []
         manifest = {
             "format_version": FORMAT_VERSION,
             "id": self.id,
@@ -67,41 +69,56 @@ class Draft:
             "finished": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
             **description,
             **tally.as_json(),
-            "earlier_runs": earlier[: self.settings.keep - 1],
+            "earlier_runs": _kept_ids(self.replaces)[: self.settings.keep - 1],
         }
         return StoredRun(self.files, self.folder, manifest)
 
     def commit(self, run: StoredRun, copies: Sequence[str] = ()) -> None:
         """Make `run` the current run, with `copies` of its files at their fixed paths. Safe to repeat."""
-        self._check_still_current()
         self._check_not_shrunk(run)
         manifest = json.dumps({**run.manifest, "copies": list(copies)}, indent=2, ensure_ascii=False).encode()
-        contents = {name: run.read(name) for name in copies}
+        contents = {MANIFEST: manifest} | {name: run.read(name) for name in copies}
+        self._check_still_current()
+        for table in run.manifest["tables"]:
+            run.paths(table)
         self.write_file(MANIFEST, manifest)
-        self.files.write(f"{self.out}/{MANIFEST}", manifest)
-        for name, content in contents.items():
-            self.files.write(f"{self.out}/{name}", content)
-        for name in set(self.replaces.manifest["copies"] if self.replaces else ()) & set(FIXED_COPIES) - set(copies):
-            self.files.delete(f"{self.out}/{name}")
-        for stale in self._stored_ids() - {self.id, *run.manifest["earlier_runs"]}:
-            self.files.delete(f"{self.out}/runs/{stale}")
+        self.files.write_all({f"{self.out}/{name}": content for name, content in contents.items()})
+        for name in FIXED_COPIES:
+            if name not in copies and not self._is_the_users(name):
+                self.files.delete(f"{self.out}/{name}")
+        # The current run is read anew: on an object store, another may have been committed since.
+        for old in self._stored_ids() - {self.id, *_kept_ids(find_run(self.out, self.files))}:
+            self.files.delete(f"{self.out}/runs/{old}")
+
+    @property
+    def is_published(self) -> bool:
+        current = find_run(self.out, self.files)
+        return current is not None and current.manifest["id"] == self.id
 
     def discard(self) -> None:
         """Remove what a failed run wrote, unless it got as far as the commit."""
-        if self._current_id() != self.id:
+        if not self.is_published:
             self.files.delete(self.folder)
-
-    def _current_id(self) -> str | None:
-        current = find_run(self.out, self.files)
-        return current.manifest["id"] if current else None
 
     def _stored_ids(self) -> set[str]:
         paths = (file.path for file in self.files.find(f"{self.out}/runs"))
         return {found[-1] for path in paths if (found := _RUN_FOLDER.findall("/" + path))}
 
+    def _is_the_users(self, name: str) -> bool:
+        """Whether a fixed path holds a file that is no run's copy. A kill in a commit can leave an earlier run's."""
+        path = f"{self.out}/{name}"
+        if (self.replaces and name in self.replaces.manifest["copies"]) or not self.files.find(path):
+            return False
+        originals = (f"{self.out}/runs/{run}/{name}" for run in self._stored_ids())
+        return self._read(path) not in map(self._read, filter(self.files.find, originals))
+
+    def _read(self, path: str) -> bytes:
+        with self.files.open(path) as content:
+            return content.read()
+
     def _check_still_current(self) -> None:
-        # The other run has cleared this draft as a dead one, so its files may be incomplete.
-        if self._current_id() not in (self.id, self.replaces.manifest["id"] if self.replaces else None):
+        current = _kept_ids(find_run(self.out, self.files))[:1]
+        if current not in ([self.id], _kept_ids(self.replaces)[:1]):
             raise InputError(f"{self.out}: another run was published here while this one worked. Run this one again.")
 
     def _check_not_shrunk(self, run: StoredRun) -> None:
@@ -112,6 +129,19 @@ class Draft:
                 f"{self.out}: this run gives ads to {now:,} pages, and the run it would replace to {before:,}. "
                 "Nothing was published. Check the inputs, name another --out, or add --force."
             )
+
+
+def clear_dead_drafts(out: str) -> None:
+    """For the sole writer of a local folder, before it starts: what a killed run left may be what fills the disk."""
+    kept = _kept_ids(find_run(out))
+    for folder in Path(out).expanduser().glob("runs/*"):
+        if _RUN_ID.fullmatch(folder.name) and folder.name not in kept and not (folder / MANIFEST).exists():
+            LOCAL.delete(str(folder))
+
+
+def _kept_ids(current: StoredRun | None) -> list[str]:
+    """Newest first."""
+    return [current.manifest["id"], *current.manifest["earlier_runs"]] if current else []
 
 
 def _as_parquet(frame: pl.DataFrame | pa.Table) -> memoryview:

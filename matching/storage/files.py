@@ -1,10 +1,11 @@
 """The little that admatch asks of a file system, and the local one. `beam_jobs` passes in Beam's for remote paths."""
 
+import errno
 import glob
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -26,6 +27,9 @@ class FileSystem(Protocol):
     def write(self, path: str, data: bytes | memoryview) -> None:
         """Create or replace a file. A reader sees the old content or the new, never a part."""
 
+    def write_all(self, contents: Mapping[str, bytes | memoryview]) -> None:
+        """`write` each in turn. A disk that has no room for them all takes none."""
+
     def delete(self, path: str) -> None:
         """Remove a file, or a folder with all that it holds, if it is there."""
 
@@ -45,14 +49,20 @@ class LocalFiles:
             raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
     def write(self, path: str, data: bytes | memoryview) -> None:
-        target = Path(path).expanduser()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.part")
+        self.write_all({path: data})
+
+    def write_all(self, contents: Mapping[str, bytes | memoryview]) -> None:
+        replacements = {path: _Replacement(path) for path in contents}
         try:
-            draft.write_bytes(data)
-            draft.replace(target)
+            for path, replacement in replacements.items():
+                replacement.stage(contents[path])
+            for path, replacement in replacements.items():  # noqa: B007 (the message names `path`)
+                replacement.part.replace(replacement.target)
+        except OSError as error:
+            raise cannot_write(path, error) from None
         finally:
-            draft.unlink(missing_ok=True)
+            for replacement in replacements.values():
+                shutil.rmtree(replacement.part.parent, ignore_errors=True)
 
     def delete(self, path: str) -> None:
         target = Path(path).expanduser()
@@ -60,9 +70,43 @@ class LocalFiles:
             shutil.rmtree(target)
         else:
             target.unlink(missing_ok=True)
+            shutil.rmtree(_parts_folder(target), ignore_errors=True)
 
 
 LOCAL = LocalFiles()
+
+
+def _parts_folder(target: Path) -> Path:
+    """One for each file, so that what a killed writer left goes when that file is next written or deleted."""
+    return target.with_name(f".{target.name}.parts")
+
+
+class _Replacement:
+    """A file, and the hidden part that is to replace it."""
+
+    def __init__(self, path: str) -> None:
+        self.target = Path(os.path.realpath(os.path.expanduser(path)))
+        if os.path.exists(os.path.expanduser(path)) and not self.target.is_file():
+            raise InputError(f"{path} is a folder or a device. Name a file.")
+        self.part = _parts_folder(self.target) / f".{uuid.uuid4().hex}.part"
+
+    def stage(self, data: bytes | memoryview) -> None:
+        self.part.parent.mkdir(parents=True, exist_ok=True)
+        self.part.touch()
+        if self.target.exists():
+            shutil.copymode(self.target, self.part)
+        with self.part.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def cannot_write(path: str, error: OSError) -> Exception:
+    """A path that cannot be written is the user's mistake; a full or failing disk is not."""
+    fault = f"{path}: cannot be written ({error.strerror or error})."
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG):
+        return InputError(f"{fault} Check the path and its permissions, or name another.")
+    return OSError(f"{fault} Make room on that disk, or name a path on another.")
 
 
 def find_inputs(files: FileSystem, patterns: Iterable[str]) -> list[FileInfo]:

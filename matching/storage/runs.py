@@ -5,6 +5,7 @@ DIR/runs/<id>/<table>/*.parquet     never changed once written
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+_PART = re.compile(r"[/\\]part-[\w-]+\.parquet$")
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,23 @@ class StoredRun:
 
     def parts(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """A table one file at a time, for those too large to hold."""
+        for path in self.paths(table):
+            with self.files.open(path) as content:
+                try:
+                    yield pl.read_parquet(content, columns=list(columns) if columns else None)
+                except pl.exceptions.ComputeError as error:
+                    raise InputError(f"{path} is damaged ({error}). Copy the run folder again, or rerun.") from None
+
+    def paths(self, table: str) -> list[str]:
         if not self.has(table):
             raise InputError(f"{self.folder} has no table {table!r}. It has: {', '.join(self.manifest['tables'])}.")
-        found = [file for file in self.files.find(f"{self.folder}/{table}") if file.path.endswith(".parquet")]
-        if not found:
-            raise InputError(f"{self.folder}/{table}: the table's files are gone. Run admatch again.")
-        for file in found:
-            with self.files.open(file.path) as content:
-                yield pl.read_parquet(content, columns=list(columns) if columns else None)
+        found = [file.path for file in self.files.find(f"{self.folder}/{table}") if _PART.search(file.path)]
+        if len(found) != (written := self.manifest["parts"][table]):
+            raise InputError(
+                f"{self.folder}/{table} holds {len(found):,} of the table's {written:,} files. "
+                "Copy the run folder again, or rerun."
+            )
+        return found
 
     def frame(self, table: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """A whole table, as Polars."""

@@ -14,6 +14,8 @@ class Tally:
     """Added up. A dotted name such as `dropped.asset` nests in `run.json`."""
     tables: Counter[str] = field(default_factory=Counter)
     """Rows written to each table."""
+    parts: Counter[str] = field(default_factory=Counter)
+    """Files written for each table, so that a lost one is noticed."""
     notes: set[str] = field(default_factory=set)
     """Sentences that the user should read."""
     findings: dict[str, Any] = field(default_factory=dict)
@@ -25,6 +27,7 @@ class Tally:
         for tally in tallies:
             total.counts.update(tally.counts)
             total.tables.update(tally.tables)
+            total.parts.update(tally.parts)
             total.notes.update(tally.notes)
             total.findings.update(tally.findings)
         return total
@@ -34,5 +37,10 @@ class Tally:
         for name, count in sorted(self.counts.items()):
             group, dot, member = name.partition(".")
             (counts.setdefault(group, {}) if dot else counts)[member or name] = int(count)
-        tables = dict(sorted(self.tables.items()))
-        return {"counts": counts, "tables": tables, "notes": sorted(self.notes), "findings": self.findings}
+        return {
+            "counts": counts,
+            "tables": dict(sorted(self.tables.items())),
+            "parts": dict(sorted(self.parts.items())),
+            "notes": sorted(self.notes),
+            "findings": self.findings,
+        }

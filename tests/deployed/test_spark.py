@@ -84,7 +84,7 @@ def test_a_terminated_launcher_takes_java_with_it_and_publishes_nothing(programs
         assert job.wait(timeout=120) == 1
         assert not has_survivors(job)
 
-    assert (tmp_path / "log").read_text() == "admatch: interrupted. The earlier output is as it was.\n"
+    assert (tmp_path / "log").read_text() == "admatch: interrupted. No output was left half written.\n"
     assert not (tmp_path / "out" / "run.json").exists()
 
 

@@ -1,6 +1,7 @@
 """A run is published whole or not at all."""
 
 import json
+import os
 from collections import Counter
 
 import polars as pl
@@ -8,14 +9,14 @@ import pytest
 
 from matching.errors import InputError
 from matching.storage.drafts import Draft
-from matching.storage.files import LOCAL, LocalFiles
+from matching.storage.files import LOCAL
 from matching.storage.runs import open_run
 from matching.storage.settings import OutputSettings
 from matching.storage.tally import Tally
 
 
-def drafted(out, pages=10, files=LOCAL, **settings):
-    draft = Draft.begin(files, OutputSettings(str(out), **settings))
+def drafted(out, pages=10, **settings):
+    draft = Draft.begin(LOCAL, OutputSettings(str(out), **settings))
     written = draft.write_table("numbers", 0, pl.DataFrame({"pages": [pages]}))
     draft.write_file("assignments.csv", b"%d" % pages)
     return draft, draft.finished(Tally.merge([written, Tally(Counter(assigned_pages=pages))]), {})
@@ -46,24 +47,45 @@ def test_a_dead_draft_is_cleared_and_the_users_files_are_not(tmp_path):
     assert not (tmp_path / "runs" / dead.id).exists()
 
 
-@pytest.mark.parametrize("writes", range(2, 5))
-def test_a_failure_at_any_write_leaves_a_whole_run(tmp_path, writes):
-    class Failing(LocalFiles):
-        left = writes
-
-        def write(self, path, data):
-            self.left -= 1
-            if self.left < 0:
-                raise OSError("No space left on device")
-            super().write(path, data)
-
+def test_a_draft_that_has_lost_a_file_is_not_published(tmp_path):
     publish(tmp_path, 10)
-    draft, run = drafted(tmp_path, 11, Failing())
-    with pytest.raises(OSError, match="No space"):
-        draft.commit(run, ["assignments.csv"])
-    draft.discard()
-    assert current(tmp_path) == (11 if writes == 4 else 10)
-    assert (tmp_path / "assignments.csv").read_text() == "10"
+    draft, run = drafted(tmp_path, 11)
+    LOCAL.delete(f"{draft.folder}/numbers")
+    with pytest.raises(InputError, match="holds 0 of the table's 1 files"):
+        draft.commit(run)
+    assert current(tmp_path) == 10
+
+
+def test_a_damaged_table_is_named(tmp_path):
+    publish(tmp_path)
+    next(tmp_path.glob("runs/*/numbers/*")).write_bytes(b"PAR1")
+    with pytest.raises(InputError, match=r"part-00000.parquet is damaged"):
+        current(tmp_path)
+
+
+def test_a_kept_run_is_no_place_for_another(tmp_path):
+    with pytest.raises(InputError, match="one run's own folder"):
+        publish(tmp_path / "runs" / publish(tmp_path))
+
+
+def test_a_file_that_the_user_adds_later_is_not_overwritten(tmp_path):
+    publish(tmp_path, copies=())
+    (tmp_path / "assignments.csv").write_text("mine")
+    with pytest.raises(InputError, match="was not written by admatch"):
+        publish(tmp_path)
+
+
+def test_a_replaced_file_keeps_its_permissions_and_its_links(tmp_path):
+    (real := tmp_path / "real").touch(0o600)
+    (link := tmp_path / "link").symlink_to(real)
+    LOCAL.write(str(link), b"new")
+    assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (True, b"new", 0o600)
+
+
+def test_a_device_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="is a folder or a device"):
+        LOCAL.write(str(tmp_path / "pipe"), b"new")
 
 
 def test_a_much_smaller_run_needs_force(tmp_path):
