@@ -106,14 +106,21 @@ def _check_inputs(command: Command, asked: Asked, arguments: dict[str, Any], mis
     from matching.ranking.inputs import load_ads, load_pages
 
     defaults = {name: parameter.default for name, parameter in inspect.signature(command.function).parameters.items()}
-    settings = {type(value): value for value in [None, *(defaults | arguments).values()]}
+    by_type = {type(value): value for value in [None, *(defaults | arguments).values()]}
     for load in (load_session_inputs, load_pages, load_ads):
-        # The one settings parameter that is optional, `views`, is None for a command without logs.
-        hints = (
-            get_args(kind) or [kind] for name, kind in get_type_hints(load).items() if name not in ("files", "return")
-        )
-        kinds = [next((kind for kind in choices if kind in settings), choices[0]) for choices in hints]
-        if all(kind in settings for kind in kinds):
-            mistakes.attempt(load, LOCAL, *(settings[kind] for kind in kinds))
+        if settings := _settings_for(load, by_type):
+            mistakes.attempt(load, LOCAL, *settings)
     if logs := asked.texts.get("--logs"):
         mistakes.attempt(find_logs, LOCAL, logs)
+
+
+def _settings_for(load: Callable[..., Any], by_type: dict[type, Any]) -> list[Any] | None:
+    """The arguments of a loader after its file system, found by their types. None if one of them is lacking."""
+    settings = []
+    for name, hint in get_type_hints(load).items():
+        if name not in ("files", "return"):
+            at_hand = [by_type[kind] for kind in get_args(hint) or [hint] if kind in by_type]
+            if not at_hand:
+                return None
+            settings.append(at_hand[0])
+    return settings

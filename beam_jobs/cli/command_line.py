@@ -27,6 +27,7 @@ class Command:
         self.by_name = {name: option for option in self.options for name in option.names}
         self.is_pipeline = "--runner" in self.by_name
         self.takes_beams_options = any(option.field_info.name == "beam_arguments" for option in self.parameters)
+        self.takes_positionals = any(option.index is not None for option in self.options)
         self._app = app
 
     def help_of(self, option: Argument) -> str:
@@ -46,10 +47,10 @@ class Asked:
 def read_command_line(command: Command, words: Sequence[str], mistakes: Mistakes) -> Asked:
     asked = Asked()
     positional, groups = _grouped(words)
-    for typed, *values in groups:
+    for typed, *following in groups:
         spelt, equals, attached = typed.partition("=")
         name = spelt.replace("_", "-")
-        values = [attached, *values] if equals else values
+        values = [attached, *following] if equals else following
         if name == "--config" and command.is_pipeline:
             if asked.config or len(values) != 1:
                 mistakes.add("--config takes one file.")
@@ -63,10 +64,10 @@ def read_command_line(command: Command, words: Sequence[str], mistakes: Mistakes
             if not values:
                 mistakes.add(f"{name} needs a value.")
         else:
-            group = [typed, *values[bool(equals) :]]
-            has_room = any(option.index is not None for option in command.options)
-            positional += group[2 - bool(equals) :] if has_room else []
-            group = group[: 2 - bool(equals)] if has_room else group
+            group = [typed, *following]
+            if command.takes_positionals:  # so an unknown option is taken to have one value
+                own_words = 1 if equals else 2
+                group, positional = group[:own_words], positional + group[own_words:]
             if (mistake := _unknown_option(command, group)) is None:
                 asked.for_beam += group
             else:
@@ -125,7 +126,7 @@ def _place(words: list[str], options: Sequence[Argument], asked: Asked, mistakes
 def _unknown_option(command: Command, group: list[str]) -> str | None:
     name = group[0].partition("=")[0]
     mistake = beam_mistake(group) if command.takes_beams_options else f"{name} is not an option here. See --help."
-    known = [*command.by_name, *["--config"] * command.is_pipeline]
+    known = [*command.by_name, "--config"] if command.is_pipeline else list(command.by_name)
     if mistake and mistake.startswith(name) and (alike := _alike(name, known)):
         return mistake.replace("See --help.", f"Did you mean --{alike}?")
     return mistake
