@@ -13,24 +13,28 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib.resources import files as package_files
 from typing import Any
 
 import polars as pl
 
 from matching.errors import InputError
+from matching.publish.amounts import counted
 from matching.publish.exports import gam
 from matching.publish.exports.prebid import ortb2_by_page
 from matching.publish.exports.source import Contents, Source
 from matching.publish.exports.text import as_json
 from matching.storage.files import FileSystem
+from matching.storage.locks import sole_writer
 from matching.urls import patterns_for_javascript, site_of
 
 PAGES_PER_FILE = 50
-_INDEX, _SNIPPET = "index.json", "admatch.js"
-_SIGNATURES = {_INDEX: b'{"admatch":', _SNIPPET: b"// admatch:"}
-_DATA_FILE = re.compile(r"admatch-[0-9a-f]{16}-\d+\.json")
+INDEX, _SNIPPET = "index.json", "admatch.js"
+_SIGNATURES = {INDEX: b'{"admatch":', _SNIPPET: b"// admatch:"}
+_DATA_NAME = r"admatch-[0-9a-f]{16}-\d+\.json"
+# Also the hidden folder in which a killed export left one half written.
+_DATA_FILE = re.compile(rf"[/\\]data[/\\]({_DATA_NAME}$|\.{_DATA_NAME}\.parts)")
 
 Entries = dict[str, dict[str, Any]]
 
@@ -43,7 +47,8 @@ def snippet() -> str:
 def contents(source: Source) -> Contents:
     pages = pl.concat([source.ranked_pages, source.categories["page"], source.iab_categories["page"]])
     return Contents(
-        f"{source.tables['assignments'].height:,} assignments of {source.tables['ads'].height:,} ads", pages
+        f"{counted(source.tables['assignments'].height, 'assignment')} of {counted(source.tables['ads'].height, 'ad')}",
+        pages,
     )
 
 
@@ -54,16 +59,17 @@ def one_file(source: Source) -> bytes:
 
 def write_folder(source: Source, files: FileSystem, out: str) -> None:
     _check_ours(files, out)
-    pages, ads = _pages(source), _ads(source)
-    keys: list[list[str]] = [[] for _ in range(len(pages) // PAGES_PER_FILE + 1)]
-    for page in pages:
-        keys[zlib.crc32(page.encode()) % len(keys)].append(page)
-    parts = [as_json(_part(some, pages, ads)) for some in keys]
+    parts = _parts(source)
     version = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]
-    named = {f"admatch-{version}-{number}.json": part for number, part in enumerate(parts)}
     index = as_json(_index(source) | {"prefix": f"data/admatch-{version}-", "files": len(parts)})
-    names = (file.path.rpartition("/")[2] for file in files.find(f"{out}/data"))
-    earlier = set(filter(_DATA_FILE.fullmatch, names))
+    # Two exports at once would take each other's files for stale ones.
+    with nullcontext() if "://" in out else sole_writer(out):
+        _replace(files, out, index, {f"admatch-{version}-{number}.json": part for number, part in enumerate(parts)})
+
+
+def _replace(files: FileSystem, out: str, index: bytes, named: dict[str, bytes]) -> None:
+    """Write the data files, then the index that names them, and only then delete those that it does not name."""
+    earlier = {found[1] for file in files.find(f"{out}/data") if (found := _DATA_FILE.search(file.path))}
 
     def delete(name: str) -> None:
         files.delete(f"{out}/data/{name}")
@@ -76,7 +82,7 @@ def write_folder(source: Source, files: FileSystem, out: str) -> None:
             _each(delete, named.keys() - earlier)
         raise
     # Outside the `try`: a store may report a failure and yet have taken the index, which then needs its files.
-    files.write(f"{out}/{_INDEX}", index)
+    files.write(f"{out}/{INDEX}", index)
     _each(delete, earlier - named.keys())
 
 
@@ -142,6 +148,14 @@ def _ads(source: Source) -> Entries:
         | {"gam": {gam.AD: gam.value_for(ad["ad_id"])}}
         for ad in ads.iter_rows(named=True)
     }
+
+
+def _parts(source: Source) -> list[bytes]:
+    pages, ads = _pages(source), _ads(source)
+    keys: list[list[str]] = [[] for _ in range(len(pages) // PAGES_PER_FILE + 1)]
+    for page in pages:
+        keys[zlib.crc32(page.encode()) % len(keys)].append(page)
+    return [as_json(_part(some, pages, ads)) for some in keys]
 
 
 def _part(keys: Iterable[str], pages: Entries, ads: Entries) -> dict[str, Entries]:

@@ -8,19 +8,15 @@ from matching.errors import InputError
 from matching.publish.exports import cdn, gam, prebid, sqlite, text, xlsx
 from matching.publish.exports.settings import ExportSettings
 from matching.publish.exports.source import Contents, Source
-from matching.storage.files import FileSystem
 from matching.storage.overwriting import check_not_the_runs
 from matching.storage.runs import StoredRun
 
 
 class Format(NamedTuple):
     extensions: tuple[str, ...]
-    content: Callable[[Source], bytes]
+    encode: Callable[[Source], bytes]
     contents: Callable[[Source], Contents]
     one_table: bool = False
-    check_replaceable: Callable[[FileSystem, str], None] | None = None
-    write_folder: Callable[[Source, FileSystem, str], None] | None = None
-    """For an --out with none of the extensions."""
 
 
 # An extension that several formats have stands for the first.
@@ -28,10 +24,8 @@ FORMATS = {
     "csv": Format((".csv",), text.as_csv, Source.one_table_contents, one_table=True),
     "xlsx": Format((".xlsx",), xlsx.workbook, Source.all_contents),
     "jsonl": Format((".jsonl", ".ndjson"), text.as_json_lines, Source.one_table_contents, one_table=True),
-    "sqlite": Format(
-        (".sqlite", ".sqlite3", ".db"), sqlite.database, Source.all_contents, check_replaceable=sqlite.check_replaceable
-    ),
-    "json": Format((".json",), cdn.one_file, cdn.contents, write_folder=cdn.write_folder),
+    "sqlite": Format((".sqlite", ".sqlite3", ".db"), sqlite.database, Source.all_contents),
+    "json": Format((".json",), cdn.one_file, cdn.contents),
     "gam": Format((".csv", ".json"), gam.key_values, gam.contents),
     "prebid": Format((".json",), prebid.first_party_data, prebid.contents),
 }
@@ -56,20 +50,34 @@ def format_name(settings: ExportSettings) -> str:
 def export_run(run: StoredRun, settings: ExportSettings) -> list[str]:
     """Write all or nothing, in place of an earlier export. Gives lines that say what it holds and leaves out."""
     files, out, extension = run.files, settings.out, _extension(settings.out)
-    format = FORMATS[format_name(settings)]
-    source = Source(run, settings.table or "assignments", extension)
+    name = format_name(settings)
+    format, source = FORMATS[name], Source(run, settings.table or "assignments", extension)
     check_not_the_runs(run, out)
-    if format.write_folder and extension not in format.extensions:
-        format.write_folder(source, files, out.rstrip("/"))
-        return source.described(format.contents(source))
-    if out.endswith("/") or os.path.isdir(os.path.expanduser(out)):
-        raise InputError(
-            f"--out {out} is a folder. Name a file, such as {os.path.join(out, 'ads')}{format.extensions[0]}."
-        )
-    if format.check_replaceable:
-        format.check_replaceable(files, out)
-    files.write(out, format.content(source))
+    if name == "json" and extension not in format.extensions:
+        folder = out.rstrip("/")
+        _check_not_emptied(run, f"{folder}/{cdn.INDEX}", settings)
+        cdn.write_folder(source, files, folder)
+    else:
+        _check_not_a_folder(out, format)
+        _check_not_emptied(run, out, settings)
+        if name == "sqlite":
+            sqlite.check_replaceable(files, out)
+        files.write(out, format.encode(source))
     return source.described(format.contents(source))
+
+
+def _check_not_a_folder(out: str, format: Format) -> None:
+    if out.endswith("/") or os.path.isdir(os.path.expanduser(out)):
+        example = os.path.join(out, f"ads{format.extensions[0]}")
+        raise InputError(f"--out {out} is a folder. Name a file, such as {example}.")
+
+
+def _check_not_emptied(run: StoredRun, earlier: str, settings: ExportSettings) -> None:
+    if not run.manifest["tables"]["assignments"] and not settings.force and run.files.find(earlier):
+        raise InputError(
+            f"This run gives no page an ad, so {settings.out} was left as it is. "
+            "The run's report says why. To replace the export all the same, add --force."
+        )
 
 
 def _extension(path: str) -> str:

@@ -9,6 +9,7 @@ import unicodedata
 
 import polars as pl
 
+from matching.publish.amounts import counted
 from matching.publish.assignments_csv import spreadsheet_csv
 from matching.publish.exports.source import Contents, Source
 from matching.publish.exports.text import as_json
@@ -45,7 +46,7 @@ def _all_pairs(source: Source) -> pl.DataFrame:
 
 def contents(source: Source) -> Contents:
     pairs = _all_pairs(source)
-    return Contents(f"{pairs.height:,} key-values", pairs["page"])
+    return Contents(counted(pairs.height, "key-value"), pairs["page"])
 
 
 def key_values(source: Source) -> bytes:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matching.errors import InputError
+from matching.publish.amounts import counted
 from matching.publish.exports.source import Contents, Source
 from matching.publish.exports.text import as_json
 from matching.urls import site_of, split_url
@@ -35,4 +36,4 @@ def first_party_data(source: Source) -> bytes:
 
 def contents(source: Source) -> Contents:
     stated = source.iab_categories
-    return Contents(f"{stated.height:,} category ids", stated["page"], "with no IAB category that is likely enough")
+    return Contents(counted(stated.height, "category id"), stated["page"], "with no IAB category that is likely enough")

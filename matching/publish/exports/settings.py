@@ -14,6 +14,8 @@ class ExportSettings:
     """csv, xlsx, jsonl, sqlite, json (for a CDN), gam or prebid; by default it follows the extension of --out."""
     table: Literal["assignments", "segment_assignments", "allocations", "segments", "ads"] | None = None
     """For csv and jsonl, which hold one table; by default assignments."""
+    force: bool = False
+    """Replace an earlier export even if this run gives no page an ad."""
 
     def __post_init__(self) -> None:
         if not self.out.strip():

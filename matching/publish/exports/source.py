@@ -7,11 +7,13 @@ from typing import NamedTuple
 import polars as pl
 
 from matching.errors import InputError
+from matching.publish.amounts import counted
 from matching.publish.assignments_csv import readable_assignments
 from matching.publish.matching_summary import breakdown
+from matching.publish.segment_labels import labels_hiding
+from matching.ranking.rules import PAGE_BARS
 from matching.storage.runs import StoredRun
 
-_BARS = ("blocklist", "brand_safety", "too_few_users")
 _LEAST_PROBABILITY = 0.5  # a category is stated to others only if it is at least as likely as not
 _AD_COLUMNS = ("ad_id", "title", "description", "url", "advertiser", "size", "start", "end", "max_impressions")
 
@@ -57,7 +59,8 @@ class Source:
             tables["allocations"] = self._allowed(run.frame("allocations")).sort("page", -pl.col("share"), "ad_id")
         used = pl.concat(table["ad_id"] for table in tables.values()).unique().implode()
         if run.has("segments"):
-            tables["segments"] = run.frame("segments", ["segment", "label", "users"]).sort("segment")
+            segments = labels_hiding(run.frame("segments"), self._unassigned(*PAGE_BARS)["page"])
+            tables["segments"] = segments.select("segment", "label", "users").sort("segment")
         ads = run.frame("ads", _AD_COLUMNS).filter(pl.col("ad_id").is_in(used)).sort("ad_id")
         return tables | {"ads": ads.with_columns(pl.col("size").list.join(", ").replace("", None))}
 
@@ -92,12 +95,14 @@ class Source:
     def one_table_contents(self) -> Contents:
         lacking = None if self.table == "assignments" else f"with no row in {self.table}"
         return Contents(
-            f"{self.chosen.height:,} rows of {self.table}", self.chosen.get_column("page", default=None), lacking
+            f"{counted(self.chosen.height, 'row')} of {self.table}",
+            self.chosen.get_column("page", default=None),
+            lacking,
         )
 
     def all_contents(self) -> Contents:
-        rows = ", ".join(f"{table.height:,} of {name}" for name, table in self.tables.items())
-        return Contents(rows.replace(" of ", " rows of ", 1), self.ranked_pages)
+        rows = ", ".join(f"{counted(table.height, 'row')} of {name}" for name, table in self.tables.items())
+        return Contents(rows, self.ranked_pages)
 
     def described(self, contents: Contents) -> list[str]:
         if contents.pages is None:
@@ -106,16 +111,16 @@ class Source:
         missing = pages.filter(~pl.col("page").is_in(contents.pages.drop_nulls().implode()))
         reason = pl.col("reason")
         if contents.lacking:
-            reason = pl.when(reason.is_in([*_BARS, "too_little_text"])).then(reason).otherwise(pl.lit(contents.lacking))
+            reason = (
+                pl.when(reason.is_in([*PAGE_BARS, "too_little_text"])).then(reason).otherwise(pl.lit(contents.lacking))
+            )
         reasons = missing.join(self.run.frame("unassigned", ["page", "reason"]), on="page", how="left")
         counts = dict(reasons.group_by(reason=reason).len().sort("reason").iter_rows())
-        return [
-            f"Wrote {pages.height - missing.height:,} of {pages.height:,} pages: {contents.rows}",
-            f"Left out {missing.height:,} of them{breakdown(': ', counts)}",
-        ]
+        written = f"Wrote {pages.height - missing.height:,} of {counted(pages.height, 'page')}: {contents.rows}"
+        return [written, f"Left out {missing.height:,} of them: {breakdown(counts)}"] if counts else [written]
 
     def _allowed(self, table: pl.DataFrame) -> pl.DataFrame:
-        return table.join(self._unassigned(*_BARS), on="page", how="anti")
+        return table.join(self._unassigned(*PAGE_BARS), on="page", how="anti")
 
     def _unassigned(self, *reasons: str) -> pl.DataFrame:
         return self.run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(reasons))

@@ -3,6 +3,7 @@
 import polars as pl
 
 from matching.publish.report.site import Listing, Site, rows_where
+from matching.publish.segment_labels import labels_hiding
 
 _MOST_SEGMENTS = 30
 _EXAMPLES = 3
@@ -13,13 +14,10 @@ def segments(site: Site) -> Listing | None:
     if not site.run.has("segments"):
         return None
     table = site.run.frame("segments").sort(-pl.col("users"), "segment")
-    top_pages = table.select("segment", "label", page="top_pages").explode("page")
+    top_pages = table.select("segment", page="top_pages").explode("page")
     typical = site.titled(top_pages)
-    # A label may be made from a page's address.
-    private = top_pages.join(site.public_pages, on="page", how="anti")
-    revealing = private.filter(pl.col("label").str.contains(pl.col("page"), literal=True))["segment"].implode()
-    label = pl.when(pl.col("segment").is_in(revealing)).then(pl.format("Segment {}", "segment")).otherwise("label")
-    listing = Listing.of(table.drop("top_pages").with_columns(label=label), _MOST_SEGMENTS)
+    private = top_pages.join(site.public_pages, on="page", how="anti")["page"]
+    listing = Listing.of(labels_hiding(table, private), _MOST_SEGMENTS)
     ads = _ads_for_anywhere(site)
     for row in listing.rows:
         own = pl.col("segment") == row["segment"]

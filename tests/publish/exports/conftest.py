@@ -46,7 +46,9 @@ def small_tables(golf):
         "unassigned": rows("page reason", list(unassigned.items())),
         "page_categories": rows("page category probability", categories),
         "taxonomy": taxonomy_table(builtin_taxonomy()),
-        "segments": rows("segment label users", [(4242, "Sports", 60)]),
+        "segments": rows(
+            "segment label users top_pages", [(4242, "Sports", 60, [golf]), (4243, "Readers of /legal", 50, ["/legal"])]
+        ),
         "segment_assignments": rows(
             "segment page rank ad_id score",
             [(4242, page, 1, "spring-sale", 0.4) for page in (golf, None, "/obituary")],

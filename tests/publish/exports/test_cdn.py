@@ -1,10 +1,14 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
 from matching.publish.exports import cdn
 from matching.storage.files import LocalFiles
+from matching.storage.locks import sole_writer
 from tests.browser import browser_with
+from tests.publish.exports.written import contents
 from tests.runners.test_remote_files import bucket_of
 
 GOLF = "https://www.example.com/golf/?utm_source=news#top"
@@ -30,10 +34,6 @@ def visit(export, make_run):
             )
 
     return run
-
-
-def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_the_snippet_finds_a_pages_ads_and_what_ad_servers_take(visit):
@@ -131,6 +131,46 @@ def test_a_failed_export_leaves_the_earlier_one_as_it_was(export, make_run, monk
     monkeypatch.setattr(LocalFiles, "write", full_disk)
 
     assert "No space left" in export("cdn", "--format", "json", run=run, expect=1)
+    assert contents(folder) == before
+
+
+DIES_AT_A_CHANGE = """
+import os, sys
+from beam_jobs.cli import main
+from matching.publish.exports import cdn
+cdn.PAGES_PER_FILE = 1
+event, ending = sys.argv[1:3]
+def die(name, paths):
+    if name == event and any(str(path).endswith(ending) for path in paths):
+        os._exit(9)
+sys.addaudithook(die)
+main(sys.argv[3:])
+"""
+
+
+@pytest.mark.parametrize(
+    ("event", "ending", "served"),
+    [("os.rename", "-1.json", "/golf"), ("os.rename", "index.json", "/golf"), ("os.remove", "-1.json", "/links")],
+)
+def test_a_killed_export_leaves_a_whole_one_and_the_next_clears_the_rest(export, make_run, event, ending, served):
+    folder = export("cdn", "--format", "json")
+    command = ["export", make_run(golf="/links"), "--format", "json", "--out", folder]
+
+    assert subprocess.run([sys.executable, "-c", DIES_AT_A_CHANGE, event, ending, *command]).returncode == 9
+
+    index = json.loads((folder / "index.json").read_text())
+    parts = [json.loads((folder / f"{index['prefix']}{number}.json").read_text()) for number in range(index["files"])]
+    assert {page for part in parts for page in part["pages"]} == {served, "/café?p=1", "/no-ads"}
+    run = make_run(golf="/greens")
+    assert contents(export("cdn", "--format=json", run=run)) == contents(export("fresh", "--format=json", run=run))
+
+
+def test_a_second_export_to_a_folder_that_is_being_written_is_refused(export, make_run):
+    folder = export("cdn", "--format", "json")
+    before = contents(folder)
+
+    with sole_writer(str(folder)):
+        assert "another admatch is writing here" in export("cdn", "--format=json", run=make_run("/links"), expect=2)
     assert contents(folder) == before
 
 

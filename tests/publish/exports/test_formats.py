@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import re
 import sqlite3
@@ -6,7 +7,10 @@ import subprocess
 import sys
 import zipfile
 from contextlib import closing
+from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import polars as pl
 import pytest
@@ -19,6 +23,7 @@ from matching.publish.exports import xlsx
 from matching.publish.exports.formats import FORMATS
 from matching.publish.exports.gam import value_for
 from matching.storage.files import LOCAL
+from tests.publish.exports.written import contents
 
 SITE = Path(__file__).parents[3] / "sample_logs"
 RANKED = [("/café?p=1", 1, "007"), ("/golf", 1, "007"), ("/golf", 2, "=Spring Sale"), ("/golf", 3, "spring-sale")]
@@ -75,6 +80,30 @@ def test_a_workbook_has_a_sheet_for_each_table_and_text_stays_text(export):
     assert str(sheets["ads"]["end"][0]) == "2026-03-10"
     with zipfile.ZipFile(path) as archive:
         assert not any(b"<f>" in archive.read(name) for name in archive.namelist())
+
+
+TEXTS = st.text() | st.lists(st.sampled_from(["_x000D_", "_x005F", "_", " ", "\r", "\0", "<", "&", "\uffff"])).map(
+    "".join
+)
+CELLS = st.tuples(st.none() | TEXTS, st.none() | st.floats(-1e9, 1e9), st.booleans(), st.dates(date(1901, 1, 1)))
+
+
+@given(st.lists(CELLS, min_size=1, max_size=5))
+def test_another_reader_finds_in_a_workbook_what_was_put_in(rows):
+    schema = {"text": pl.String, "number": pl.Float64, "flag": pl.Boolean, "day": pl.Date}
+    table = pl.DataFrame(rows, schema, orient="row")
+
+    content = xlsx.workbook(SimpleNamespace(tables={"ads": table}))
+
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        sheet = ElementTree.fromstring(archive.read("xl/worksheets/sheet1.xml"))
+    assert sheet.find("{*}dimension").get("ref") == f"A1:D{len(rows) + 1}"
+    # The format's own escape, which few readers undo in full.
+    texts = [
+        re.sub("_x([0-9A-F]{4})_", lambda code: chr(int(code[1], 16)), t.text or "") for t in sheet.iterfind(".//{*}t")
+    ]
+    assert texts == table["text"].drop_nulls().to_list()
+    assert pl.read_excel(content, drop_empty_cols=False).drop("text").rows() == table.drop("text").rows()
 
 
 def test_a_table_past_excels_limit_is_refused_and_the_earlier_workbook_stays(export, monkeypatch):
@@ -165,12 +194,17 @@ def test_no_barred_page_is_named(export, name):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_a_run_without_logs_or_any_match_exports_too(export, make_run, name):
+def test_a_run_with_no_assignments_replaces_an_export_only_by_force(export, make_run, name):
+    good = export("good", "--format", name)
+    before = contents(good)
     nothing = pl.DataFrame(schema={"page": pl.String, "url": pl.String, "rank": pl.Int64, "ad_id": pl.String})
     uncategorised = pl.DataFrame(schema={"page": pl.String, "category": pl.String, "probability": pl.Float64})
     run = make_run(assignments=nothing, page_categories=uncategorised, **dict.fromkeys(TABLES[1:4]))
 
-    assert export("out", "--format", name, run=run).exists()
+    assert "This run gives no page an ad" in export("good", "--format", name, run=run, expect=2)
+    assert contents(good) == before
+    assert contents(export("good", "--format", name, "--force", run=run)) != before
+    assert export("first", "--format", name, run=run).exists()
 
 
 @pytest.mark.parametrize(
