@@ -20,6 +20,7 @@ from matching.storage.drafts import Draft
 from matching.storage.files import LOCAL
 from matching.storage.runs import StoredRun, open_run
 from matching.storage.settings import OutputSettings
+from matching.storage.tally import Tally
 
 PARTS = 8
 SESSIONS_PER_PAGE = 15
@@ -31,6 +32,7 @@ def enlarged(run: StoredRun, pages: int, out: str) -> StoredRun:
     draft, random = Draft.begin(LOCAL, OutputSettings(out=out)), np.random.default_rng(0)
     copies = -(-pages // (run.manifest["counts"]["pages"] * PARTS))
     tables = {name: run.frame(name) for name in run.manifest["tables"] if name not in ("pageviews", "user_pages")}
+    tallies = []
     for part in range(PARTS):
         suffixes = pl.DataFrame({"suffix": [f"-{part}-{copy}" for copy in range(copies)]})
         frames = {} if part else dict(tables)
@@ -43,10 +45,9 @@ def enlarged(run: StoredRun, pages: int, out: str) -> StoredRun:
         frames["sessions"] = tables["sessions"].sample(
             pages * SESSIONS_PER_PAGE // PARTS, with_replacement=True, seed=0
         )
-        for name, frame in frames.items():
-            draft.write_table(name, part, frame)
+        tallies += [draft.write_table(name, part, frame) for name, frame in frames.items()]
     shutil.copytree(f"{run.folder}/model", f"{draft.folder}/model")
-    return StoredRun(LOCAL, draft.folder, run.manifest)
+    return StoredRun(LOCAL, draft.folder, run.manifest | {"parts": Tally.merge(tallies).parts})
 
 
 def measure(run: StoredRun) -> str:

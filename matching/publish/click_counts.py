@@ -6,8 +6,8 @@ import polars as pl
 
 from matching.clicks.rates import CountedRates
 from matching.clicks.smoothing import FACTORS, MIN_IMPRESSIONS
+from matching.publish.amounts import counted
 from matching.publish.report.site import rows_where
-from matching.publish.report.wording import counted
 from matching.storage.runs import StoredRun
 
 _SCOPES = {

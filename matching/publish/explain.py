@@ -8,9 +8,10 @@ from typing import Any
 import polars as pl
 
 from matching.errors import InputError
+from matching.publish.amounts import counted
 from matching.publish.near_misses import near_misses
 from matching.publish.report.site import rows_where
-from matching.publish.report.wording import counted, day, explained, words
+from matching.publish.report.wording import day, explained, words
 from matching.publish.verdicts import verdict_on
 from matching.ranking.rules import PAGE_BARS
 from matching.ranking.stored import check_ranks_ads, classify_again, load_ranker, stored_page

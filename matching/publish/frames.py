@@ -37,15 +37,12 @@ from matching.storage.files import FileInfo, LocalFiles
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 """A frame with the columns that the file would have, or the file's path."""
 
-_WANTED: dict[Any, tuple[type, str]] = {
-    annotation: wanted
-    for kind, wanted in (
-        (str, (str, "text, or for a file its path or a pandas frame")),
-        (int, (Integral, "a whole number")),
-        (float, (Real, "a number")),
-    )
-    for annotation in (kind, kind | None)
+_WANTED = {
+    str: (str, "text, or for a file its path or a pandas frame"),
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
 }
+"""For each type of setting, the type that a caller may pass, and its name in a message."""
 
 
 class Matched(NamedTuple):
@@ -97,19 +94,17 @@ def _classified(
 def _settings(kinds: Sequence[Any], options: dict[str, Any]) -> list[Any]:
     """One of each kind, from the options that are its fields."""
     fields = {field.name: field for kind in kinds for field in dataclasses.fields(kind)}
-    for name in sorted(options.keys() - fields.keys()):
-        alike = get_close_matches(name, fields, 1)
-        raise InputError(
-            f"There is no option {name!r}. " + (f"Is it {alike[0]!r}?" if alike else f"There are: {', '.join(fields)}.")
-        )
+    if unknown := sorted(options.keys() - fields.keys()):
+        alike = get_close_matches(unknown[0], fields, 1)
+        hint = f"Is it {alike[0]!r}?" if alike else f"There are: {', '.join(fields)}."
+        raise InputError(f"There is no option {unknown[0]!r}. {hint}")
     given = {name: _as_setting(fields[name], value) for name, value in options.items() if value is not None}
     with Mistakes() as mistakes:
-        return [
-            mistakes.attempt(
-                lambda kind: kind(**{f.name: given[f.name] for f in dataclasses.fields(kind) if f.name in given}), kind
-            )
-            for kind in kinds
-        ]
+        return [mistakes.attempt(_built, kind, given) for kind in kinds]
+
+
+def _built(kind: Any, given: dict[str, Any]) -> Any:
+    return kind(**{field.name: given[field.name] for field in dataclasses.fields(kind) if field.name in given})
 
 
 def _as_setting(field: dataclasses.Field[Any], value: Any) -> Any:
@@ -117,9 +112,9 @@ def _as_setting(field: dataclasses.Field[Any], value: Any) -> Any:
         return tuple(map(str, value)) if pd.api.types.is_list_like(value) else as_texts(field.name, value)
     if field.name == "date":
         return as_day("date", value)
-    kind, wanted = _WANTED.get(field.type, (object, ""))
-    if not isinstance(value, kind):
-        raise InputError(f"{field.name} is of type {type(value).__name__}: give {wanted}.")
+    for kind, (accepted, wanted) in _WANTED.items():
+        if field.type in (kind, kind | None) and not isinstance(value, accepted):
+            raise InputError(f"{field.name} is of type {type(value).__name__}: give {wanted}.")
     return value
 
 
@@ -131,8 +126,9 @@ class _Frames(LocalFiles):
 
     def named(self, options: dict[str, Any], **tables: Table) -> dict[str, Any]:
         """The options, with a path in place of each frame."""
-        for name in (name for name, table in tables.items() if table is None):
-            raise InputError(f"{name} is None: give a pandas frame, or a file's path.")
+        for name, table in tables.items():
+            if table is None:
+                raise InputError(f"{name} is None: give a pandas frame, or a file's path.")
         return {name: self._path(name, value) for name, value in (options | tables).items()}
 
     def find(self, pattern: str) -> list[FileInfo]:

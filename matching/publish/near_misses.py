@@ -19,14 +19,11 @@ def near_misses(typed: str, known: pl.DataFrame) -> list[str]:
     holds = pl.concat_str(name, pl.col("title").str.to_lowercase(), separator="\n").str.contains(typed, literal=True)
     # Counting shared pieces is quick on any site. Only the best few are compared letter by letter.
     shared = name.str.extract_many(pieces, overlapping=True).list.n_unique()
-    counted = known.select(name=pl.first(), holds=holds, shared=shared)
-    likely = counted.sort(
-        "holds", "shared", -pl.col("name").str.len_chars().cast(int), descending=True, maintain_order=True
-    ).head(_COMPARED)
+    scored = known.select(name=pl.first(), holds=holds, shared=shared, shortness=-name.str.len_chars().cast(int))
+    likely = scored.sort("holds", "shared", "shortness", descending=True, maintain_order=True).head(_COMPARED)
     likeness = {
         found: SequenceMatcher(None, typed, found.lower().strip("/")[:_LONGEST]).ratio() + held
-        for found, held, _ in likely.iter_rows()
+        for found, held in likely.select("name", "holds").iter_rows()
     }
-    return [found for found in sorted(likeness, key=lambda found: -likeness[found]) if likeness[found] >= _ALIKE][
-        :_SHOWN
-    ]
+    alike = [found for found in likeness if likeness[found] >= _ALIKE]
+    return sorted(alike, key=lambda found: -likeness[found])[:_SHOWN]

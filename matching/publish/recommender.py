@@ -45,7 +45,7 @@ class _Page(NamedTuple):
     """The ads of interest that may not go there; None if no ad may."""
 
 
-class _Today(NamedTuple):
+class _OnDay(NamedTuple):
     catalogue: Day
     as_in_run: bool
     """The same ads run as on the run's own day."""
@@ -87,8 +87,7 @@ class Recommender:
             raise InputError(f"k={places!r}: give a number from 1 to {MAX_PLACES}.")
         if isinstance(history, str):
             raise InputError(f"history={history!r}: give a list of pages, even for one.")
-        if history.__class__ is not tuple or history:
-            history = as_texts("history", history)
+        history = as_texts("history", history)
         page, given = self._named(page, content)
         day = self._day(day)
         catalogue, as_in_run, foreseen = self._on(day)
@@ -99,7 +98,7 @@ class Recommender:
         if bids is None:
             offers, barred = self._afresh(page, given, day, places)
             bids = catalogue.fill(offers, True, places, self._leaning(page, history, barred))
-        return self._told(bids or [])
+        return self._as_recommendations(bids or [])
 
     def candidates(self, page: str, content: Content, day: date | str | None) -> list[Recommendation]:
         page, given = self._named(page, content)
@@ -108,7 +107,7 @@ class Recommender:
         bids = catalogue.candidates(self._candidates.on(page), as_in_run) if foreseen and not given else None
         if bids is None:
             bids = catalogue.candidates(self._afresh(page, given, day, self._ranker.settings.top_k).offers, True)
-        return self._told(bids or [])
+        return self._as_recommendations(bids or [])
 
     def _named(self, page: str, content: Content) -> tuple[str, Content | None]:
         """The page's key, and the content if the run has no text of its own for it."""
@@ -142,18 +141,21 @@ class Recommender:
         leaning = self._leanings.get(self._visitors.segments[chances.index(certainty)])
         return Leaning(leaning.ads, certainty, barred) if leaning else None
 
-    def _told(self, bids: list[Bid]) -> list[Recommendation]:
+    def _as_recommendations(self, bids: list[Bid]) -> list[Recommendation]:
         ads, has_rates = self._ads, self._ranker.rates is not None
         return [
             Recommendation(ads[ad][0], -score, -relevance, pctr if has_rates else None, *ads[ad][1:])
             for score, relevance, ad, pctr in bids
         ]
 
-    def _catalogue_on(self, day: date) -> _Today:
+    def _catalogue_on(self, day: date) -> _OnDay:
         ranker = self._ranker.on(day)
         running = ranker.running()
-        as_in_run, foreseen = (running == self._ranker.running()).all(), self._ranker.in_prospect()[running].all()
-        return _Today(Day.of(ranker), bool(as_in_run), bool(foreseen))
+        return _OnDay(
+            Day.of(ranker),
+            as_in_run=bool((running == self._ranker.running()).all()),
+            foreseen=bool(self._ranker.in_prospect()[running].all()),
+        )
 
     def _rank_afresh(self, page: str, content: Content | None, day: date, places: int) -> _Page:
         if content is None and page not in self._parts:

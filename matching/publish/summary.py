@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator
 
+from matching.publish.amounts import counted
 from matching.publish.matching_summary import matching_lines
 from matching.storage.runs import StoredRun
 
 _TABLES_NAMED = 6
+_VISIT_COUNTS = {"sessions": "session", "users": "user", "pageviews": "page view"}
 
 
 def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
     """(label, text) for each part that the run has."""
     counts = run.manifest["counts"]
     if "lines" in counts:
-        yield "Lines", _listed(counts, "lines", "requests", "rejected", "skipped").replace(" lines,", " read:")
+        kinds = f"{counted(counts.get('requests', 0), 'request')}, {_listed(counts, 'rejected', 'skipped')}"
+        yield "Lines", f"{counts['lines']:,} read: {kinds}"
     if "pageviews" in counts:
         dropped = counts.get("dropped", {})
         reasons = _listed(dropped, *sorted(filter(dropped.get, dropped), key=dropped.get, reverse=True))
-        yield "Dropped", f"{sum(dropped.values()):,} requests" + (f": {reasons}" if reasons else "")
-        yield "Sessions", _listed(counts, "sessions", "users", "pageviews").replace("pageviews", "page views")
+        yield "Dropped", counted(sum(dropped.values()), "request") + (f": {reasons}" if reasons else "")
+        yield "Sessions", ", ".join(counted(counts.get(name, 0), noun) for name, noun in _VISIT_COUNTS.items())
     if counts.get("segments"):
         yield "Segments", _segments(run)
     yield from matching_lines(run.manifest)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from matching.publish.report.wording import counted, day, words
+from matching.publish.amounts import counted
+from matching.publish.report.wording import day, words
 from matching.ranking.classified import ClassifiedPages
 from matching.ranking.ranker import MOST_RELEVANT_FIRST, Ranker
 from matching.ranking.relevance import pair_relevance
@@ -61,12 +62,17 @@ def _beaten(ranker: Ranker, rivals: pl.DataFrame, ad: int, placed: list[int]) ->
     competing = rivals.filter(pl.col("ad_row").is_in(by_relevance[:count]))["ad_row"].to_list()
     rank = f"It is number {competing.index(ad) + 1} by score of {counted(len(competing), 'candidate')}"
     ahead = [other for other in placed if other in competing[: competing.index(ad)]]
-    if ranker.exploration and len(ahead) < ranker.settings.top_k and not ranker.rules.crowding(ad, ahead):
-        return f"{rank}, but its place went to an ad whose click rate is still uncertain (--explore)."
-    if len(ahead) >= ranker.settings.top_k or not (rule := ranker.rules.crowding(ad, ahead)):
-        return f"{rank}, and the page has {counted(ranker.settings.top_k, 'place')} (--top-k)."
+    if len(ahead) < ranker.settings.top_k:
+        if rule := ranker.rules.crowding(ad, ahead):
+            return f"{rank}, but {_crowded_out(ranker, ad, ahead, rule)}."
+        if ranker.exploration:
+            return f"{rank}, but its place went to an ad whose click rate is still uncertain (--explore)."
+    return f"{rank}, and the page has {counted(ranker.settings.top_k, 'place')} (--top-k)."
+
+
+def _crowded_out(ranker: Ranker, ad: int, ahead: list[int], rule: str) -> str:
     teams = next(limit.teams for limit in ranker.rules.limits if limit.rule == rule)
     mates = ", ".join(ranker.ads["ad_id"][other] for other in ahead if teams[other] == teams[ad])
     column = "exclusive_group" if rule == "exclusive_group" else "advertiser"
     team = f"{column.replace('_', ' ')} {ranker.ads[column][ad]!r}"
-    return f"{rank}, but the {team} already has {mates} on the page (rule {rule})."
+    return f"the {team} already has {mates} on the page (rule {rule})"

@@ -9,7 +9,6 @@ from matching.ranking.relevance_settings import RelevanceSettings
 
 # Selling an ad on the subject would fill these pages. The others are kept clear on purpose, or have no known subject.
 _UNSOLD = pl.col("outcome").is_in(["no_relevant_ad", "no_eligible_ad", "fallback"])
-_IS_HOME_PAGE = pl.col("page").str.ends_with("/")  # it is about everything, so its topic misleads
 _WEIGHT = pl.col("weight").sum()
 
 
@@ -39,7 +38,7 @@ def bare_pages(site: Site) -> Listing:
 def unsold_topics(site: Site) -> Listing:
     running = site.ads.filter(pl.col("barred").is_null()).group_by(category="ad_category").agg(ads=pl.len())
     topics = (
-        site.public_pages.filter(pl.col("category").is_not_null(), ~_IS_HOME_PAGE)
+        site.public_pages.drop_nulls("category")
         .group_by("category")
         .agg(
             _WEIGHT,

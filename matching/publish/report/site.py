@@ -15,6 +15,8 @@ _LONGEST_LINK = 500
 _WEB_ADDRESS = r"(?i)^https?://[^\s/@]+(/\S*)?$"
 
 HAS_RELEVANT_AD = pl.col("outcome") == "relevant"
+# A few words are no ground for naming a topic, and a home page is about everything.
+_HAS_TOPIC = (pl.col("outcome") != "too_little_text") & ~pl.col("page").str.ends_with("/")
 
 
 class Listing(NamedTuple):
@@ -49,8 +51,7 @@ class Site:
             .join(pl.concat([first_ads(run), reasons], how="diagonal"), on="page", how="left")
             .sort(-pl.col("weight"), "page")
         )
-        # A few words are no ground for naming a topic.
-        pages = pages.with_columns(category=pl.when(pl.col("outcome") != "too_little_text").then("category"))
+        pages = pages.with_columns(category=pl.when(_HAS_TOPIC).then("category"))
         return cls(run, pages, pages.filter("public"), _short_ads(run))
 
     @property

@@ -1,7 +1,7 @@
 """What the logs held: the way from lines to page views, sessions, and common paths."""
 
 from collections import Counter
-from datetime import date, datetime, timedelta, timezone
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -44,18 +44,19 @@ def _sessions(run: StoredRun) -> dict[str, Any]:
     # A log whose lines give no month has no true dates.
     dated = digest.drop_nulls("weekday")
     days = [*(WEEKDAYS if dated.height else ()), *([None] if dated.height < digest.height else [])]
-    span = dated.select(pl.min("start"), pl.max("end")).row(0)
+    span, zone = dated.select(pl.min("start"), pl.max("end")).row(0), _site_zone(run)
     return {
         "depths": depths,
         "week": {day: [times[day, daypart] for daypart in DAYPARTS] for day in days},
         "seconds": digest["seconds"].sum(),
-        "period": [_local_day(run, time) for time in span] if dated.height else None,
+        "period": [time.astimezone(zone).date() for time in span] if dated.height else None,
+        "zone": str(zone),
     }
 
 
-def _local_day(run: StoredRun, time: datetime) -> date:
+def _site_zone(run: StoredRun) -> tzinfo:
     zone, offset = run.manifest["settings"]["timezone"], run.manifest["findings"]["utc_offset_minutes"]
-    return time.astimezone(ZoneInfo(zone) if zone else timezone(timedelta(minutes=offset or 0))).date()
+    return ZoneInfo(zone) if zone else timezone(timedelta(minutes=offset or 0))
 
 
 def _entries(site: Site) -> list[dict[str, Any]]:

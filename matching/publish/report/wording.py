@@ -15,6 +15,7 @@ _WORDS = {
     "outcome": {
         "relevant": "Relevant ad",
         "fallback": "Fallback ad only",
+        "no_relevant_ad": "No ad is relevant enough",
         "no_eligible_ad": "Rules bar every relevant ad",
         "brand_safety": "Kept clear for brand safety",
         "blocklist": "On the blocklist",

@@ -24,9 +24,10 @@ def with_tables(run, folder, **tables):
     shutil.copytree(run.folder, folder)
     for name, frame in tables.items():
         shutil.rmtree(folder / name, ignore_errors=True)
-        frame.write_parquet(folder / name / "part.parquet", mkdir=True)
+        frame.write_parquet(folder / name / "part-0.parquet", mkdir=True)
     listed = run.manifest["tables"] | {name: frame.height for name, frame in tables.items()}
-    return replace(run, folder=str(folder), manifest=run.manifest | {"tables": listed})
+    parts = run.manifest["parts"] | dict.fromkeys(tables, 1)
+    return replace(run, folder=str(folder), manifest=run.manifest | {"tables": listed, "parts": parts})
 
 
 def with_suffix(run, folder, suffix):

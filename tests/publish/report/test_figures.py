@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.report import enlarged
+from matching.publish.amounts import share
 from matching.publish.report.document import report_html
-from matching.publish.report.wording import share
 from matching.storage.runs import open_run
 from tests.publish.report.reports import SAMPLE, main_job, parsed, rows_of, text_of, with_suffix, with_tables
 
@@ -144,6 +144,11 @@ def test_a_second_run_says_what_changed_and_the_summary_names_the_report_first(a
     assert f"gained ads{len(new.keys() - old.keys())} Pages that lost all ads{len(old.keys() - new.keys())} " in said
     assert "Newly running: binoculars. No longer running: telescopes." in said
     assert text_of(report, "actions").startswith(f"{len(new) / 60:.0%} of pages have a relevant ad")
+
+
+def test_the_home_page_is_given_no_topic_and_hours_have_their_zone(report):
+    assert "The Example Journal / · 658 page views" in text_of(report, "pages")
+    assert text_of(report, "week") == "When sessions start (UTC-05:00)"
 
 
 def test_a_damaged_previous_run_is_not_compared(sample_run, report, tmp_path):
