@@ -8,7 +8,7 @@ PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constrai
 # Without cached bytecode, each start of Python would compile Beam anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-deployed test-spark lock clean
+.PHONY: demo test lint test-deployed test-spark fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --clicks sample_logs/clicks.csv --out out
@@ -28,6 +28,13 @@ test-deployed: $(CLOUD)/installed
 # A local Spark, and a standalone master with two workers. Needs Java 17.
 test-spark: .venv/installed-dev
 	$(BIN)/pytest --quiet --capture tee-sys tests/deployed/test_spark.py
+
+# The log and address parsers, for FUZZ_SECONDS each. An input that fails is saved under .tools/fuzz.
+FUZZ_SECONDS ?= 600
+fuzz: .venv/installed-dev
+	$(PIP_INSTALL) atheris
+	for target in log_lines format_strings page_keys; do \
+		$(BIN)/python -m tests.fuzz.$$target -max_total_time=$(FUZZ_SECONDS) || exit; done
 
 # Keeps the pins that still fit setup.py. To move them all, delete requirements.txt after `make test`.
 lock: | $(BIN)/uv
