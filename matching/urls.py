@@ -111,6 +111,13 @@ def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
     return keys
 
 
+def key_spelling(target: str) -> str:
+    """A path and query, percent-encoded as in a key, with nothing left out."""
+    path, mark, query = target.partition("?")
+    path = re.sub("[^/]+", lambda segment: _respelt(segment[0], _UNSAFE_IN_PATH), path)
+    return path + mark + re.sub("[^&=]+", lambda part: _respelt(part[0].replace("+", " "), _UNSAFE_IN_QUERY), query)
+
+
 def patterns_for_javascript() -> dict[str, tuple[str, str]]:
     """The source and flags of each pattern, by its name in the browser snippet."""
     patterns = {

@@ -8,7 +8,7 @@ import apache_beam as beam
 from beam_jobs.job import Job
 from beam_jobs.transforms.steps import Spread, Step, thread_count
 from matching.logs.batches import Batch, Decoder
-from matching.logs.plan import LogFiles, Piece
+from matching.logs.plan import LogFiles, Opening, Piece
 from matching.logs.requests import LogReader, check_readable, count_lines, file_accounts, reject_table, request_table
 from matching.storage.tally import Tally
 
@@ -32,7 +32,8 @@ class ReadLogs(beam.PTransform):
     ) -> None:
         super().__init__()
         self._job, self._logs, self._reader, self._outputs = job, logs, reader, outputs
-        self._step = Step("Reading logs", job, _read, job, reader, decoders, work, outputs=["accounts", *outputs])
+        arguments = job, reader, logs.openings, decoders, work
+        self._step = Step("Reading logs", job, _read, *arguments, outputs=["accounts", *outputs])
 
     def expand(self, begin: beam.pvalue.PBegin) -> dict[str, beam.PCollection]:
         read = begin | Spread(self._logs.pieces(_piece_size(self._job, self._logs))) | self._step
@@ -55,10 +56,11 @@ def _read(
     piece: Piece,
     job: Job,
     reader: LogReader,
+    openings: tuple[Opening, ...],
     decoders: Callable[[], dict[str, Decoder]],
     work: Callable[[Batch, str], Iterable[Any]],
 ) -> Iterator[Any]:
-    for number, batch in enumerate(reader.batches(piece, decoders())):
+    for number, batch in enumerate(reader.batches(piece, decoders(), openings)):
         name = f"{piece.number:05}-{number:05}"
         rejects = reject_table(batch)
         if rejects.height or piece.number == number == 0:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from matching.logs.formats import Slot
 from matching.logs.json_scanner import scratch_space
 from matching.logs.layouts import Escaping, Grammar, w3c_grammar
 from matching.logs.lexicon import Lexicon
+from matching.logs.overlaps import OverlapSearch
 from matching.logs.plan import Piece
 from matching.logs.scanner import FIELDS_DIRECTIVE, SLOTS, Outcome, compiled, scan
 from matching.logs.settings import LogSettings
@@ -101,32 +101,52 @@ class Batch:
 
 
 def read_batches(
-    files: FileSystem, piece: Piece, settings: LogSettings, grammar: Grammar, decoders: Mapping[str, Decoder]
+    files: FileSystem,
+    piece: Piece,
+    settings: LogSettings,
+    grammar: Grammar,
+    decoders: Mapping[str, Decoder],
+    overlaps: OverlapSearch,
 ) -> Iterator[Batch]:
     """Every line of a piece, with the columns that `decoders` names. There is at least one batch."""
     window = Window()
-    collector = lru_cache(None)(lambda escaping: _Collector(escaping, decoders))
-    escapings = {grammar.escaping}
+    collectors = {grammar.escaping: _Collector(grammar.escaping, decoders)}
     for range_ in piece.ranges:
         with open_decompressed(files, range_.path) as content:
             current = grammar
-            if range_.has_directives and (directive := directive_before(content, range_.start)):
-                current = w3c_grammar(directive.decode(errors="replace"), settings, range_.path)
+            directive = directive_before(content, range_.start) if range_.has_directives else None
             window.open(content, range_)
+            overlaps.check(window, range_.path)
             while not window.finished:
-                escapings.add(current.escaping)
-                lines = collector(current.escaping)
+                if directive:
+                    current, directive = w3c_grammar(directive.decode(errors="replace"), settings, range_.path), None
+                if current.escaping not in collectors:
+                    collectors[current.escaping] = _Collector(current.escaping, decoders)
+                collector = collectors[current.escaping]
                 if window.has_line:
-                    if directive := lines.scan(window, range_.path, current):
-                        current = w3c_grammar(directive.decode(errors="replace"), settings, range_.path)
-                elif not window.refill():
-                    lines.add_too_long(window, range_.path)
-                    window.pass_line()
-                if lines.count == BATCH_LINES:
-                    yield lines.batch()
-    for escaping in Escaping:
-        if escaping in escapings:
-            yield collector(escaping).batch()
+                    directive = collector.scan(window, range_.path, current)
+                else:
+                    if not window.refill():
+                        collector.add_too_long(window, range_.path)
+                        window.pass_line()
+                    overlaps.check(window, range_.path)
+                if collector.count == BATCH_LINES:
+                    yield collector.batch()
+    for collector in collectors.values():
+        yield collector.batch()
+
+
+class _Scanned(NamedTuple):
+    """What `scan` fills in for each line."""
+
+    offset: np.ndarray
+    outcome: np.ndarray
+    status: np.ndarray
+    size: np.ndarray
+    fraction: np.ndarray
+
+    def rows(self, start: int, stop: int | None = None) -> "_Scanned":
+        return _Scanned(*(array[start:stop] for array in self))
 
 
 class _Collector:
@@ -138,8 +158,8 @@ class _Collector:
         self._every_line, self._wanted = np.arange(_SCAN_LINES, dtype=np.uint32), np.empty(_SCAN_LINES, np.uint32)
         self._ignored = np.zeros(0, np.bool_)
         self._scratch = scratch_space()
-        kinds = np.int64, np.uint8, np.int16, np.int64, np.int32  # as `scan` fills them
-        self._lines: list[np.ndarray] = [np.empty(BATCH_LINES, kind) for kind in kinds]
+        kinds = np.int64, np.uint8, np.int16, np.int64, np.int32
+        self._lines = _Scanned(*(np.empty(BATCH_LINES, kind) for kind in kinds))
         self._codes = {name: np.zeros(BATCH_LINES, np.uint32) for name in decoders}
         self._lexicons = {name: Lexicon(slots) for name, slots in COLUMNS.items() if name in decoders}
         self._values = {name: decode(pl.Series([None], dtype=pl.String)) for name, decode in decoders.items()}
@@ -148,28 +168,30 @@ class _Collector:
 
     def scan(self, window: Window, path: str, grammar: Grammar) -> bytes | None:
         """Takes lines from the window. Returns the last one if it is a `#Fields:` line."""
-        lines = tuple(array[self.count :] for array in self._lines)
-        place = window.at, window.stop, window.size
-        count, window.at, seen = scan(window.buffer, *place, compiled(grammar), self._scratch, self._spans, lines)
+        lines = self._lines.rows(self.count)
+        place, room = (window.at, window.stop, window.size), (self._scratch, self._spans, tuple(lines))
+        count, window.at, seen = scan(window.buffer, *place, compiled(grammar), *room)
+        window.note_lines(count, any_request=lines.outcome[:count].min() == Outcome.REQUEST)
         self._encode(window.buffer, count, seen)
-        last = window.line_at(lines[0][count - 1]) if lines[1][count - 1] == Outcome.SKIPPED else b""
-        lines[0][:count] += window.offset
+        last = window.line_at(lines.offset[count - 1]) if lines.outcome[count - 1] == Outcome.SKIPPED else b""
+        lines.offset[:count] += window.offset
         self._add(path, count)
         return last if last.startswith(FIELDS_DIRECTIVE) else None
 
     def add_too_long(self, window: Window, path: str) -> None:
-        self._lines[0][self.count], self._lines[1][self.count] = window.offset + window.at, Outcome.TOO_LONG
+        self._lines.offset[self.count] = window.offset + window.at
+        self._lines.outcome[self.count] = Outcome.TOO_LONG
         self._add(path, 1)
 
     def batch(self) -> Batch:
         columns = {name: Column(codes[: self.count], self._decoded(name)) for name, codes in self._codes.items()}
         paths, starts = [path for path, _ in self._paths], np.array([start for _, start in self._paths], np.int64)
-        offset, outcome, status, size, fraction = (array[: self.count] for array in self._lines)
+        lines = self._lines.rows(0, self.count)
         self._paths, self.count = [], 0
         self._codes = {name: np.zeros(BATCH_LINES, np.uint32) for name in self._codes}
         if "ignored" in self._values["target"].columns:
             self._ignored = self._values["target"]["ignored"].to_numpy()
-        return Batch(paths, starts, offset, outcome, status, size, fraction, columns)
+        return Batch(paths, starts, *lines, columns)
 
     def _encode(self, buffer: np.ndarray, count: int, seen: int) -> None:
         lines = self._every_line[:count]

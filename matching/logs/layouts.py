@@ -4,12 +4,14 @@ import re
 import shlex
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 from matching.errors import InputError
 from matching.logs import apache
 from matching.logs.formats import JSON_FORMATS, OPTIONAL, TEXT_FORMATS, VARIABLES, W3C_FIELDS, W3C_NAMES, Slot
-from matching.logs.settings import LogSettings
+from matching.logs.settings import LONGEST_FORMAT, LogSettings
+from matching.logs.times import check_time_format
 
 _VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|(\w+))")
 _STRFTIME = "strftime:"
@@ -72,16 +74,16 @@ def grammar_for(settings: LogSettings, cookie: str | None = None) -> Grammar:
     )
 
 
+@lru_cache(64)  # logs that were joined into one file repeat the line
 def w3c_grammar(directive: str, settings: LogSettings, path: str) -> Grammar:
     """The grammar of the lines below a `#Fields:` line."""
     names = directive.lower().split()[1:]
-    layouts = [
-        _with_slots(
-            Layout(tuple(Field(separator if column else "", name) for column, name in enumerate(names))),
-            _spelt(W3C_FIELDS, settings),
-        )
-        for separator in "\t "
-    ]
+    if len(directive) > LONGEST_FORMAT:
+        raise InputError(f"{path}: a #Fields line is over {LONGEST_FORMAT:,} characters long. Leave the file out.")
+    layouts = []
+    for separator in "\t ":
+        fields = tuple(Field(separator if column else "", name) for column, name in enumerate(names))
+        layouts.append(_with_slots(Layout(fields), _spelt(W3C_FIELDS, settings)))
     _check_complete(layouts[0], f"{path}: its #Fields line", "Turn that field on in the server's log settings.")
     cloudfront = any(name.startswith("x-edge-") for name in names)
     return Grammar(tuple(layouts), escaping=Escaping.PERCENT if cloudfront else Escaping.PLUS)
@@ -114,13 +116,9 @@ def _own_grammar(text: str, variables: dict[Slot, list[str]]) -> Grammar:
     time = next(field.name for field in layout.fields if field.slot == Slot.TIME)
     if not time.startswith(_STRFTIME):
         return Grammar((layout,))
-    if "%Z" in time:
-        raise InputError(
-            "--log-format: %Z, a zone's abbreviation, is ambiguous. Put its letters there, and add --timezone."
-        )
-    if not re.search("%[sTRXrc]|%[HIkl].*%M", time):
-        raise InputError("--log-format: the time lacks its hour or minute. Sessions need both, beside the date.")
-    return Grammar((layout,), time_format=time.removeprefix(_STRFTIME))
+    time_format = time.removeprefix(_STRFTIME)
+    check_time_format(time_format)
+    return Grammar((layout,), time_format=time_format)
 
 
 def _without_directive(text: str) -> str:

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import reduce
 
 import polars as pl
 
 from matching.logs.settings import ViewSettings
-from matching.urls import EMAIL
+from matching.urls import EMAIL, key_spelling
 
 
 class Drop(IntEnum):
@@ -31,6 +30,14 @@ class Drop(IntEnum):
     ROBOT_BEHAVIOUR = 14
     SHARED_ADDRESS = 15
     AD_EVENT = 16  # overrules the rest, since a pixel looks like an asset and a click like a redirect
+
+
+class Doubt(IntEnum):
+    """What part of a page's address may be somebody's own, unless many have seen it."""
+
+    NONE = 0
+    QUERY = 1
+    ADDRESS = 2
 
 
 _ASSET_ENDINGS = (
@@ -63,6 +70,7 @@ _NOT_PAGES = {
     ),
     Drop.PREFETCH: r"[?&]_rsc=",
 }
+_CAN_BE_INCLUDED = (Drop.FEED, Drop.HEALTH_CHECK, Drop.API, Drop.PRIVATE)
 _PRIVATE = (
     r"^(/[a-z]{2}([-_][a-z]{2})?)?(/(users?|auth|customer|members?|shop|store))?"
     r"/(admin|administrator|phpmyadmin|log-?(in|out|on)|sign[-_]?(in|out|up)|register|oauth2?|sso|auth"
@@ -79,27 +87,40 @@ _MAYBE_PERSONAL = (
     r"|(?-i:([a-z0-9][A-Z][\w-]*){4})"  # Base64
     r"|\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{1,4}:){2}[0-9a-f:]+"
 )
+# Any other query may be a search, or a secret under a name of the site's own.
+_HARMLESS_PARAMETER = (
+    r"(p|pg|page|paged|start|offset|cat|f|t|sid|(page|post|tag|topic|article|story|news|item|product|cat)?_?id)=\d{1,7}"
+    r"|(lang|hl|locale)=[a-z]{2}([_-][a-z]{2})?"
+)
 _PREFETCHING = r"(?i)prefetch|prerender|preview"
 
 
-def judge_pages(pages: pl.Series, settings: ViewSettings) -> pl.DataFrame:
-    """For each key without its site: why it is dropped, if it is, and whether it is `doubtful`, as above."""
+def judge_pages(pages: pl.Series, settings: ViewSettings) -> pl.Series:
+    """The `Drop` of each key, which has no site."""
     page = pl.col("page")
-    included, excluded = _matches(page, settings.include), _matches(page, settings.exclude)
-    reasons = {drop: _found(page, pattern) for drop, pattern in _NOT_PAGES.items()}
-    reasons[Drop.PRIVATE] = _found(page, _PRIVATE)
-    # A pattern rescues the pages that it names outright: '/api/*' those under /api, but not their assets.
-    for drop in (Drop.FEED, Drop.HEALTH_CHECK, Drop.API, Drop.PRIVATE):
-        rule = _NOT_PAGES.get(drop, _PRIVATE)
-        reasons[drop] &= ~_matches(page, [pattern for pattern in settings.include if _is_about(pattern, rule)])
+    reasons = {}
+    for drop, rule in {**_NOT_PAGES, Drop.PRIVATE: _PRIVATE}.items():
+        # A pattern rescues the pages that it names outright: '/api/*' those under /api, but not their assets.
+        rescuers = [pattern for pattern in settings.include if drop in _CAN_BE_INCLUDED and _is_about(pattern, rule)]
+        reasons[drop] = _found(page, rule) & ~_matches(page, rescuers)
     reasons[Drop.PRIVATE] |= _found(page, _PERSONAL)
-    reasons[Drop.EXCLUDED] = excluded | ~included if settings.include else excluded
-    first = reduce(
-        lambda rest, drop: pl.when(reasons[drop]).then(int(drop)).otherwise(rest), reversed(reasons), pl.lit(0)
-    )
-    return pages.to_frame("page").select(
-        drop=first.cast(pl.UInt8), doubtful=_found(page, _MAYBE_PERSONAL).fill_null(False)
-    )
+    reasons[Drop.EXCLUDED] = _matches(page, settings.exclude)
+    if settings.include:
+        reasons[Drop.EXCLUDED] |= ~_matches(page, settings.include)
+    first = pl.lit(int(Drop.KEPT))
+    for drop in reversed(reasons):
+        first = pl.when(reasons[drop]).then(int(drop)).otherwise(first)
+    return pages.to_frame("page").select(drop=first.cast(pl.UInt8)).to_series()
+
+
+def doubt_pages(pages: pl.Series) -> pl.Series:
+    """The `Doubt` about each key."""
+    page = pl.col("page")
+    doubt = pl.when(_found(page, _MAYBE_PERSONAL)).then(int(Doubt.ADDRESS))
+    if (has_query := pages.str.contains("?", literal=True)).any():
+        is_harmless = _found(page, rf"^[^?]*\?(({_HARMLESS_PARAMETER})(&|$))+$")
+        doubt = doubt.when(pl.lit(has_query) & ~is_harmless).then(int(Doubt.QUERY))  # type: ignore[assignment]
+    return pages.to_frame("page").select(doubt=doubt.otherwise(int(Doubt.NONE)).cast(pl.UInt8)).to_series()
 
 
 def judge_purposes(texts: pl.Series) -> pl.DataFrame:
@@ -121,13 +142,18 @@ def _found(page: pl.Expr, pattern: str) -> pl.Expr:
 
 
 def _is_about(include: str, rule: str) -> bool:
-    return bool(re.search(rule, "/" + include.replace("*", "").lstrip("/"), re.IGNORECASE))
+    return bool(re.search(rule, "/" + _stem(include).replace("*", "").lstrip("/"), re.IGNORECASE))
 
 
 def _matches(page: pl.Expr, patterns: Sequence[str]) -> pl.Expr:
     """`*` is any text. A pattern also covers what lies below it: `/blog`, `/blog/` and `/blog/*` are the same."""
     if not patterns:
         return pl.lit(False)
-    stems = (re.sub(r"/\*?$", "", pattern if pattern[:1] in "/*" else f"/{pattern}") for pattern in patterns)
-    choices = (".*".join(map(pl.escape_regex, stem.split("*"))) for stem in stems)
+    choices = (".*".join(map(pl.escape_regex, _stem(pattern).split("*"))) for pattern in patterns)
     return page.str.contains(f"^({'|'.join(choices)})($|[/?&])")
+
+
+def _stem(pattern: str) -> str:
+    """A pattern in the spelling of page keys, though it may have been copied from a browser."""
+    pattern = key_spelling(re.sub(r"(?i)^https?://[^/]*", "", pattern.strip()))
+    return re.sub(r"/\*?$", "", pattern if pattern[:1] in "/*" else f"/{pattern}")

@@ -12,7 +12,7 @@ from matching.logs import values
 from matching.logs.ad_urls import judge_ad_urls
 from matching.logs.batches import Batch, Decoder, Lines
 from matching.logs.crawlers import judge_agents
-from matching.logs.page_rules import Drop, judge_content_types, judge_pages, judge_purposes
+from matching.logs.page_rules import Drop, doubt_pages, judge_content_types, judge_pages, judge_purposes
 from matching.logs.requests import LogReader
 from matching.logs.settings import ViewSettings
 from matching.logs.times import local_day, local_hour
@@ -24,6 +24,7 @@ from matching.urls import keys_of, page_keys, site_of, split_urls
 _JUDGED = ("target", "time", "agent", "purpose", "content_type")
 _NO_NAME = r"^([0-9.]+|\[?[0-9a-f:]*:[0-9a-f:.]*\]?|_|localhost|)$"
 _ROBOTS_FILE = "/robots.txt"
+_NO_REQUEST = len(Drop)  # in place of a `Drop`, for a line that was rejected or skipped
 
 
 class Selection(NamedTuple):
@@ -66,15 +67,15 @@ class PageViewRules:
         if events is not None:  # a random number in each pixel's query would make it a page of its own
             query = query.set(events["event"] > 0, None)
         page = keys_of(path, query)
-        verdict = judge_pages(page, self.settings)
+        drop = judge_pages(page, self.settings)
         judged = target.select(
             "valid",
             "idle",
             _sites(target["host"]),
             page.alias("page"),
-            verdict["doubtful"],
+            doubt_pages(page),
             key=hash_text(page),
-            drop=pl.when(pl.col("method") == "GET").then(verdict["drop"]).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
+            drop=pl.when(pl.col("method") == "GET").then(drop).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
             robots=(page == _ROBOTS_FILE).fill_null(False),
         ).with_columns(ignored=pl.col("drop").is_between(1, int(Drop.ASSET)) & ~pl.col("robots"))
         if events is None:
@@ -85,7 +86,7 @@ class PageViewRules:
         """`site` is null unless the referrer is an address, and `key` 0 unless it could be a page view."""
         site, target = split_urls(texts)
         page = page_keys(target)
-        viewable = judge_pages(page, self.settings)["drop"] == 0
+        viewable = judge_pages(page, self.settings) == Drop.KEPT
         key = hash_text(site + page if len(self.sites) > 1 else page)
         columns = {"site_code": site_codes(site), "key": key * viewable.to_numpy(), "home": page.eq_missing("/")}
         return pl.DataFrame({"site": site, **columns, **({"url": texts} if self.settings.click_url else {})})
@@ -141,9 +142,6 @@ def site_of_lines(lines: Lines) -> pl.Series | None:
 
 def count_drops(drops: dict[Drop, int]) -> Tally:
     return Tally(Counter({f"dropped.{reason.name.lower()}": count for reason, count in drops.items() if count}))
-
-
-_NO_REQUEST = len(Drop)
 
 
 @kernel

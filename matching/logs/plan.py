@@ -2,21 +2,34 @@
 
 import hashlib
 import os
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from matching.errors import InputError
+from matching.logs import wrappers
 from matching.storage.compression import is_archive, open_decompressed
 from matching.storage.files import FileSystem, find_inputs
+from matching.storage.hashing import hash_of_bytes
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _HEAD = 1 << 14
 _CHUNK = 1 << 20
 _EXPANSION = 10  # about what an archived log grows by
 _MOST_W3C_RANGES = 4  # each must search back for the #Fields line that governs it
+_OPENING_LINES = 4
+
+
+class Opening(NamedTuple):
+    """A file's first few lines below any header: enough to know them again in another file."""
+
+    path: str
+    offset: int
+    size: int
+    checksum: int
+    first_line_hash: int
 
 
 class LogFile(NamedTuple):
@@ -25,6 +38,7 @@ class LogFile(NamedTuple):
     archived: bool
     has_directives: bool
     first_line: bytes
+    opening: Opening | None
 
     @property
     def weight(self) -> int:
@@ -55,6 +69,11 @@ class LogFiles:
     @property
     def weight(self) -> int:
         return sum(file.weight for file in self.files)
+
+    @property
+    def openings(self) -> tuple[Opening, ...]:
+        """None are needed for one file."""
+        return tuple(file.opening for file in self.files if file.opening) if len(self.files) > 1 else ()
 
     def pieces(self, size: int) -> list[Piece]:
         """Large plain files are cut into byte ranges, and small ones are bundled, to about `size` bytes a piece."""
@@ -97,15 +116,21 @@ def _look_at(files: FileSystem, path: str, size: int) -> LogFile:
     if archived := is_archive(head):
         with open_decompressed(files, path) as content:
             head = content.read(_HEAD)
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InputError(f"{path} is UTF-16, which no web server writes. Give the original, or save it as UTF-8.")
-    if head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
-        raise InputError(f"{path} is a zip or tar archive. Unpack it, and give the logs that it holds.")
-    if b"\n" not in head and b"\r" in head.strip():
-        raise InputError(f"{path}: its lines end in a carriage return alone. Save it with Unix or Windows line ends.")
-    lines = head.removeprefix(BYTE_ORDER_MARK).lstrip().splitlines()
-    first_line = next((line for line in lines if line.strip() and not line.startswith(b"#")), b"")
-    return LogFile(path, size, archived, any(line.startswith(b"#") for line in lines), first_line)
+    wrappers.check_container(path, head)
+    lines = [line for line in head.removeprefix(BYTE_ORDER_MARK).split(b"\n") if line.strip()]
+    entries = [line for line in lines if not line.lstrip().startswith(b"#")]
+    wrappers.check_lines(path, entries)
+    first_line = entries[0].strip() if entries else b""
+    return LogFile(path, size, archived, len(entries) < len(lines), first_line, _opening(path, head, entries))
+
+
+def _opening(path: str, head: bytes, entries: list[bytes]) -> Opening | None:
+    """None if the file is so short, or its first lines so alike, that another could hold them by chance."""
+    lines = entries[:_OPENING_LINES]
+    if len(lines) < _OPENING_LINES or len(set(lines)) == 1:
+        return None
+    offset, size = head.index(lines[0]), len(b"\n".join(lines))
+    return Opening(path, offset, size, zlib.crc32(head[offset : offset + size]), hash_of_bytes(lines[0]))
 
 
 def _copies(files: FileSystem, paths: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """Requests and rejects: what each line of a log turned out to be."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,8 @@ from matching.errors import InputError
 from matching.logs import values
 from matching.logs.batches import Batch, Decoder, read_batches
 from matching.logs.layouts import Grammar
-from matching.logs.plan import Piece
+from matching.logs.overlaps import OverlapSearch
+from matching.logs.plan import Opening, Piece
 from matching.logs.scanner import Outcome
 from matching.logs.settings import LogSettings
 from matching.logs.times import decode_times
@@ -43,8 +44,12 @@ class LogReader:
             **dict.fromkeys(("host", "referrer", "agent"), values.decode_text),
         }
 
-    def batches(self, piece: Piece, decoders: Mapping[str, Decoder]) -> Iterator[Batch]:
-        for batch in read_batches(self.files, piece, self.settings, self.grammar, decoders):
+    def batches(
+        self, piece: Piece, decoders: Mapping[str, Decoder], openings: Iterable[Opening] = ()
+    ) -> Iterator[Batch]:
+        """Fails if the piece holds the start of another file, as its `openings` describe them."""
+        overlaps = OverlapSearch(self.files, openings)
+        for batch in read_batches(self.files, piece, self.settings, self.grammar, decoders, overlaps):
             _reject_bad_values(batch)
             yield batch
 

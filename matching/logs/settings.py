@@ -7,6 +7,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from matching.errors import InputError
 
+_MONTH = r"(19[7-9][0-9]|20[0-9][0-9])-(0[1-9]|1[0-2]) ?([+-][0-9]{2}:?[0-9]{2})?"
+LONGEST_FORMAT = 10_000
+LONGEST_PATTERNS, MOST_STARS = 20_000, 1_000
+"""In all of --include, or all of --exclude."""
+
 
 @dataclass(frozen=True)
 class SiteSettings:
@@ -37,7 +42,8 @@ class LogSettings:
     """A file fails the run if more than this share of its lines, and more than 20, cannot be read."""
 
     def __post_init__(self) -> None:
-        if self.month is not None and not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2]) ?([+-]\d\d:?\d\d)?", self.month):
+        _check_text("--log-format", self.log_format or "", LONGEST_FORMAT)
+        if self.month is not None and not re.fullmatch(_MONTH, self.month):
             raise InputError(f"--month {self.month}: write it as 1995-08, or with the log's offset as 1995-08-0400.")
         if not 0 <= self.max_rejects <= 1:
             raise InputError(f"--max-rejects {self.max_rejects}: give a share from 0 to 1, such as 0.25.")
@@ -61,6 +67,8 @@ class ViewSettings:
     """The address that a click on an ad leads through, such as '/go/{ad_id}'. Clicks then give the rates."""
 
     def __post_init__(self) -> None:
+        _check_patterns("--include", self.include)
+        _check_patterns("--exclude", self.exclude)
         if self.since and self.until and self.since > self.until:
             raise InputError(f"--since {self.since} is after --until {self.until}. Swap them.")
         if (self.impression_url is None) != (self.click_url is None) or (
@@ -73,3 +81,20 @@ class ViewSettings:
                     f"{option} {url}: mark the ad's id with one {{ad_id}}, and any page with {{page}}. "
                     "For example: '/track?ad={ad_id}&from={page}'."
                 )
+
+
+def _check_patterns(option: str, patterns: tuple[str, ...]) -> None:
+    _check_text(option, "".join(patterns), LONGEST_PATTERNS)
+    if (stars := "".join(patterns).count("*")) > MOST_STARS:
+        raise InputError(
+            f"{option} has {stars:,} stars, and the limit is {MOST_STARS:,}. A pattern needs none at its end."
+        )
+    if not all(map(str.strip, patterns)):  # an unset shell variable, which would match every page
+        raise InputError(f"{option} has an empty pattern. Write one such as '/blog/*'.")
+
+
+def _check_text(option: str, text: str, longest: int) -> None:
+    if len(text) > longest:
+        raise InputError(f"{option} has {len(text):,} characters, and the limit is {longest:,}. Shorten it.")
+    if re.search("[\ud800-\udfff]", text):  # how Python passes on such a byte of the command line
+        raise InputError(f"{option} holds a byte that is not UTF-8. Type it again.")

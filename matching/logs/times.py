@@ -1,10 +1,13 @@
 """From the text of a time to the moment in UTC, and to what the site's own clock showed."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 
 import polars as pl
+
+from matching.errors import InputError
 
 _MINUTE = 60_000_000
 _DAY = 1440 * _MINUTE
@@ -54,6 +57,21 @@ def decode_times(texts: pl.Series, own_format: str | None, month: str | None, ti
         dated.fill_null(False),
         valid=time.is_between(_EARLIEST, _LATEST).fill_null(False),
     )
+
+
+def check_time_format(form: str) -> None:
+    """Of a `%{...}t` in the user's own log format."""
+    if "%Z" in form:
+        raise InputError(
+            "--log-format: %Z, a zone's abbreviation, is ambiguous. Put its letters there, and add --timezone."
+        )
+    if not re.search("%[sTRXrc]|%[HIkl].*%M", form):
+        raise InputError("--log-format: the time lacks its hour or minute. Sessions need both, beside the date.")
+    try:
+        decode_times(pl.Series(["0"]), form, None, None)
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"--log-format: the time {form} cannot be read ({reason}). Correct its directives.") from None
 
 
 def _readings(own_format: str | None, month: str | None) -> Iterator[Reading]:

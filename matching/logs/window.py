@@ -12,6 +12,9 @@ from matching.storage.hashing import PADDING
 READ_SIZE = 1 << 21
 ENDLESS_LINE = 1 << 28
 """A file with a line of this many bytes is no log, and reading on would take long."""
+BARREN_LINES, BARREN_BYTES = 10_000_000, 16 << 30
+"""Nor is a file that goes on for so long without a request. The bytes leave room for what rotation leaves behind."""
+_BLANKS = bytes(range(ord(" ") + 1))
 
 
 class Window:
@@ -24,7 +27,8 @@ class Window:
     def open(self, content: BinaryIO, range_: Range) -> None:
         self._content, self._range, self._ended = content, range_, False
         self.at = self.size = 0
-        self.offset = max(range_.start - 1, 0)
+        self.offset = self._barren_from = max(range_.start - 1, 0)
+        self._barren_lines = 0
         if range_.start:
             # The line that holds the byte before the range belongs to the range before.
             content.seek(self.offset)
@@ -47,16 +51,19 @@ class Window:
         return self._bytes.find(b"\n", self.at, self.size) >= 0
 
     def line_at(self, start: int) -> bytes:
-        return bytes(self._bytes[start : self._bytes.find(b"\n", start)].lstrip(b"\0 \t"))
+        return bytes(self._bytes[start : self._bytes.find(b"\n", start)].lstrip(_BLANKS))
+
+    def note_lines(self, count: int, any_request: bool) -> None:
+        """Of those just taken from the window."""
+        self._barren_lines += count
+        if any_request:
+            self._barren_lines, self._barren_from = 0, self.offset + self.at
 
     def refill(self) -> bool:
         """Reads on. False if the line under way is too long to hold."""
+        self._check_not_barren()
+        self._pass_nuls()
         unread = self._bytes[self.at : self.size]
-        if unread.startswith(b"\0\0"):
-            # Rotation by copy and truncate can leave gigabytes of NUL before a line. One stays, to mark its start.
-            kept = b"\0" + unread.lstrip(b"\0")
-            self._range = self._stretched(len(unread) - len(kept))
-            unread = bytearray(kept)
         if len(unread) > MAX_LINE:
             return False
         self._bytes[: len(unread)] = unread
@@ -85,12 +92,21 @@ class Window:
             self.refill()
         self.at = end + 1 if end >= 0 else self.size
 
-    def _stretched(self, dropped: int) -> Range:
-        """The range, still holding the start of the line under way after `dropped` bytes of it are forgotten."""
-        stop = self._range.stop
-        return (
-            self._range if stop is None else self._range._replace(stop=max(stop, self.offset + self.at + dropped + 1))
-        )
+    def _check_not_barren(self) -> None:
+        if self._barren_lines > BARREN_LINES or self.offset - self._barren_from > BARREN_BYTES:
+            raise InputError(
+                f"{self._range.path}: from byte {self._barren_from:,} on, no request can be read for over "
+                f"{BARREN_LINES:,} lines or {BARREN_BYTES >> 30} GB. Leave the file out, or give its --log-format."
+            )
+
+    def _pass_nuls(self) -> None:
+        """Rotation by copy and truncate can leave gigabytes of NUL before a line. One stays, to mark its start."""
+        if not self._bytes.startswith(b"\0\0", self.at, self.size):
+            return
+        is_text = self.buffer[self.at : self.size] != 0
+        self.at += int(is_text.argmax() if is_text.any() else len(is_text)) - 1
+        if self._range.stop is not None:  # the line still belongs to this range
+            self._range = self._range._replace(stop=max(self._range.stop, self.offset + self.at + 1))
 
 
 def directive_before(content: BinaryIO, start: int) -> bytes | None:
@@ -98,10 +114,12 @@ def directive_before(content: BinaryIO, start: int) -> bytes | None:
     for stop in range(start, 0, -READ_SIZE):
         begin = max(stop - READ_SIZE, 0)
         content.seek(begin)
-        block = content.read(stop - begin + (1 << 16))
-        found = stop - begin
-        while (found := block.rfind(b"#", 0, found)) >= 0:
-            at_line_start = found == 0 or block[found - 1] in b"\n\0" + BYTE_ORDER_MARK[-1:]
-            if at_line_start and block.startswith(FIELDS_DIRECTIVE, found):
-                return block[found:].partition(b"\n")[0]
+        block = content.read(stop - begin - 1) + content.readline(MAX_LINE) + b"\n"
+        end = len(block)
+        while (found := block.rfind(FIELDS_DIRECTIVE, 0, end)) >= 0:
+            end = block.rfind(b"\n", 0, found) + 1
+            line = block[end : block.find(b"\n", found)]
+            line = (line if begin + end else line.removeprefix(BYTE_ORDER_MARK)).lstrip(_BLANKS)
+            if line.startswith(FIELDS_DIRECTIVE):
+                return line
     return None

@@ -13,13 +13,14 @@ from matching.logs.page_views import count_drops, site_codes
 from matching.sessions import heuristics
 from matching.sessions.heuristics import Rules, Views
 from matching.sessions.ordering import numbered, order_by_user, runs_of
+from matching.sessions.privacy import are_unknown, with_hidden_queries
 from matching.sessions.robots import find_robots
 from matching.sessions.settings import SessionSettings
-from matching.sessions.site_map import are_listed
 from matching.sessions.survey import Site
 from matching.sessions.tables import Sessions
 from matching.sessions.users import SecretKey
 from matching.sessions.views import NO_REFERRER, UNKNOWN_REFERRER, Kind
+from matching.storage.hashing import hash_text
 from matching.storage.tally import Tally
 
 _NEVER = 1 << 62
@@ -49,15 +50,11 @@ def build_sessions(
     bounds = np.append(np.flatnonzero(steps.step == 1), len(steps.step))
     entries = steps.view.take(bounds[:-1])
     owners, starts = user.take(entries), views.time.take(entries)
-    # An id is made from the user and the start, so that with one key a session keeps it from run to run.
-    moments = runs_of(owners + starts.view(np.uint64))
-    twin = np.arange(len(entries)) - np.repeat(moments[:-1], np.diff(moments))
     counts = Counter(pageviews=len(order), sessions=len(entries), users=len(users) - 1)
-    numbers, examples = numbered(views.key)
-    entry_rows = order.take(entries)
+    numbers, pages, keys = _numbered_pages(rows, order, views.key, site_map, public)
     return Sessions(
-        pages=rows["page"].gather(order.take(examples)).to_arrow().cast(pa.large_string()),
-        keys=views.key.take(examples),
+        pages=pages.to_arrow().cast(pa.large_string()),
+        keys=keys,
         page=numbers.take(steps.shown),
         time=views.time.take(steps.view),
         hour=rows["hour"].to_numpy().take(order.take(steps.view)),
@@ -67,10 +64,37 @@ def build_sessions(
         bounds=bounds,
         user=owners,
         user_id=secret.ids(owners),
-        session_id=secret.ids(owners, (starts << 11) + twin + 1),
-        network=rows["network"].to_numpy().take(entry_rows),
+        session_id=_session_ids(owners, starts, secret),
+        network=rows["network"].to_numpy().take(order.take(entries)),
         tally=Tally.merge([Tally(counts), count_drops(drops)]),
     )
+
+
+def _numbered_pages(
+    rows: pl.DataFrame, order: np.ndarray, keys: np.ndarray, site_map: np.ndarray, public: Sequence[np.ndarray]
+) -> tuple[np.ndarray, pl.Series, np.ndarray]:
+    """A number for the page of each view, and each number's page and hash.
+
+    Rare queries are hidden only now that the sessions stand, since referrers name the whole address.
+    """
+    numbers, examples = numbered(keys)
+    keys, example_rows = keys.take(examples), order.take(examples)
+    pages = rows["page"].gather(example_rows)
+    queried = np.flatnonzero(rows["kind"].to_numpy().take(example_rows) == Kind.QUERY_VIEW.value)
+    hidden = queried[are_unknown(keys.take(queried), public, site_map)]
+    if not len(hidden):
+        return numbers, pages, keys
+    pages = with_hidden_queries(pages, hidden)
+    keys = hash_text(pages)
+    merged, examples = numbered(keys)
+    return merged.take(numbers), pages.gather(examples), keys.take(examples)
+
+
+def _session_ids(owners: np.ndarray, starts: np.ndarray, secret: SecretKey) -> np.ndarray:
+    """From the user and the start, so that with one key a session keeps its id from run to run."""
+    moments = runs_of(owners + starts.view(np.uint64))
+    twin = np.arange(len(owners)) - np.repeat(moments[:-1], np.diff(moments))  # among those that start together
+    return secret.ids(owners, (starts << 11) + twin + 1)
 
 
 def _rules(settings: SessionSettings) -> Rules:
@@ -118,8 +142,7 @@ def _people_in_order(
         elsewhere = ~_among(host, site.hosts) & ((host != 0) | (len(site.hosts) > 1))
         drop[elsewhere.take(order) & (drop == 0)] = Drop.OTHER_SITE
     doubtful = np.flatnonzero((kind == Kind.DOUBTFUL_VIEW.value) & (drop == 0))
-    keys = key.take(order.take(doubtful))
-    drop[doubtful[~np.isin(keys, np.concatenate(public)) & ~are_listed(site_map, keys)]] = Drop.PRIVATE
+    drop[doubtful[are_unknown(key.take(order.take(doubtful)), public, site_map)]] = Drop.PRIVATE
     is_view = kind <= Kind.DOUBTFUL_VIEW.value
     counts = np.bincount(drop[is_view & (drop != 0)]).tolist()
     return order[is_view & (drop == 0)], dict(zip(Drop, counts, strict=False))

@@ -9,24 +9,9 @@ from matching.storage.files import FileSystem
 from matching.storage.tables import Column, read_table
 from matching.urls import page_keys, site_of, split_url
 
-COLUMNS = (
-    Column("source", synonyms=("from", "source url", "source page", "from url", "from page", "src"), required=True),
-    Column(
-        "target",
-        synonyms=(
-            "to",
-            "destination",
-            "target url",
-            "target page",
-            "to url",
-            "to page",
-            "destination url",
-            "dst",
-            "href",
-        ),
-        required=True,
-    ),
-)
+_SOURCE = ("from", "source url", "source page", "from url", "from page", "src")
+_TARGET = ("to", "destination", "target url", "target page", "to url", "to page", "destination url", "dst", "href")
+COLUMNS = (Column("source", synonyms=_SOURCE, required=True), Column("target", synonyms=_TARGET, required=True))
 
 
 def read_links(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.DataFrame:

@@ -42,19 +42,19 @@ def _addresses(decode: Decoder, texts: pl.Series) -> pl.DataFrame:
     text = pl.col("text")
     frame = decode(texts).select(text.str.strip_prefix("::ffff:"))
     octets = text.str.splitn(".", 3)
-    network = octets.struct[0].cast(pl.UInt8, strict=False).cast(pl.Int32) * 256 + octets.struct[1].cast(
-        pl.UInt8, strict=False
-    )
+    first, second = (octets.struct[place].cast(pl.UInt8, strict=False) for place in (0, 1))
+    network = first.cast(pl.Int32) * 256 + second
     if frame["text"].str.contains(":", literal=True).any():
-        network = network.fill_null(
-            text.str.extract("^([0-9A-Fa-f]{1,4}):").str.to_integer(base=16, dtype=pl.Int32) + _IPV6
-        )
+        first_group = text.str.extract("^([0-9A-Fa-f]{1,4}):").str.to_integer(base=16, dtype=pl.Int32)
+        network = network.fill_null(first_group + _IPV6)
     return _hashed(pl.Series.to_frame, 0, frame["text"]).with_columns(network=network.fill_null(-1))
 
 
 def network_name(network: int) -> str:
     """The first two octets, as `192.0` or `2001:`. A host name has the network -1."""
-    return f"{network - _IPV6:x}:" if network >= _IPV6 else f"{network >> 8}.{network & 255}" if network >= 0 else ""
+    if network >= _IPV6:
+        return f"{network - _IPV6:x}:"
+    return f"{network >> 8}.{network & 255}" if network >= 0 else ""
 
 
 def addresses(lines: Lines, part: str = "hash") -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from matching.logs.batches import Lines
-from matching.logs.page_rules import Drop
+from matching.logs.page_rules import Doubt, Drop
 from matching.logs.page_views import Selection, count_drops, site_codes, site_of_lines
 from matching.sessions.users import addresses, identify
 from matching.storage.hashing import combine_hashes, hash_text
@@ -21,10 +21,11 @@ NO_REFERRER, UNKNOWN_REFERRER = 0, 1
 
 
 class Kind(IntEnum):
-    VIEW = 0
-    DOUBTFUL_VIEW = 1  # its address may hold a secret
-    ROBOTS_FILE = 2
-    CROWD = 3  # stands for views that were dropped before the shuffle
+    VIEW = Doubt.NONE
+    QUERY_VIEW = Doubt.QUERY
+    DOUBTFUL_VIEW = Doubt.ADDRESS  # the last kind that is a view
+    ROBOTS_FILE = 3
+    CROWD = 4  # stands for views that were dropped before the shuffle
 
 
 def view_rows(selection: Selection, several_sites: bool) -> pl.DataFrame:
@@ -48,7 +49,7 @@ def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
         "network": addresses(lines, "network"),
         "time": lines.times(),
         "hour": hours.take(time.codes),
-        "kind": (target.array("doubtful") | _holds_login(lines, page)).view(np.uint8),
+        "kind": _kinds(lines, page),
         "site": np.zeros(lines.count, np.uint32) if site is None else site_codes(site),
         "page": page,
         "key": key,
@@ -60,12 +61,14 @@ def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _holds_login(lines: Lines, page: pl.Series) -> np.ndarray | bool:
-    if not lines.all["user"].values["hash"].max():
-        return False
-    login = lines["user"].series("text").str.to_lowercase()
-    holds = pl.lit(page).str.to_lowercase().str.contains(pl.lit(login), literal=True)
-    return pl.select(holds.fill_null(False)).to_series().to_numpy()
+def _kinds(lines: Lines, page: pl.Series) -> np.ndarray:
+    """An address that holds its viewer's login is doubtful too."""
+    kinds = lines["target"].array("doubt")
+    if lines.all["user"].values["hash"].max():
+        login = lines["user"].series("text").str.to_lowercase()
+        holds_login = pl.lit(page).str.to_lowercase().str.contains(pl.lit(login), literal=True)
+        kinds[pl.select(holds_login.fill_null(False)).to_series().to_numpy()] = Kind.DOUBTFUL_VIEW
+    return kinds
 
 
 def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Tally]:

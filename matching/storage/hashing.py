@@ -68,6 +68,10 @@ def hash_text(texts: pl.Series) -> np.ndarray:
     return _hash_spans(np.frombuffer(content, np.uint8), np.frombuffer(bounds, np.int64)[array.offset :][: len(array)])
 
 
+def hash_of_bytes(content: bytes) -> int:
+    return int(_hash_spans(np.frombuffer(content + bytes(PADDING), np.uint8), np.array([0, len(content)]))[0])
+
+
 def reseeded(hashes: np.ndarray, seed: int) -> np.ndarray:
     """Another order of the same things for each seed. The rows with the lowest values are a random sample."""
     return combine_hashes(np.require(hashes, np.uint64, "C"), np.broadcast_to(np.uint64(seed % 2**64), len(hashes)))

@@ -185,24 +185,24 @@ def test_the_papers_short_form_is_read_with_or_without_its_spaces(parse):
     }
 
 
-@pytest.mark.parametrize(
-    ("log_format", "line"),
-    [
-        (
-            r'LogFormat "%{%Y-%m-%d %T}t.%{msec_frac}t %{%z}t %a %D %m %U%q %>s %B \"%{Referer}i\" %{User-agent}i" own',
-            f'2026-06-09 14:30:05.000 +0200 192.0.2.7 1234 GET /tents?size=2 200 512 "https://example.com/" {AGENT}',
-        ),
-        (
-            "log_format own '$msec|$status|$remote_addr|$request|' 'a rather long label=$bytes_sent|$http_referer|"
-            "$http_user_agent';",
-            f"1781008205.000|200|192.0.2.7|GET /tents?size=2 HTTP/2.0|a rather long label=512|https://example.com/|{AGENT}",
-        ),
-        (
-            '$time_local $http_x_forwarded_for "$request" $status $bytes_sent "$http_referer" "$http_user_agent"',
-            TAIL.replace("[", "").replace("]", " 192.0.2.7, 10.0.0.1"),
-        ),
-    ],
-)
+OWN_FORMATS = [
+    (
+        r'LogFormat "%{%Y-%m-%d %T}t.%{msec_frac}t %{%z}t %a %D %m %U%q %>s %B \"%{Referer}i\" %{User-agent}i" own',
+        f'2026-06-09 14:30:05.000 +0200 192.0.2.7 1234 GET /tents?size=2 200 512 "https://example.com/" {AGENT}',
+    ),
+    (
+        "log_format own '$msec|$status|$remote_addr|$request|' 'a rather long label=$bytes_sent|$http_referer|"
+        "$http_user_agent';",
+        f"1781008205.000|200|192.0.2.7|GET /tents?size=2 HTTP/2.0|a rather long label=512|https://example.com/|{AGENT}",
+    ),
+    (
+        '$time_local $http_x_forwarded_for "$request" $status $bytes_sent "$http_referer" "$http_user_agent"',
+        TAIL.replace("[", "").replace("]", " 192.0.2.7, 10.0.0.1"),
+    ),
+]
+
+
+@pytest.mark.parametrize(("log_format", "line"), OWN_FORMATS)
 def test_the_users_own_format_string_is_followed(parse, log_format, line):
     assert parse(line, "--log-format", log_format) == [EXPECTED]
 
@@ -242,6 +242,8 @@ def test_the_forwarded_address_counts_only_when_it_is_named(parse, line):
         ("$host$request_uri", "nothing separates"),
         ('%h %{%F %H}t "%r" %s', "hour or minute"),
         ('%h %{%F %T %Z}t "%r" %s', "ambiguous"),
+        ('%h %{%F %I:%M}t "%r" %s', "the time %F %I:%M cannot be read"),
+        ('%h \udce9 %t "%r" %s', "not UTF-8"),
     ],
 )
 def test_a_format_that_cannot_work_is_refused(admatch, tmp_path, log_format, clue):

@@ -30,12 +30,14 @@ def log(count, start=0):
     return b"".join(line(number) + b"\n" for number in range(start, start + count))
 
 
-def read(path, *cuts, has_directives=False):
-    """Requests and rejects, and the number of lines, with the file cut at these bytes."""
-    reader = LogReader(LOCAL, LogSettings((path,)), grammar_for(LogSettings((path,))), None)
-    bounds = zip([0, *cuts], [*cuts, None], strict=True)
-    piece = Piece(0, tuple(Range(path, start, stop, has_directives) for start, stop in bounds))
-    tables = [(request_table(b), reject_table(b), len(b.outcome)) for b in reader.batches(piece, reader.decoders())]
+def read(path, *cuts, has_directives=False, apart=False, log_format=None):
+    """Requests and rejects, and the number of lines. The file is cut at `cuts`; `apart` gives a piece each."""
+    settings = LogSettings((path,), log_format)
+    reader = LogReader(LOCAL, settings, grammar_for(settings), None)
+    ranges = [Range(path, start, stop, has_directives) for start, stop in zip([0, *cuts], [*cuts, None], strict=True)]
+    pieces = [Piece(0, (range_,)) for range_ in ranges] if apart else [Piece(0, tuple(ranges))]
+    read_batches = (batch for piece in pieces for batch in reader.batches(piece, reader.decoders()))
+    tables = [(request_table(batch), reject_table(batch), len(batch.outcome)) for batch in read_batches]
     requests, rejects, lines = zip(*tables, strict=True)
     return pl.concat(requests).sort("offset"), pl.concat(rejects).sort("offset"), sum(lines)
 
@@ -80,6 +82,15 @@ def test_a_range_of_a_w3c_log_follows_the_fields_line_before_it(tmp_path_factory
     second = "#Fields: date time cs-uri-stem cs-method c-ip sc-status\n" + "2026-06-09 10:00:00 /b GET ::1 200\n" * 4
     path.write_text(first + second)
     assert read(str(path), *sorted(cuts), has_directives=True)[0]["path"].to_list() == ["/a"] * 3 + ["/b"] * 4
+
+
+@pytest.mark.parametrize(("before", "path"), [(b"\r ", "/b"), (b"\0\0", "/b"), (b"junk\0", "/a"), (b"\xbf", "/a")])
+def test_a_range_and_the_whole_file_agree_on_what_is_a_fields_line(tmp_path, before, path):
+    first = b"#Fields: date time c-ip cs-method cs-uri-stem cs-username sc-status\n"
+    second = b"#Fields: date time c-ip cs-method cs-username cs-uri-stem sc-status\n"
+    (tmp_path / "a.log").write_bytes(first + before + second + b"2026-06-09 10:00:00 ::1 GET /a /b 200\n")
+    for cuts in ((), (len(first) + 1,), (len(first) + 30,)):
+        assert read(str(tmp_path / "a.log"), *cuts, has_directives=True)[0]["path"].to_list() == [path]
 
 
 def test_small_buffers_and_batches_lose_nothing(tmp_path, monkeypatch):
@@ -130,6 +141,19 @@ def test_a_copy_counts_once_even_if_it_is_archived_or_was_taken_earlier(parse, t
     assert len(run.manifest["notes"]) == 2
 
 
+@pytest.mark.parametrize("stored", [bytes, gzip.compress])
+@pytest.mark.parametrize("later", [log(100, 40_000), log(30, 40_000)], ids=["runs on", "lies within"])
+def test_a_log_that_starts_inside_another_is_refused(parse, stored, later):
+    message = parse({"a.log": stored(log(40_050)), "b.log": stored(later)}, expect=2)
+    assert "b.log repeats the lines of" in message
+    assert f"a.log from byte {len(log(40_000)):,} on" in message
+
+
+def test_two_servers_that_log_a_few_lines_alike_both_count(parse):
+    run = parse({"a.log": log(50), "b.log": log(10, 20) + log(10, 100), "c.log": log(1, 49) + log(9, 200)})
+    assert run.manifest["counts"]["requests"] == 80
+
+
 def test_many_bad_lines_fail_the_run_unless_they_are_allowed(parse):
     files = {"a.log": log(100) + b"?\n" * 21, "b.log": log(1000, 100)}
     assert "a.log: 21 of 121 lines cannot be read" in parse(files, expect=2)
@@ -155,3 +179,37 @@ def test_few_bad_lines_idle_connections_and_empty_files_do_not_fail_it(parse):
 )
 def test_what_is_no_log_is_refused_by_name(parse, content, clue):
     assert clue in parse({"a.log": content}, expect=2)
+
+
+@pytest.mark.parametrize(
+    ("wrapped", "clue"),
+    [
+        (b"access.log.1:%s", "grep -h"),
+        (b"/var/log/nginx/access.log:17:%s", "grep -h"),
+        (b"17:%s", "grep -h"),
+        (b"logs/other_vhosts.log:example.com:443 %s", "grep -h"),
+        (b"\x1b[36mweb-1  | \x1b[0m%s", "--no-color"),
+        (b"2026-06-09T10:00:00.123456789Z %s", "--timestamps"),
+        (b"web-1  | 2026-06-09T10:00:00.123456789Z %s", "--timestamps"),
+        (b"2026-06-09T10:00:00.123456789Z stdout F %s", "kubectl logs"),
+        (b"[pod/web-1/nginx] %s", "--prefix"),
+        (b'{"log":"%s","stream":"stdout"}', "jq -j .log"),
+        (b'{"__CURSOR":"s=1","MESSAGE":"%s"}', "journalctl"),
+        (b'web-1  | {"request": "%s"}', "--no-log-prefix"),
+    ],
+)
+def test_a_log_that_another_program_has_wrapped_is_refused_with_the_way_to_unwrap_it(parse, wrapped, clue):
+    assert clue in parse({"a.log": b"\n".join(wrapped % line(number) for number in range(3))}, expect=2)
+
+
+def test_ports_ipv6_and_one_visitors_colour_codes_are_no_wrapping(parse):
+    starts = [
+        b"blog.example.com:443 192.0.2.1",
+        b"192.0.2.1:4000",
+        b"2001:db8::1",
+        b"::ffff:192.0.2.1",
+        b"1.2.3.4:80 ::1",
+    ]
+    files = {f"{number}.log": log(3).replace(b"192.0.2.1", start) for number, start in enumerate(starts)}
+    files["colour.log"] = log(3).replace(b"/0", b"/\x1b[31m")
+    assert parse(files).manifest["counts"]["requests"] == 18

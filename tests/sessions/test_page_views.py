@@ -32,7 +32,7 @@ def test_each_request_that_is_no_page_view_is_counted_under_its_reason(sessions,
     lines += [request_line("/", status=304), request_line("/x", method="POST"), request_line("/x", method="HEAD")]
     lines += [request_line("/x", agent=agent) for agent in ("Googlebot/2.1", "curl/8.5.0", "YandexImages/3.0")]
     run = sessions(lines)
-    assert pages(run) == sorted(kept)
+    assert pages(run) == sorted(page.replace("img=b.png", "*") for page in kept)
     others = {"error": 2, "redirect_or_partial": 2, "not_get": 2, "crawler": 3}
     assert dropped(run) == {reason: len(group) for reason, group in reasons.items()} | others
 
@@ -97,6 +97,33 @@ def test_secrets_and_addresses_in_urls_reach_no_table(sessions, request_line):
     lines = [request_line(page) for page in [*personal, "/news?to=ann@example.com&token=abc&page=2"]]
     lines += [request_line("/people/editor7", login="editor7"), request_line("/2026/06/iPhone-17-review-and-photos")]
     assert pages(sessions(lines)) == ["/2026/06/iPhone-17-review-and-photos", "/news?page=2"]
+
+
+def test_a_query_that_few_have_typed_is_hidden_and_its_view_still_counts(sessions, request_line):
+    lines = [request_line("/search?q=tents", client=f"192.0.2.{n}") for n in range(2, 7)]
+    lines += [
+        request_line("/search?q=ann+lee+divorce", 0),
+        request_line("/a?lang=de&p=12", 9, "/search?q=ann+lee+divorce"),
+    ]
+    lines += [
+        request_line("/search?q=hives", 20, "/a?lang=de&p=12"),
+        request_line("/a?p=1&pin=4821", 30, "/search?q=hives"),
+    ]
+    run = sessions(lines, "--transitions")
+    assert sorted(run.frame("page_stats", ["page", "views", "users"]).rows()) == [
+        ("/a?*", 1, 1),
+        ("/a?lang=de&p=12", 1, 1),
+        ("/search?*", 2, 1),
+        ("/search?q=tents", 5, 5),
+    ]
+    assert run.manifest["counts"]["sessions"] == 6
+    everything = str([run.frame(table).rows() for table in run.manifest["tables"]])
+    assert not any(word in everything for word in ("divorce", "hives", "pin="))
+
+
+@pytest.mark.parametrize("pattern", ["/my café/*", "/my%20caf%C3%A9", "https://example.com/my%20café/", "my café"])
+def test_a_pattern_may_be_spelt_as_a_browser_shows_it(sessions, request_line, pattern):
+    assert pages(sessions(map(request_line, ["/", "/my%20caf%c3%a9/menu"]), "--exclude", pattern)) == ["/"]
 
 
 @pytest.mark.parametrize(("users", "expected"), [(4, ["/"]), (5, ["/", f"/story/{TOKEN}"])])
