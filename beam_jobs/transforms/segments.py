@@ -102,6 +102,8 @@ def _sample(matrix: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:
 def _fit(sample: Shard, job: Job, settings: SegmentSettings, lineage: Lineage, sizes: list[_Size]) -> Iterator[Any]:
     users = sum(size.users for size in sizes)
     model, note = fit_segments(sample.consume(), users, settings.segments, lineage, job.seed)
+    if not model.ids:
+        lineage.hand_on(job.draft)
     findings = {"segments": lineage.changes(model.ids)}
     yield Tally(Counter(segments=len(model.ids)), notes={note} if note else set(), findings=findings)
     yield model

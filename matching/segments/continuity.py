@@ -1,5 +1,6 @@
 """Keeping a segment's id from run to run. User ids change with the key, so a segment is known by what it reads."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
@@ -17,6 +18,7 @@ _PROFILE_PAGES = 2_000
 _DISTINCTIVE = 1.5
 """A page marks a segment if its users read it this many times as often as the others do."""
 _SAME_SEGMENT = 0.5
+_HANDED_ON = "segment_lineage.json"
 _PAIRS = {"segment": pl.Int32, "page": pl.String, "users": pl.Int64}
 
 
@@ -74,6 +76,18 @@ class Lineage:
             "next_id": max(self.next_id, max(ids, default=0) + 1),
         }
 
+    def hand_on(self, draft: Draft) -> None:
+        """For a run with too few users for any segment. It ends none, however many such runs follow."""
+        sizes, pairs = list(self.profiles.sizes.items()), self.profiles.pairs.rows()
+        stored = {"run": self.run, "next_id": self.next_id, "sizes": sizes, "pairs": pairs}
+        draft.write_file(_HANDED_ON, json.dumps(stored).encode())
+
+    @classmethod
+    def handed_on_by(cls, run: StoredRun) -> Self:
+        stored = json.loads(run.read(_HANDED_ON))
+        pairs = pl.DataFrame(stored["pairs"], _PAIRS, orient="row")
+        return cls(stored["run"], stored["next_id"], Profiles(dict(stored["sizes"]), pairs))
+
     def _likeness(self, current: Profiles) -> np.ndarray:
         """Cosines over the pages that both runs know: a news site's articles change daily, its readers do not."""
         shape = len(self.profiles.sizes), len(current.sizes)
@@ -85,14 +99,15 @@ class Lineage:
 
 
 def read_lineage(draft: Draft, named: str | None) -> Lineage:
-    """From the latest run with segments in the `named` folder, else the draft's: a run with none ends none."""
+    """From the latest run that looked for segments, in the `named` folder or else the draft's."""
     previous = draft.replaces if named is None else find_run(named, draft.files)
-    runs = [run for run in _latest_first(previous) if run.has("segments")]
-    if not runs:
+    run = next((run for run in _latest_first(previous) if run.has("segments")), None)
+    if run is None:
         if named is not None:
             raise InputError(f"--previous {named}: no run with segments is there. Name the --out of one.")
         return Lineage()
-    run = next((run for run in runs if run.manifest["tables"]["segments"]), runs[0])
+    if not run.manifest["tables"]["segments"]:
+        return Lineage.handed_on_by(run)
     pairs = Profiles().pairs
     for part in run.parts("segment_pages", list(_PAIRS)):
         pairs = _main_pairs(pl.concat([pairs, part]))

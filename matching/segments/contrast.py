@@ -2,6 +2,8 @@
 
 import polars as pl
 
+EXCESS = pl.col("inside") - pl.col("outside")
+
 
 def contrasted(counts: pl.DataFrame, item: str, count: str, totals: dict[int, int]) -> pl.DataFrame:
     """Adds `inside`, a row's count as a share of its segment's total, and `outside`, the same for all the others."""
@@ -10,6 +12,3 @@ def contrasted(counts: pl.DataFrame, item: str, count: str, totals: dict[int, in
     return counts.with_columns(
         inside=pl.col(count) / total, outside=elsewhere / (sum(totals.values()) - total).clip(lower_bound=1)
     )
-
-
-EXCESS = pl.col("inside") - pl.col("outside")

@@ -8,9 +8,9 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from matching.segments.kmeans import unit_rows
+from matching.sessions.tables import DAYPARTS
 from matching.storage.hashing import reseeded
 
-DAYPARTS = ("night", "morning", "afternoon", "evening")
 SAMPLE_USERS = 100_000
 MAX_PAGES_OF_A_USER = 200
 MAX_VOCABULARY = 100_000
@@ -85,10 +85,8 @@ class Vocabulary:
         known = cells["column"].is_not_null().to_numpy()
         starts = np.append(np.flatnonzero(cells["first"].to_numpy()), len(cells))
         bounds = np.append(0, np.cumsum(known))[starts].astype(np.int32)
-        values, columns = (
-            np.sqrt(cells["views"].to_numpy()[known]),
-            cells["column"].drop_nulls().to_numpy(writable=True),
-        )
+        values = np.sqrt(cells["views"].to_numpy()[known])
+        columns = cells["column"].drop_nulls().to_numpy(writable=True)
         matrix = csr_array((values, columns, bounds), shape=(len(bounds) - 1, len(self.pages)))
         matrix.sort_indices()  # fixes the order of every sum over a row
         matrix = unit_rows(matrix)

@@ -7,8 +7,8 @@ import polars as pl
 
 from matching.segments.contrast import EXCESS, contrasted
 from matching.segments.labels import label_segments
-from matching.segments.matrix import DAYPARTS
 from matching.segments.settings import MIN_PAIR_USERS
+from matching.sessions.tables import DAYPARTS
 
 _TOP_PAGES = 10
 _TOP_CATEGORIES = 5

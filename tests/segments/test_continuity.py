@@ -42,10 +42,10 @@ def test_ids_carry_on_with_other_users_and_sizes_and_an_ended_id_is_never_used_a
     assert changes(third) == ([1, 2], [4], [])
 
 
-def test_ids_outlast_nights_with_too_few_users_for_a_segment(find, readers):
+def test_ids_outlast_any_number_of_nights_with_too_few_users_for_a_segment(find, readers):
     first = find(readers(golf=150, physics=100))
     assert first.ids == {"Golf": 1, "Physics": 2}
-    for _ in range(2):
+    for _ in range(4):
         thin = find(readers(golf=10))
         assert (thin.ids, changes(thin)) == ({}, ([], [], []))
     later = find(readers(seed=1, physics=150, golf=100))
