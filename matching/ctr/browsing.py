@@ -48,7 +48,10 @@ def shared_fields(clicks: Table, browsing: Table, seed: int) -> tuple[tuple[Fiel
         fields += category_field(Table(values.alias(name).to_frame(), browsing.source).cells(name))
     users = as_text(clicks.cells(own))
     if [field.column for field in fields[:2]] != visits.columns[:2]:
-        raise InputError(f"{browsing.source}: this needs several users and several pages, and some that repeat.")
+        raise InputError(
+            f"{browsing.source}: this needs several users and several pages, and some that repeat. "
+            "Users must be ids, and not e-mail or IP addresses."
+        )
     if not users.is_in(visits[own].implode()).any():
         raise InputError(
             f"{browsing.source}: no user here is in {clicks.source}, which has {users.drop_nulls().first()!r} "

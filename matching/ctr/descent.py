@@ -4,6 +4,7 @@ A step touches only the embeddings of its own batch, by AdaGrad with one step si
 vector. The other weights are few, and take Adam.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -66,7 +67,7 @@ def descend(
         for stage in np.array_split(random.permutation(len(examples.codes)), stages_per_epoch):
             for first in range(0, len(stage), _STEPS_AT_ONCE * batch_size):
                 rows = stage[first : first + _STEPS_AT_ONCE * batch_size]
-                state = _steps(network, state, _batches(examples, rows, batch_size), -(-len(rows) // batch_size))
+                state = _steps(network, state, _batches(examples, rows, batch_size), math.ceil(len(rows) / batch_size))
             reached = {name: np.array(values) for name, values in state.dense.items()}
             yield reached | {"table": np.array(state.table)[:, :-_EXTRA].copy()}
 

@@ -14,11 +14,15 @@ from matching.errors import InputError
 from matching.storage.cells import Cells, as_number, as_text
 from matching.storage.columns import plain_name
 from matching.storage.hashing import hash_text
+from matching.urls import EMAIL
 
 MAX_BINS = 64
 MAX_VALUES = 100_000
 RARE, EMPTY, FIRST_VALUE = 0, 1, 2
 _ID = re.compile(r"(?:\b(?:id|uid|uuid|guid|key|code|zip|ip)|^(?:user|ad|page|item|site|segment|campaign)(?:id)?)$")
+_LOGIN = re.compile(r"(?:user )?login(?: ?(?:name|id))?|user ?name|(?:remote|auth) user")
+# At the start of a cell only, since the version in a user agent looks like an IP address.
+_ADDRESS = rf"(?i){EMAIL}|^\[?(?:(?:\d{{1,3}}\.){{3}}\d{{1,3}}\b|[0-9a-f]{{4}}:[0-9a-f]{{0,4}}:|::ffff:)"
 
 Kind = Literal["category", "number", "hour", "weekday", "date"]
 
@@ -30,7 +34,7 @@ class Field:
     column: str
     kind: Kind
     levels: np.ndarray
-    """Sorted. For a category, the hashes of its values, so that no model holds a login; else the edges of its bins."""
+    """Sorted. For a category, the hashes of its values, so that no model holds a name; else the edges of its bins."""
     placeholders: tuple[str, ...] = ()
     """What stood for a missing number in training, such as `?`."""
     decimal_point: bool = False
@@ -112,10 +116,8 @@ def encode(table: Table, fields: tuple[Field, ...], clicked: np.ndarray | None =
 def find_fields(table: Table, categorical: Sequence[str], event_time: str | None) -> tuple[Field, ...]:
     """In order of name. A column that never varies, or whose names never repeat, gets none."""
     fields: list[Field] = []
-    for name in sorted(table.columns, key=lambda name: (plain_name(name), name)):
+    for name in sorted(table.plain_columns, key=lambda name: (plain_name(name), name)):
         cells = table.cells(name)
-        if cells.values.dtype in (pl.Struct, pl.Binary, pl.Object, pl.Duration):
-            continue
         if name in categorical:
             fields += category_field(cells)
         elif holds_times(cells):
@@ -129,8 +131,11 @@ def find_fields(table: Table, categorical: Sequence[str], event_time: str | None
 
 
 def category_field(cells: Cells) -> Iterator[Field]:
+    """A login or an address gets no code: there are few enough of them to try each against a model's hashes."""
+    if _LOGIN.fullmatch(words_of(cells.values.name)):
+        return
     names = _names(cells)
-    hashes, counts = np.unique(hash_text(names.drop_nulls()), return_counts=True)
+    hashes, counts = np.unique(hash_text(names.filter(~names.str.contains(_ADDRESS))), return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MAX_VALUES]
     levels = np.sort(hashes[commonest[counts[commonest] > 1]])
     if len(levels) and counts.max() < len(names):

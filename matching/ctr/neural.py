@@ -1,5 +1,6 @@
 """Starting weights for each network, and its training on encoded rows."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
@@ -23,7 +24,7 @@ _MAX_WEIGHTS = 100_000_000
 
 
 def neural(name: str, row_count: int, settings: NetworkSettings, seed: int) -> Staged:
-    stages_per_epoch = -(-row_count // _ROWS_TO_A_STAGE)
+    stages_per_epoch = math.ceil(row_count / _ROWS_TO_A_STAGE)
 
     def stages(rows: Rows, penalty: float) -> Iterator[Scorer]:
         trained = train_network(name, rows, np.ones(len(rows)), penalty, settings, seed, stages_per_epoch)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -27,25 +28,40 @@ def write_predictions(
     check_not_an_input(files, out, [path])
     if clashing := {"row", "pctr"} & set(columns):
         raise InputError(f"--columns {min(clashing)}: the output has its own column of that name. Leave it out.")
-    rows, clicks, unseen = 0, 0.0, Counter[str]()
+    totals = _Totals()
+    write_table(files, out, _predicted(files, model, path, columns, totals))
+    return [*totals.lines(), ("Saved", out)]
 
-    def batches() -> Iterator[pl.DataFrame]:
-        nonlocal columns, rows, clicks
-        for table in read_tables(files, path, model.columns):
-            columns = columns if columns or rows else _keys_of(table)
-            table.require(columns, "the output copies")
-            encoded = model.encode(table)
-            pctr = model.predict_encoded(encoded)
-            rows, clicks = rows + len(pctr), clicks + pctr.sum()
-            unseen.update(encoded.unseen())
-            copied = {name: as_text(table.cells(name)) for name in columns}
-            yield pl.DataFrame({"row": table.row_numbers.cast(pl.Int64), **copied, "pctr": pctr})
 
-    write_table(files, out, batches())
-    lines = [("Rows", f"{rows:,}, with a mean pCTR of {clicks / max(rows, 1):.2%}")]
-    if strange := [f"{name} {count / rows:.0%}" for name, count in unseen.most_common(8) if count > rows / 2]:
-        lines.append(("Note", f"Values that training saw once or never: {', '.join(strange)}. Are they spelt alike?"))
-    return [*lines, ("Saved", out)]
+@dataclass
+class _Totals:
+    rows: int = 0
+    clicks: float = 0.0
+    unseen: Counter[str] = field(default_factory=Counter)
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        yield "Rows", f"{self.rows:,}, with a mean pCTR of {self.clicks / self.rows:.2%}"
+        shares = {name: count / self.rows for name, count in self.unseen.most_common(8)}
+        if strange := [f"{name} {share:.0%}" for name, share in shares.items() if share > 0.5]:
+            yield "Note", f"Values that training saw once or never: {', '.join(strange)}. Are they spelt alike?"
+
+
+def _predicted(
+    files: FileSystem, model: CtrModel, path: str, columns: Sequence[str], totals: _Totals
+) -> Iterator[pl.DataFrame]:
+    for place, table in enumerate(read_tables(files, path, model.columns)):
+        if place == 0 and not columns:
+            columns = _keys_of(table)
+        table.require(columns, "the output copies")
+        encoded = model.encode(table)
+        pctr = model.predict_encoded(encoded)
+        totals.rows += len(pctr)
+        totals.clicks += pctr.sum()
+        totals.unseen.update(encoded.unseen())
+        copied = {name: as_text(table.cells(name)) for name in columns}
+        yield pl.DataFrame({"row": table.row_numbers.cast(pl.Int64), **copied, "pctr": pctr})
+    if not totals.rows:
+        raise InputError(f"{path}: there are no rows below the header, so nothing was written. Check the file.")
 
 
 def _keys_of(table: Table) -> list[str]:

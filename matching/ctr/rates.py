@@ -1,5 +1,6 @@
 """Categories, and pairs of fields, as numbers that trees can split: how often each was seen and how it was clicked."""
 
+import math
 from collections.abc import Mapping
 from itertools import combinations
 
@@ -59,7 +60,7 @@ def fit_rates(
 
 def telling_pairs(rows: Rows, expected: np.ndarray) -> list[tuple[int, int]]:
     """The pairs of fields under which the labels are likelier if each pair of values has an effect of its own."""
-    step = -(-len(rows) // _PAIR_SEARCH_ROWS)
+    step = math.ceil(len(rows) / _PAIR_SEARCH_ROWS)
     rows, expected = rows[::step], expected[::step]
     surprise, evidence = rows.clicked - expected, expected * (1 - expected)
     by_kind = sorted(range(len(rows.fields)), key=lambda place: rows.fields[place].kind != "category")

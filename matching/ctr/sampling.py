@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from matching.ctr.draws import Draws
 from matching.ctr.settings import DataSettings
 from matching.errors import InputError
-from matching.storage.cells import Cells, as_flag
+from matching.storage.cells import Cells, as_flag, as_text
 from matching.storage.columns import ROW, Column, plain_name
 from matching.storage.files import FileSystem
 from matching.storage.formats import read_batches
@@ -17,7 +18,7 @@ from matching.storage.tables import table_files
 MAX_COLUMNS = 500
 MAX_CELLS = 20_000_000
 MAX_BYTES = 300_000_000
-_CLICKED, _DRAW = " clicked", " draw"  # like ROW, no name that a header can have
+_CLICKED, _DRAW, _BYTES = " clicked", " draw", " bytes"  # like ROW, no name that a header can have
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return [name for name in self.frame.columns if name.strip() and not name.startswith(" ")]
+
+    @property
+    def plain_columns(self) -> list[str]:
+        """Those of a type that a model can read."""
+        schema = self.frame.schema
+        return [name for name in self.columns if schema[name] not in (pl.Struct, pl.Binary, pl.Object, pl.Duration)]
 
     @property
     def row_numbers(self) -> pl.Series:
@@ -87,36 +94,74 @@ def sample_table(files: FileSystem, path: str, settings: DataSettings) -> Sample
 
 
 def draw_sample(batches: Iterable[Table], settings: DataSettings, source: str = "the table") -> Sample:
-    """Each row draws a number, and the lowest draws of the clicks and of the others are kept."""
-    random = np.random.default_rng(settings.seed)
-    kept: list[pl.DataFrame] = []
+    """Each row draws a number, and the lowest draws of the clicks and of the others are kept.
+
+    The same rows are kept however the table is ordered, or split into batches.
+    """
+    draws, lowest = Draws(settings.seed), _Lowest(settings.max_rows)
     spellings: dict[str, str] = {}
-    seen, unlabelled, size = np.zeros(2, np.int64), 0, 0.0
-    limit, ceilings = settings.max_rows, np.ones(2)
+    seen, unlabelled = np.zeros(2, np.int64), 0
     for batch in batches:
-        frame = _labelled(batch, settings)
-        # The files of one table may spell a name differently.
-        frame = frame.rename({name: spellings.get(plain_name(name), name) for name in _respelt(frame, spellings)})
+        frame = _respelt(_labelled(batch, settings), spellings)
         spellings |= {plain_name(name): name for name in Table(frame).columns}
         unlabelled += batch.frame.height - frame.height
-        clicked, draws = frame[_CLICKED].to_numpy().astype(int), random.random(frame.height)
-        seen += np.bincount(clicked, minlength=2)
-        size += frame.estimated_size()
-        limit = min(limit, MAX_CELLS // max(len(spellings), 1))
-        if size > MAX_BYTES:
-            limit = min(limit, int(MAX_BYTES * seen.sum() / size))
-        kept.append(_detached(frame.with_columns(pl.Series(_DRAW, draws)).filter(draws <= ceilings[clicked])))
-        if sum(part.height for part in kept) > 1.25 * limit:
-            kept = [_lowest_draws(kept, limit, ceilings)]
-    frame = _lowest_draws(kept, limit, ceilings)
+        seen += np.bincount(frame[_CLICKED].to_numpy(), minlength=2)
+        lowest.most_rows = min(settings.max_rows, MAX_CELLS // max(len(spellings), 1))
+        lowest.add(_with_draws(Table(frame, batch.source), draws))
+    frame = lowest.rows()
     clicked = frame[_CLICKED].to_numpy()
     weights = seen / np.maximum(np.bincount(clicked, minlength=2), 1)
-    table = Table(frame.drop(_CLICKED, _DRAW), source)
+    table = Table(frame.drop(_CLICKED, _DRAW, _BYTES), source)
     return Sample(table, clicked, (float(weights[0]), float(weights[1])), unlabelled)
 
 
-def _respelt(frame: pl.DataFrame, spellings: dict[str, str]) -> list[str]:
-    return [name for name in Table(frame).columns if spellings.get(plain_name(name), name) not in frame]
+class _Lowest:
+    """The rows with the lowest draws that fit. Clicks may fill half of the room, or what the others leave."""
+
+    def __init__(self, most_rows: int) -> None:
+        self.most_rows = most_rows
+        self._parts: list[pl.DataFrame] = []
+        self._ceilings = np.full(2, np.inf)
+        """The lowest draw that was left out, of the non-clicks and of the clicks."""
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self._parts.append(self._under_ceilings(frame))
+        if sum(self._costs(part).sum() for part in self._parts) > 1.25 * self.most_rows:
+            self._parts = [self.rows()]
+
+    def rows(self) -> pl.DataFrame:
+        frame = pl.concat(self._parts, how="diagonal_relaxed")
+        clicked, draws, costs = frame[_CLICKED].to_numpy(), frame[_DRAW].to_numpy(), self._costs(frame)
+        for kind in (0, 1):
+            others = costs[clicked != kind].sum() if self._ceilings[1 - kind] == np.inf else np.inf
+            room = max(self.most_rows // 2, self.most_rows - others)
+            own = np.flatnonzero(clicked == kind)
+            rising = own[np.argsort(draws[own])]
+            if len(left_out := rising[costs[rising].cumsum() > room]):
+                self._ceilings[kind] = draws[left_out[0]]
+        return self._under_ceilings(frame)
+
+    def _costs(self, frame: pl.DataFrame) -> np.ndarray:
+        """A row with more than its share of `MAX_BYTES` counts as several. Sixteenths add up exactly in any order."""
+        return np.maximum(frame[_BYTES].to_numpy() * (16 * self.most_rows) // MAX_BYTES / 16, 1)
+
+    def _under_ceilings(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return _detached(frame.filter(frame[_DRAW].to_numpy() < self._ceilings.take(frame[_CLICKED].to_numpy())))
+
+
+def _with_draws(table: Table, draws: Draws) -> pl.DataFrame:
+    """With each row's draw, and the length of its text."""
+    columns = map(table.cells, table.plain_columns)
+    texts = [as_text(cells) if cells.values.dtype.is_nested() else cells.values.cast(pl.String) for cells in columns]
+    texts.append(table.frame[_CLICKED].cast(pl.String))
+    lengths = np.sum([text.str.len_bytes().fill_null(0).to_numpy() for text in texts], axis=0, dtype=np.int64)
+    return table.frame.with_columns(pl.Series(_DRAW, draws.next(texts)), pl.Series(_BYTES, lengths))
+
+
+def _respelt(frame: pl.DataFrame, spellings: dict[str, str]) -> pl.DataFrame:
+    """The files of one table may spell a name differently. The first spelling stands."""
+    earlier = {name: spellings.get(plain_name(name), name) for name in Table(frame).columns}
+    return frame.rename({name: spelt for name, spelt in earlier.items() if spelt not in frame})
 
 
 def _labelled(batch: Table, settings: DataSettings) -> pl.DataFrame:
@@ -136,18 +181,6 @@ def _labelled(batch: Table, settings: DataSettings) -> pl.DataFrame:
     clicked = cells.values.cast(pl.String).replace_strict(spelt.cast(pl.String), flags, return_dtype=pl.Boolean)
     frame = pl.DataFrame([*columns, cells.rows.cast(pl.Int64).alias(ROW), clicked.cast(pl.Boolean).alias(_CLICKED)])
     return frame.drop_nulls(_CLICKED)
-
-
-def _lowest_draws(parts: list[pl.DataFrame], limit: int, ceilings: np.ndarray) -> pl.DataFrame:
-    """Clicks may fill half of the sample, or what the others leave. Lowers `ceilings` to the highest draws kept."""
-    frame = pl.concat(parts, how="diagonal_relaxed")
-    clicked, draws = frame[_CLICKED].to_numpy().astype(int), frame[_DRAW].to_numpy()
-    counts = np.bincount(clicked, minlength=2)
-    for kind in (0, 1):
-        room = max(limit // 2, limit - counts[1 - kind])
-        if counts[kind] > room:
-            ceilings[kind] = np.partition(draws[clicked == kind], room - 1)[room - 1]
-    return _detached(frame.filter(draws <= ceilings[clicked]))
 
 
 def _detached(frame: pl.DataFrame) -> pl.DataFrame:

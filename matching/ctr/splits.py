@@ -1,5 +1,6 @@
 """The order of the rows, and which are held out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from matching.ctr.sampling import Sample
 from matching.ctr.settings import DataSettings
 from matching.ctr.times import as_time, event_time, holds_times
 from matching.errors import InputError
-from matching.storage.cells import as_number
+from matching.storage.cells import Cells, as_number
 from matching.storage.hashing import combine_hashes
 
 MIN_EACH = 10
@@ -51,7 +52,7 @@ class Arranged:
         count, clicks = len(self.rows), int(self.rows.clicked.sum())
         if self.times is not None:
             return [slice(self.cut(1 / FOLDS), count)]
-        wanted = min(most, -(-_ENOUGH_HELD_OUT * FOLDS // min(clicks, count - clicks)))
+        wanted = min(most, math.ceil(_ENOUGH_HELD_OUT * FOLDS / min(clicks, count - clicks)))
         return [slice(count * fold // FOLDS, count * (fold + 1) // FOLDS) for fold in range(wanted)]
 
 
@@ -81,22 +82,27 @@ def arrange(sample: Sample, settings: DataSettings, given: tuple[Field, ...] = (
             "add a column of numbers that vary or of names that repeat."
         )
     rows = encode(table, fields, sample.clicked)
-    order = _shuffled(rows, settings.seed)
-    if time_column and settings.split == "auto":
-        cells = table.cells(time_column)
-        read = as_time(cells).dt.epoch("s") if holds_times(cells) else as_number(cells)
-        if read.drop_nulls().n_unique() > 1:
-            times = read.fill_null(strategy="min").to_numpy()
-            order = order[np.argsort(times[order], kind="stable")]
-            return Arranged(rows[order], order, table.source, time_column, times[order])
-    return Arranged(rows[order], order, table.source, None, None)
+    times = _times(table.cells(time_column)) if time_column and settings.split == "auto" else None
+    order = _shuffled(rows, times, settings.seed)
+    if times is None:
+        return Arranged(rows[order], order, table.source, None, None)
+    order = order[np.argsort(times[order], kind="stable")]
+    return Arranged(rows[order], order, table.source, time_column, times[order])
 
 
-def _shuffled(rows: Rows, seed: int) -> np.ndarray:
+def _times(cells: Cells) -> np.ndarray | None:
+    """None if they put the rows in no order. A row with no time counts among the earliest."""
+    read = as_time(cells).dt.epoch("s") if holds_times(cells) else as_number(cells)
+    return read.fill_null(strategy="min").to_numpy() if read.drop_nulls().n_unique() > 1 else None
+
+
+def _shuffled(rows: Rows, times: np.ndarray | None, seed: int) -> np.ndarray:
+    """The rows are sorted by what they hold before they are shuffled, which undoes the order that they came in."""
     content = rows.clicked.astype(np.uint64)
     for column in (*rows.codes.T, *np.nan_to_num(rows.numbers).view(np.uint32).T):
         content = combine_hashes(content, column.astype(np.uint64))
-    order = np.random.default_rng(seed).permutation(np.argsort(content))
+    by_content = np.argsort(content) if times is None else np.lexsort((times, content))
+    order = np.random.default_rng(seed).permutation(by_content)
     clicked = rows.clicked[order]
     place = np.where(clicked, (clicked.cumsum() - 0.5) / clicked.sum(), ((~clicked).cumsum() - 0.5) / (~clicked).sum())
     return order[np.argsort(place, kind="stable")]

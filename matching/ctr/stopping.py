@@ -1,5 +1,6 @@
 """Early stopping, for every model that learns in stages."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -48,7 +49,7 @@ class Staged:
 
 def best_stage(stages: Iterable[Scorer], validation: Rows, patience: int) -> Stage:
     """The stage with the lowest log loss once it is calibrated, as the finished model will be."""
-    validation = validation[:: -(-len(validation) // _MAX_ROWS)]
+    validation = validation[:: math.ceil(len(validation) / _MAX_ROWS)]
     least, gained = np.inf, 0
     for number, scorer in enumerate(stages, 1):
         loss = calibrated_loss(validation.clicked, scorer.logits(validation))

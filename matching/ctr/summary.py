@@ -23,7 +23,10 @@ def training_lines(model: CtrModel) -> Iterator[tuple[str, str]]:
         if columns := dict.fromkeys(field.column for field in model.fields if field.kind in kinds):
             yield label, ", ".join(columns)
     if facts.unused_columns:
-        yield "Unused", f"{', '.join(facts.unused_columns)} (constant, never repeating, or not plain values)"
+        yield (
+            "Unused",
+            f"{', '.join(facts.unused_columns)} (constant, never repeating, personal, or not plain)",
+        )
     total = sum(member.weight for member in model.members)
     blend = ", ".join(f"{member.weight / total:.0%} {member.name}" for member in model.members)
     yield "Model", f"{model.name}: {blend}" if model.name == "auto" and blend else model.name

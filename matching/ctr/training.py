@@ -1,5 +1,6 @@
 """From a labelled table to a calibrated model: tune on held-out rows, weigh and calibrate there, refit on all."""
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -52,7 +53,7 @@ def train(
 
     rows = arranged.rows
     # A further fold costs a whole training, which only small tables, and a blend's weights, repay.
-    folds = arranged.held_out(FOLDS if model == "auto" else min(-(-_SMALL_TABLE // len(rows)), FOLDS))
+    folds = arranged.held_out(FOLDS if model == "auto" else min(math.ceil(_SMALL_TABLE / len(rows)), FOLDS))
     clicked = np.concatenate([rows.clicked[fold] for fold in folds])
     logits = np.column_stack(_each(learners, lambda learner: _held_out_logits(learner, rows, folds)))
     weights, intercept = calibrate(logits, clicked)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from matching.ctr import sampling
 from matching.ctr.features import encode, find_fields
 from matching.ctr.sampling import Table, draw_sample
 from matching.ctr.settings import DataSettings
@@ -45,6 +46,12 @@ def as_written(values):
         ("request", [f"r{n}" for n in ROWS], []),
         ("Unnamed: 0", ROWS, []),
         ("site", ["one"] * 1000, []),
+        ("peer", [f"192.0.2.{n}" for n in ROWS % 20], []),
+        ("peer", [f"2001:db8::{n}" for n in ROWS % 20], []),
+        ("user", [f"reader{n}@example.com" for n in ROWS % 20], []),
+        ("userName", [f"reader{n}" for n in ROWS % 20], []),
+        ("has_login", ROWS % 2 == 0, ["category"]),
+        ("agent", [f"Mozilla/5.0 Chrome/1{n}.0.0.0" for n in ROWS % 20], ["category"]),
         ("blank", [None] * 1000, []),
         ("nested", [{"a": int(n)} for n in ROWS], []),
     ],
@@ -116,13 +123,40 @@ def test_the_latest_whole_days_are_held_out():
     assert sorted(arranged.order[held_out]) == list(ROWS[ROWS % 7 == 6])
 
 
-@given(st.integers(10, 1000))
-def test_the_sample_is_the_same_however_the_rows_are_batched(batch):
-    frame = pl.DataFrame({"n": ROWS, "clicked": ROWS % 25 == 0})
-    settings = DataSettings("clicked", max_rows=100)
-    whole, parts = (draw_sample(map(Table, frame.iter_slices(size)), settings) for size in (1000, batch))
-    assert parts.table.frame["n"].equals(whole.table.frame["n"])
-    assert (parts.clicked.sum(), len(parts.clicked), parts.weights) == (40, 100, (16, 1))
+def sampled(frame, batch=1000, **settings):
+    return draw_sample(map(Table, frame.iter_slices(batch)), DataSettings("clicked", **settings))
+
+
+@given(st.integers(100, 1000), st.integers(0, 99), st.sampled_from([3, 300, 1000]), st.sampled_from([2, 25]))
+def test_the_sample_is_the_same_however_the_rows_are_ordered_and_batched(batch, order, distinct, rows_to_a_click):
+    frame = pl.DataFrame({"n": ROWS % distinct, "clicked": ROWS % rows_to_a_click == 0})
+    whole = sampled(frame, max_rows=100)
+    parts = sampled(frame.sample(fraction=1, shuffle=True, seed=order), batch, max_rows=100)
+    assert sorted(zip(parts.table.frame["n"], parts.clicked, strict=True)) == sorted(
+        zip(whole.table.frame["n"], whole.clicked, strict=True)
+    )
+    assert (len(parts.clicked), parts.weights) == (100, (16, 1) if rows_to_a_click == 25 else (10, 10))
+
+
+def test_long_rows_shrink_the_sample_alike_whether_they_come_first_or_last(monkeypatch):
+    monkeypatch.setattr(sampling, "MAX_BYTES", 10_000)
+    frame = pl.DataFrame({"text": [f"{n}".ljust(200 if n < 300 else 5) for n in ROWS], "clicked": ROWS % 5 == 0})
+    first, last = (sampled(rows, 50, max_rows=500).table.frame["text"] for rows in (frame, frame.reverse()))
+    assert first.sort().equals(last.sort())
+    assert 7_000 < first.str.len_bytes().sum() <= 10_000
+
+
+def test_equal_rows_are_sampled_one_by_one_and_another_seed_takes_others():
+    frame = pl.DataFrame({"ad": np.repeat(["a", "b"], [15_000, 5_000]), "clicked": False})
+    shares = {(sampled(frame, max_rows=2000, seed=seed).table.frame["ad"] == "b").mean() for seed in range(3)}
+    assert list(shares) == pytest.approx([0.25] * 3, abs=0.03)
+
+
+def test_rows_that_differ_only_in_time_give_the_same_model_in_any_order():
+    days = [datetime(2024, 1, 1) + timedelta(weeks=int(n)) for n in ROWS % 7]
+    frame = pl.DataFrame({"date": days, "ad": ROWS % 5, "clicked": ROWS % 15 < 4})
+    first, second = (train(rows, DataSettings("clicked"), "forest") for rows in (frame, frame.reverse()))
+    assert np.array_equal(first.predict(frame), second.predict(frame))
 
 
 def test_a_model_of_a_sample_predicts_the_whole_tables_rates():

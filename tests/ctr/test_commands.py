@@ -100,7 +100,7 @@ def test_a_table_that_cannot_train_a_model_is_refused_with_the_cause(admatch, tm
     ("arguments", "message"),
     [
         (("model", "few.csv", "--out", "p.csv"), "no column 'ad_id', 'user', which the model needs"),
-        (("nowhere", "clicks.csv", "--out", "p.csv"), "there is no ctr-model.json"),
+        (("nowhere", "clicks.csv", "--out", "p.csv"), "there is no ctr-model.zip"),
         (("model", "clicks.csv", "--out", "p.doc"), "end the name in .csv"),
         (("model", "clicks.csv", "--out", "./clicks.csv"), "is also the input"),
     ],
@@ -109,6 +109,15 @@ def test_a_prediction_that_cannot_be_made_is_refused_with_the_cause(admatch, arg
     admatch(*TRAIN)
     FRAME.select("slot").write_csv("few.csv")
     assert message in admatch("ctr", "predict", *arguments, expect=2).err
+
+
+def test_a_table_with_no_rows_leaves_the_earlier_predictions(admatch):
+    admatch(*TRAIN)
+    FRAME.head(1).write_csv("one.csv")
+    FRAME.head(0).write_csv("none.csv")
+    admatch("ctr", "predict", "model", "one.csv", "--out", "pctr.csv")
+    assert "there are no rows" in admatch("ctr", "predict", "model", "none.csv", "--out", "pctr.csv", expect=2).err
+    assert pl.read_csv("pctr.csv").height == 1
 
 
 def test_without_jax_a_neural_model_names_the_extra(admatch, monkeypatch):

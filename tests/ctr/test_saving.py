@@ -1,16 +1,16 @@
-import json
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from matching.ctr.saving import MANIFEST, load_model, save_model
+from matching.ctr.bundle import write_bundle
+from matching.ctr.saving import MODEL_FILE, load_model, save_model
 from matching.ctr.scorers import KINDS
 from matching.ctr.settings import DataSettings
 from matching.ctr.training import train
 from matching.errors import InputError
-from matching.storage.files import LOCAL, LocalFiles
+from matching.storage.files import LOCAL
 from tests.ctr.click_tables import planted
 
 FRAME, _ = planted(300)
@@ -35,38 +35,28 @@ def test_a_model_saved_in_format_1_still_predicts_what_it_did():
 
 
 def test_a_newer_format_is_refused_by_its_number(folder):
-    (folder / MANIFEST).write_text(json.dumps({"format_version": 7}))
-    with pytest.raises(InputError, match="format version 7, and this admatch reads up to 1"):
+    write_bundle(LOCAL, str(folder / MODEL_FILE), 7, {}, {})
+    with pytest.raises(InputError, match=r"ctr-model\.zip has format version 7; this admatch reads 1"):
         load_model(LOCAL, str(folder))
 
 
-@pytest.mark.parametrize("pattern", ["*.json", "*.safetensors"])
-def test_a_truncated_file_is_refused(folder, pattern):
-    [path] = folder.glob(pattern)
-    path.write_bytes(path.read_bytes()[:-20])
-    with pytest.raises(InputError, match="the model is damaged"):
+@pytest.mark.parametrize("kept", [0, 100, -1])
+def test_a_truncated_file_is_refused(folder, kept):
+    (folder / MODEL_FILE).write_bytes((folder / MODEL_FILE).read_bytes()[:kept])
+    with pytest.raises(InputError, match=r"ctr-model\.zip is damaged or cut short"):
         load_model(LOCAL, str(folder))
 
 
-@pytest.mark.parametrize("failing", [".safetensors", ".json"])
-def test_a_failed_save_leaves_the_earlier_model(folder, failing):
-    class FullDisk(LocalFiles):
-        def write(self, path, data):
-            if path.endswith(failing):
-                raise OSError("no space left")
-            super().write(path, data)
-
-    with pytest.raises(OSError, match="no space"):
-        save_model(FullDisk(), str(folder), model_of(1))
-    assert np.array_equal(load_model(LOCAL, str(folder)).predict(FRAME), model_of(0).predict(FRAME))
-
-
-def test_saving_again_removes_the_old_arrays_and_nothing_else(tmp_path):
-    folder = tmp_path / "model[1]"
-    save_model(LOCAL, str(folder), model_of(0))
-    (folder / "ctr-arrays-notes.txt").write_text("mine")
-    save_model(LOCAL, str(folder), model_of(1))
-    assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".safetensors", ".txt"]
+def test_no_changed_byte_changes_a_prediction(folder):
+    whole, right = (folder / MODEL_FILE).read_bytes(), model_of(0)
+    refused = 0
+    for place in range(len(whole)):
+        (folder / MODEL_FILE).write_bytes(whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :])
+        try:
+            assert np.array_equal(load_model(LOCAL, str(folder)).predict(FRAME), right.predict(FRAME))
+        except InputError:
+            refused += 1
+    assert refused > 0.9 * len(whole)  # the others are zip's dates and the like
 
 
 def test_a_saved_model_holds_no_value_of_a_column_of_names(folder):
