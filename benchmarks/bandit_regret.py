@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bandit_worlds import Pages, Round, Tastes
+from bandit_worlds import Pages, Round, Tastes, Underrated
 
 from matching.bandits.bandit import Bandit
 from matching.bandits.settings import POLICY_NAMES
@@ -27,6 +27,7 @@ SITES = {
     "linear, 0.5%": Tastes(0.005, 10_000, linear=True),
 }
 PRIOR_SITES = {"good pCTR, 0.5%": Pages(0.005, 10_000, 0.5), "poor pCTR, 0.5%": Pages(0.005, 10_000, 1.5)}
+UNDERRATED = {"the best ad underrated 20 times": Underrated()}
 GRID = list(product((0.03, 0.1, 0.3, 1.0), (1.0, 10.0, 100.0)))
 TUNING_SEEDS = 2
 # Updates in each round. MABWiser's choices do not allow for each other, so large batches hurt it more than admatch.
@@ -91,7 +92,7 @@ def table(rounds: Iterable[Round], seed: int) -> Iterator[float]:
         yield outcome(turn, best[turn.requests["page"]])[1]
 
 
-def regrets(results: Path, site: Tastes | Pages, name: str, player: Player, seeds: int) -> np.ndarray:
+def regrets(results: Path, site: Tastes | Pages | Underrated, name: str, player: Player, seeds: int) -> np.ndarray:
     """Seeds × rounds, summed along the rounds."""
     results.mkdir(parents=True, exist_ok=True)
     paths = [results / f"{name} {seed}.npy" for seed in range(seeds)]
@@ -136,7 +137,7 @@ def main() -> None:
     parser.add_argument("--plots", type=Path)
     options = parser.parse_args()
     curves: dict[str, dict[str, np.ndarray]] = {}
-    for title, site in (SITES | PRIOR_SITES).items():
+    for title, site in (SITES | PRIOR_SITES | UNDERRATED).items():
         play = partial(regrets, options.results / title, site, seeds=options.seeds)
         if title in SITES:
             print(title)

@@ -89,3 +89,19 @@ class Pages:
             viewed = random.choice(PAGES, self.requests, p=popularity / popularity.sum())
             requests = pd.DataFrame({"page": [f"/{number}" for number in viewed]})
             yield Round(ads, requests, eligible[viewed], random.random(self.requests), candidates)
+
+
+@dataclass(frozen=True)
+class Underrated:
+    """Five ads on one page. The offline pCTR is right but for the best ad, which it puts 20 times too low."""
+
+    requests: int = 1_000
+    rounds: int = 20
+
+    def play(self, seed: int) -> Iterator[Round]:
+        random, rates = np.random.default_rng(seed), np.array([0.15, 0.04, 0.03, 0.02, 0.01])
+        ads = pd.DataFrame({"ad_id": list("abcde")})
+        candidates = ads.assign(page="/", pctr=rates / [20, 1, 1, 1, 1])
+        requests = pd.DataFrame({"page": ["/"] * self.requests})
+        for _ in range(self.rounds):
+            yield Round(ads, requests, np.tile(rates, (self.requests, 1)), random.random(self.requests), candidates)

@@ -46,19 +46,24 @@ class Bandit:
     def __init__(self, policy: str = BanditSettings.policy, **settings: Any) -> None:
         self._learner = Learner(State(BanditSettings(policy, **settings)))  # type: ignore[arg-type]
         self._sites: Sequence[str] = ()
+        self._ad_ids = pd.array([], "str")
+        self._ad_id_list: list[str] = []
         self._plain_columns: dict[str, tuple[str, bool]] = {}
+        """For each column that has passed the checks as a plain feature: the feature's name, and if it is a number."""
 
     @classmethod
     @contextmanager
     def open(cls, folder: str | PathLike[str], **settings: Any) -> Iterator[Self]:
-        """The state in this folder, or a new one. It is locked within the block, and saved if the block ends well."""
+        """The state in this folder, or a new one. It is locked within the block, and saved however the block ends."""
         with locked(fspath(folder)):
             state = find_state(fspath(folder)) or State()
             state.settings = replace(state.settings, **settings)
             bandit = cls()
             bandit._learner = Learner(state)
-            yield bandit
-            write_state(fspath(folder), bandit.state)
+            try:
+                yield bandit
+            finally:  # the choices may have been shown, and their ids must not be given out again
+                write_state(fspath(folder), bandit.state)
 
     @property
     def state(self) -> State:
@@ -77,7 +82,8 @@ class Bandit:
         if candidates is not None:
             offer = offer.limited_to(inputs.conform_candidates(_polars(candidates), "candidates", sites))
         self._learner.offer, self._sites = offer, sites
-        self._ad_ids, self._ad_id_list = offer.ads["ad_id"].to_pandas().array, offer.ads["ad_id"].to_list()
+        self._ad_ids = offer.ads["ad_id"].to_pandas().array
+        self._ad_id_list = offer.ads["ad_id"].to_list()  # one id is far quicker to take from a list
 
     def choose(self, requests: pd.DataFrame) -> pd.DataFrame:
         """(request_id, ad_id, propensity) for each request, on its index. Requests with no request_id are numbered."""

@@ -1,5 +1,6 @@
 """What the evidence says about some ads, in the form in which choices are made."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -31,6 +32,15 @@ class Assessed(NamedTuple):
     log_odds: np.ndarray
     deviation: np.ndarray
     propensity: np.ndarray
+
+
+class Weights(NamedTuple):
+    """Of each ad, as `decisions` works on them."""
+
+    means: np.ndarray
+    covariances: np.ndarray
+    owed: np.ndarray
+    """What awaited answers will teach, and has not yet been taken off the covariance."""
 
 
 class Beliefs:
@@ -81,7 +91,9 @@ class Beliefs:
 
 
 def _retune(state: State, family: Family, sample: pl.DataFrame, ads: pl.DataFrame, has_priors: bool) -> None:
-    kind, settings = family.name + " beside priors" * has_priors, state.settings
+    """Fits the kernel again if it is for another kind of model, or the evidence has grown enough."""
+    settings = state.settings
+    kind = f"{family.name} beside priors" if has_priors else family.name
     due = min(_GROWTH_TO_RETUNE * state.kernel_at, settings.memory)
     if kind == state.kernel_for and state.answered - state.kernel_at <= due:
         return
@@ -94,14 +106,13 @@ def _retune(state: State, family: Family, sample: pl.DataFrame, ads: pl.DataFram
     state.kernel_for, state.kernel_at = kind, state.answered
 
 
-def _packed(posterior: Posterior, ad_values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The means, covariances and unpaid narrowing that `decisions` works on."""
+def _packed(posterior: Posterior, ad_values: np.ndarray, places: np.ndarray) -> Weights:
     size = posterior.shared.shape[1]
     below = np.tril_indices(size)
     means = np.empty((len(places), size), np.float32)
-    covariances = np.zeros((len(places), -(-len(below[0]) // decisions.LANES) * decisions.LANES), np.float32)
+    covariances = np.zeros((len(places), math.ceil(len(below[0]) / decisions.LANES) * decisions.LANES), np.float32)
     for start in range(0, len(places), _ADS):
         rows = slice(start, start + _ADS)
         means[rows], square = posterior.of_ads(ad_values[rows].astype(float), places[rows])
         covariances[rows, : len(below[0])] = square[:, *below]
-    return means, covariances, np.zeros(len(places))
+    return Weights(means, covariances, np.zeros(len(places)))

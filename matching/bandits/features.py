@@ -19,6 +19,7 @@ PAGE = f"{PREFIX}page"
 PAGE_CATEGORY, PAGE_TOPIC = f"{PAGE} category", f"{PAGE} topic"  # no name of a user's has a space left in it
 MAX_FEATURES = 500
 MAX_LEVELS = 200
+_NAMES_SHOWN = 12
 _SPREADS = 3.0  # numbers further out count as this far out
 
 # A moment says nothing about the next request.
@@ -46,8 +47,10 @@ def feature_columns(frame: pl.DataFrame) -> list[str]:
 def describe_features(frame: pl.DataFrame) -> str:
     """For the user, who should see which columns were taken for amounts."""
     filled = [frame[name] for name in feature_columns(frame) if frame[name].count()]
-    names = [f"{values.name.removeprefix(PREFIX)}{' (number)' * values.dtype.is_float()}" for values in filled]
-    return ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12) or "none"
+    names = [values.name.removeprefix(PREFIX) + (" (number)" if values.dtype.is_float() else "") for values in filled]
+    if len(names) > _NAMES_SHOWN:
+        return f"{', '.join(names[:_NAMES_SHOWN])} and {len(names) - _NAMES_SHOWN} more"
+    return ", ".join(names) or "none"
 
 
 def topic(category: pl.Expr) -> pl.Expr:
@@ -72,7 +75,8 @@ def typed_features(
             raise InputError(f"{cells.source}: two columns are named like {column!r}. Keep one, or rename one.")
         if len(features) == MAX_FEATURES:
             raise InputError(f"{cells.source}: there are over {MAX_FEATURES} feature columns. Leave some out.")
-        if is_categorical(column, categorical) or not (known[name].is_float() if name in known else _numeric(cells)):
+        is_number = known[name].is_float() if name in known else _numeric(cells)
+        if is_categorical(column, categorical) or not is_number:
             features[name] = as_text(cells).str.normalize("NFKC").str.to_lowercase()
             continue
         try:
@@ -123,9 +127,8 @@ class Scaling:
             values = frame[name].drop_nulls()
             if values.dtype == pl.String:
                 counts = values.alias("level").value_counts().filter(pl.col("count").is_between(2, frame.height - 1))
-                counted += [
-                    (-count, name, level) for level, count in counts.top_k(MAX_LEVELS, by=counts.columns[::-1]).rows()
-                ]
+                commonest = counts.top_k(MAX_LEVELS, by=["count", "level"])
+                counted += [(-count, name, level) for level, count in commonest.rows()]
             elif values.n_unique() > 1:
                 low, centre, high = np.quantile(values.to_numpy(), [0.16, 0.5, 0.84])
                 numbers[name] = float(centre), float((high - low) / 2 or values.to_numpy().std())

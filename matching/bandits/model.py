@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import logit
+from scipy.special import expit, log_softmax, logit, logsumexp
 
 from matching.bandits.baseline import Baseline
 from matching.bandits.bases import Basis
@@ -27,6 +27,8 @@ _VARIANCES = {
     **{"own": 0.15, "own by request": 0.15},
 }
 _LEFT_BY_PRIOR = 0.25  # the share of those variances that an offline pCTR is expected to leave
+# Now and then an offline pCTR is far off for one ad: how often, and the variance of its log-odds then.
+_MISJUDGED_SHARE, _MISJUDGED_VARIANCE = 0.02, 4.0
 _LEEWAY = {"variance": 1.5, "request": 1.0, "ad": 1.0, "trust": 0.3}  # the deviation of each setting's normal prior
 _TUNING_STEPS = 20
 
@@ -79,11 +81,28 @@ class Evidence:
         by_source = variances.reshape(3, 2)[:, np.minimum(np.arange(psi.shape[1]), 1)]
         shared = by_source[np.minimum(np.arange(chi.shape[1]), 1)]
         offset = self.baseline(kernel).log_odds(self.prior) + self.shift
-        return (
-            of_request,
-            of_ad,
-            Problem(psi, chi, self.bounds, self.clicked, self.weight, offset, shared, by_source[2]),
+        own = by_source[2]
+        doubt = self._misjudged(offset, own[0]) * _MISJUDGED_VARIANCE if self.has_priors else np.zeros(len(chi))
+        return of_request, of_ad, Problem(psi, chi, self.bounds, self.clicked, self.weight, offset, shared, own, doubt)
+
+    def _misjudged(self, offset: np.ndarray, usual_variance: float) -> np.ndarray:
+        """For each ad, by how much its clicks raise the chance that its offline pCTR is far off.
+
+        A normal prior alone would take dozens of clicks to give way, which an ad that is seldom shown never gets.
+        """
+        ad = np.repeat(np.arange(len(self.ad_ids)), np.diff(self.bounds))
+        clicks = np.bincount(ad, self.weight * self.clicked)
+        expected: np.ndarray = np.bincount(ad, self.weight * expit(offset))
+        if len(clicks):  # what the typical ad is off by is left to the common term
+            weights = np.minimum(clicks + expected, 10)
+            expected *= np.quantile((clicks + 1) / (expected + 1), 0.5, weights=weights, method="inverted_cdf")
+        errors = np.linspace(-6, 6, 121)
+        likelihood = np.outer(clicks, errors) - np.outer(expected, np.exp(errors))
+        usual, far = (
+            logsumexp(likelihood + log_softmax(-(errors**2) / (2 * variance)), axis=1)
+            for variance in (usual_variance, usual_variance + _MISJUDGED_VARIANCE)
         )
+        return np.maximum(expit(logit(_MISJUDGED_SHARE) + far - usual) - _MISJUDGED_SHARE, 0)
 
 
 def _side(name: str, population: pl.DataFrame, seen: pl.DataFrame) -> Side:

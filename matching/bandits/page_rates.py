@@ -48,7 +48,7 @@ class PageRates:
                 pl.lit(page, pl.String).alias(PAGE), *category_features(pl.lit(category, pl.String))
             )
             with one_thread():
-                learnt = beliefs.basis(beliefs.scaling.encode(here)).astype(float) @ beliefs.weights[0].T
+                learnt = beliefs.basis(beliefs.scaling.encode(here)).astype(float) @ beliefs.weights.means.T
             shifts[row] = logit(expit(centre + learnt).mean(0)) - centre
         totals = faded.group_by("ad_id").agg(pl.col("weight").cum_sum().last())
         showings = ads[["ad_id"]].join(totals, "ad_id", "left", maintain_order="left")["weight"].fill_null(0)

@@ -26,8 +26,8 @@ class Pools(NamedTuple):
         """From (pool, member, prior), where the pools are numbered from 0 to below `count`."""
         pairs = pairs.sort("pool", "member")
         starts = np.searchsorted(pairs["pool"].to_numpy(), np.arange(count + 1))
-        of_request_, members = (np.array(values, np.int64) for values in (of_request, pairs["member"]))
-        return cls(of_request_, starts, members, pairs["prior"].to_numpy())
+        members = np.array(pairs["member"], np.int64)
+        return cls(np.array(of_request, np.int64), starts, members, pairs["prior"].to_numpy())
 
     def sizes(self) -> np.ndarray:
         """For each request."""

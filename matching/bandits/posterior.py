@@ -36,6 +36,8 @@ class Problem:
     """q × m."""
     own_variance: np.ndarray
     """m."""
+    own_doubt: np.ndarray
+    """For each ad, what is added to the variance of its own constant."""
 
     def rows_by_ad(self) -> list[slice]:
         return [slice(start, end) for start, end in pairwise(self.bounds.tolist())]
@@ -47,7 +49,8 @@ class Posterior:
     def __init__(self, problem: Problem, log_odds: np.ndarray) -> None:
         self.problem = problem
         psi, chi = problem.request_values.astype(float), problem.ad_values.astype(float)
-        (ads, q), m = chi.shape, psi.shape[1]
+        ads, q = chi.shape
+        m = psi.shape[1]
         rate = expit(log_odds)
         self._curvature = problem.weight * rate * (1 - rate)
         pull = problem.weight * (problem.clicked - rate) + self._curvature * (log_odds - problem.offset)
@@ -55,10 +58,10 @@ class Posterior:
         for ad, rows in enumerate(problem.rows_by_ad()):
             hessians[ad], pulls[ad] = (psi[rows].T * self._curvature[rows]) @ psi[rows], pull[rows] @ psi[rows]
 
-        self._own_covariance = np.linalg.inv(hessians + np.diag(1 / problem.own_variance))
-        self._carried = (
-            self._own_covariance / problem.own_variance
-        )  # how much of the shared guess outlasts the evidence
+        own_variances = problem.own_variance + np.outer(problem.own_doubt, np.arange(m) == 0)
+        self._own_covariance = np.linalg.inv(hessians + np.eye(m) / own_variances[:, None])
+        # How much of the shared guess outlasts the evidence.
+        self._carried = self._own_covariance / own_variances[:, None]
         self._passed_on = hessians @ self._carried  # what the ad's evidence says about the shared weights
         passed_pulls = np.einsum("aij,ai->aj", self._carried, pulls)
         precision = (_pair_products(chi).T @ self._passed_on.reshape(ads, m * m)).reshape(q, q, m, m)
@@ -69,7 +72,7 @@ class Posterior:
 
         guesses = chi @ self.shared
         self._surprise = passed_pulls - np.einsum("aij,aj->ai", self._passed_on, guesses)
-        self.means = guesses + self._surprise * problem.own_variance
+        self.means = guesses + self._surprise * own_variances
         fitted = np.einsum("ij,ij->i", psi, np.repeat(self.means, np.diff(problem.bounds), axis=0))
         self.residual = pull - self._curvature * fitted
         self.step = (problem.offset + fitted - log_odds).clip(-_LONGEST_STEP, _LONGEST_STEP)
@@ -100,7 +103,8 @@ class Posterior:
 
         It leaves out how the curvature moves with the mode.
         """
-        problem, (q, m) = self.problem, self.shared.shape
+        problem = self.problem
+        q, m = self.shared.shape
         psi, chi, ads = problem.request_values, problem.ad_values, len(self.means)
         guessed = _per_ad(chi, self._covariance, m)
         covariances = self._covariances(guessed, np.arange(ads))

@@ -61,18 +61,22 @@ class State:
         self.ads = stack([others, ads.select("ad_id", *feature_columns(ads))]).sort("ad_id")
 
     def record(self, choices: pl.DataFrame, pools: pl.DataFrame, made: int) -> None:
+        """In an order that leaves a state fit to save, wherever Ctrl-C stops it."""
         self.made = made
+        new_pools = pools.filter(~pl.col("pool").is_in(self.pools["pool"].implode()))
+        self.pools = _compact(pl.concat([self.pools, new_pools]))
         self.choices = _compact(stack([self.choices, choices]))
-        self.pools = _compact(
-            pl.concat([self.pools, pools.filter(~pl.col("pool").is_in(self.pools["pool"].implode()))])
-        )
         if (extra := self.choices.height - self.settings.window) > 0:
-            leaving, self.choices = self.choices.head(extra), self.choices.slice(extra)
-            self.lapsed += leaving["clicked"].null_count()
-            self.archive = _compact(stack([self.archive, _as_evidence(leaving)]))
-            if self.archive.height > 2 * self.settings.memory:
-                self.archive = self._thinned(self.archive)
-            self.pools = self.pools.filter(pl.col("pool").is_in(self.choices["pool"].unique().implode()))
+            self._archive_oldest(extra)
+
+    def _archive_oldest(self, count: int) -> None:
+        leaving = self.choices.head(count)
+        archive = _compact(stack([self.archive, _as_evidence(leaving)]))
+        if archive.height > 2 * self.settings.memory:
+            archive = self._thinned(archive)
+        self.choices, self.archive = self.choices.slice(count), archive
+        self.lapsed += leaving["clicked"].null_count()
+        self.pools = self.pools.filter(pl.col("pool").is_in(self.choices["pool"].unique().implode()))
 
     def answer(self, feedback: pl.DataFrame, source: str) -> Counted:
         """Takes (request_id, clicked) with distinct ids. A click stands once reported, whichever row comes first."""
@@ -80,12 +84,10 @@ class State:
         joined = self.choices.join(
             feedback.select("request_id", reported="clicked"), "request_id", "left", maintain_order="left"
         )
-        known, new, clicks, late = joined.select(
-            known=now.count(),
-            new=now.filter(was.is_null()).count(),
-            clicks=(now & ~was.fill_null(False)).sum(),
-            late=(now & ~was).sum(),
-        ).row(0)
+        known = joined["reported"].count()
+        new = joined.select(now.filter(was.is_null()).count()).item()
+        clicks = joined.select((now & ~was.fill_null(False)).sum()).item()
+        late = joined.select((now & ~was).sum()).item()
         if feedback.height and not known:
             raise InputError(
                 f"{source}: none of its request ids, such as {feedback['request_id'].min()!r}, is among the state's "

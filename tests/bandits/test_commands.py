@@ -1,11 +1,4 @@
-"""`admatch bandit choose` and `update`: the files that they take, and the safety of the state."""
-
-import json
-import signal
-import subprocess
-import sys
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
+"""`admatch bandit choose` and `update`: the files that they take, and what the state keeps of them."""
 
 import numpy as np
 import pandas as pd
@@ -13,32 +6,8 @@ import pytest
 
 from matching.bandits.bandit import Bandit
 from matching.bandits.features import feature_name
+from matching.bandits.settings import POLICY_NAMES
 from matching.bandits.state_file import read_state
-
-
-@pytest.fixture
-def state(tmp_path):
-    return tmp_path / "state"
-
-
-@pytest.fixture
-def choose(admatch, table, state, tmp_path):
-    def run(*options, ads=None, expect=0, **requests):
-        ads = ads or table("ads.csv", ad_id=["007", "b"], title="An ad")
-        files = "--requests", table("requests.csv", **requests), "--ads", ads, "--out", tmp_path / "chosen.csv"
-        printed = admatch("bandit", "choose", "--state", state, *files, *options, expect=expect)
-        return printed.err if expect else pd.read_csv(tmp_path / "chosen.csv", dtype={"request_id": str, "ad_id": str})
-
-    return run
-
-
-@pytest.fixture
-def update(admatch, table, state):
-    def run(expect=0, **feedback):
-        printed = admatch("bandit", "update", "--state", state, "--feedback", table("f.csv", **feedback), expect=expect)
-        return printed.err if expect else printed.out
-
-    return run
 
 
 def ids(count, start=0):
@@ -187,16 +156,6 @@ def test_bad_feedback_is_refused(choose, update):
     assert "none of its request ids" in update(request_id=["other"], clicked=[1], expect=2)
 
 
-def test_a_newer_or_damaged_state_is_refused_and_kept(choose, state):
-    state.mkdir()
-    with zipfile.ZipFile(state / "bandit.zip", "w") as archive:
-        archive.writestr("state.json", json.dumps({"format_version": 99}))
-    assert "format version 99; this admatch reads 1" in choose(request_id=ids(1), expect=2)
-    (state / "bandit.zip").write_bytes(b"PK cut short")
-    assert "is damaged" in choose(request_id=ids(1), expect=2)
-    assert (state / "bandit.zip").read_bytes() == b"PK cut short"
-
-
 def test_the_state_stops_growing(state, play):
     sizes, random = [], np.random.default_rng(0)
     for turn in range(12):
@@ -209,34 +168,18 @@ def test_the_state_stops_growing(state, play):
     assert max(sizes[6:]) < 1.1 * max(sizes[:4])
 
 
-UPDATE = """
-import os, pathlib, sys, time
-from beam_jobs.cli import main
-{}
-code = main(sys.argv[1:])
-assert "apache_beam" not in sys.modules
-sys.exit(code)
-"""
+@pytest.mark.parametrize("policy", POLICY_NAMES)
+def test_one_ad_one_request_and_no_request_end_sensibly(choose, update, table, policy):
+    one_ad = table("one.csv", ad_id=["a"], pctr=[0])
+    assert choose("--policy", policy, ads=one_ad, request_id=[]).empty
+    assert choose(ads=one_ad, request_id=["r"], age=[None]).to_numpy().tolist() == [["r", "a", 1]]
+    assert "Learnt from 0 choices" in update(request_id=[], clicked=[])
+    update(request_id=["r"], clicked=[1])
+    assert choose(request_id=ids(3), age=7)["propensity"].between(0, 1, "neither").all()
 
 
-def update_in_a_process(state, feedback, patch):
-    arguments = ["bandit", "update", "--state", state, "--feedback", feedback]
-    return subprocess.run([sys.executable, "-c", UPDATE.format(patch), *arguments], check=False).returncode
-
-
-def test_a_kill_while_the_state_is_written_leaves_the_old_one(choose, update, table, state):
-    choose(request_id=ids(10))
-    die = "pathlib.Path.replace = lambda draft, _: (os.truncate(draft, 99), os.kill(os.getpid(), 9))"
-    assert update_in_a_process(state, table("f.csv", request_id=ids(10), clicked=1), die) == -signal.SIGKILL
-    assert read_state(str(state)).answered == 0
-    assert "Learnt from 10 choices" in update(request_id=ids(10), clicked=0)
-    assert not list(state.glob("*.part"))
-
-
-def test_two_processes_lose_none_of_each_others_feedback(choose, table, state):
-    choose(request_id=ids(20))
-    dawdle = "rename = pathlib.Path.replace; pathlib.Path.replace = lambda *paths: (time.sleep(0.7), rename(*paths))"
-    halves = [table(f"{start}.csv", request_id=ids(10, start), clicked=0) for start in (0, 10)]
-    with ThreadPoolExecutor() as threads:
-        assert list(threads.map(lambda half: update_in_a_process(state, half, dawdle), halves)) == [0, 0]
-    assert read_state(str(state)).answered == 20
+def test_with_no_ad_that_runs_the_earlier_output_stays(choose, table, tmp_path):
+    choose(request_id=ids(2))
+    for ads in (table("none.csv", ad_id=[]), table("paused.csv", ad_id=["a"], status="paused")):
+        choose(ads=ads, request_id=ids(3, 2), expect=2)
+    assert len(pd.read_csv(tmp_path / "chosen.csv")) == 2

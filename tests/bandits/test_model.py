@@ -39,13 +39,15 @@ def dense(problem):
     """A column for every weight, scaled so that each has the prior N(0, 1)."""
     ad = np.repeat(np.arange(len(problem.ad_values)), np.diff(problem.bounds))
     psi, sides = problem.request_values.astype(float), np.c_[problem.ad_values, np.eye(len(problem.ad_values))]
-    deviations = np.sqrt(np.r_[problem.shared_variance.ravel(), np.tile(problem.own_variance, len(problem.ad_values))])
+    own = np.tile(problem.own_variance, (len(problem.ad_values), 1))
+    own[:, 0] += problem.own_doubt
+    deviations = np.sqrt(np.r_[problem.shared_variance.ravel(), own.ravel()])
     return (sides[ad, :, None] * psi[:, None, :]).reshape(len(psi), -1) * deviations, sides, deviations
 
 
 @pytest.mark.parametrize("family", [LINEAR, GAUSSIAN])
 def test_the_posterior_is_that_of_one_large_logistic_regression(small, family):
-    problem = replace(small.pose(family, {})[2], offset=np.zeros(150))
+    problem = replace(small.pose(family, {})[2], offset=np.zeros(150), own_doubt=np.array([0, 2, 0, 0.5]))
     design, sides, deviations = dense(problem)
     peer = LogisticRegression(fit_intercept=False, tol=1e-9, max_iter=1000).fit(design, problem.clicked)
     rate, m = peer.predict_proba(design)[:, 1], problem.request_values.shape[1]

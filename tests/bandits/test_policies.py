@@ -171,3 +171,15 @@ def test_one_at_a_time_and_in_batches_choose_and_record_alike(play):
 def test_the_library_refuses_ads_whose_status_it_would_have_to_judge():
     with pytest.raises(InputError, match="paused or have dates"):
         Bandit().offer(ADS.assign(status=["active", "paused", "active", "active"]))
+
+
+def test_a_few_clicks_overturn_an_offline_rate_that_is_far_too_low():
+    bandit = Bandit("random")
+    bandit.offer(pd.DataFrame({"ad_id": list("abc"), "pctr": [0.0075, 0.04, 0.04]}))
+    chosen = bandit.choose(pd.DataFrame(index=range(3000)))
+    place = chosen.groupby("ad_id").cumcount()
+    chosen["clicked"] = np.where(chosen["ad_id"] == "a", place < 4, place % 25 == 0)
+    bandit.update(chosen[(chosen["ad_id"] != "a") | (place < 25)])
+    low, *right = bandit.rates(pd.DataFrame(index=[0]))["pctr"]
+    assert low > 0.08
+    assert right == pytest.approx([0.04, 0.04], rel=0.1)
