@@ -57,6 +57,7 @@ _OF_A_SUM = r"(?:(?:grand|report|sub|sous|zwischen)[ -]?)"
 _SUM = r"(?:totals?|gesamt|summe|totale|totaal)(?:$|\s*[:(]|\s(?:for|of)\s)"
 _TOTAL, _SURELY_TOTAL = rf"(?i)^\W*{_OF_A_SUM}?{_SUM}", rf"(?i)^\W*{_OF_A_SUM}{_SUM}"
 _HOLDS_NAMES = re.compile(r"advertiser|brand|company|client|order|campaign|adgroup|lineitem|creative|name|title")
+_KEY_VALUES = re.compile(r"(?:dimension)?(?:keyvalues?(?:name)?|customcriteria|targeting)")
 _NO_VALUE = r"(?i)^\(?(?:[-–—]+|n/a|null|not applicable|not set|unknown)\)?$"
 
 
@@ -80,8 +81,15 @@ class ClickFiles:
 def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.DataFrame]:
     """One file in batches of `SCHEMA`. Of several columns that could name the ad, the first that fits `ad_ids` does."""
     ad_column = None
+    keys: set[str] = set()
     for batch in read_batches(files, path, COLUMNS):
         found = match_header(batch.columns, COLUMNS, path)
+        keys |= _targeting_keys(batch)
+        if len(keys) > 1 and "impressions" in found:
+            raise InputError(
+                f"{path}: the report is broken down by key-values, so an impression counts once for each key, such as "
+                f"{' and '.join(map(repr, sorted(keys)[:2]))}. Run it without that dimension, or for one key."
+            )
         batch = batch.filter(pl.any_horizontal(pl.lit(batch[name].is_not_null()) for name in found.values()))
         cells = {name: Cells(batch[spelt], batch[ROW], path) for name, spelt in found.items()}
         ads = {ad.name: as_catalogued(_named(cells[ad.name]), ad_ids) for ad in _ADS if ad.name in cells}
@@ -100,6 +108,14 @@ def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.
                 f"`clicked`. Add them, or rename those that hold them. The header has {shown}."
             )
         yield pl.concat([SCHEMA.to_frame(), rows], how="diagonal")
+
+
+def _targeting_keys(batch: pl.DataFrame) -> set[str]:
+    columns = (
+        column for column in batch if column.dtype == pl.String and _KEY_VALUES.fullmatch(plain_name(column.name))
+    )
+    # A row that lists all of its key-values repeats nothing.
+    return {key for column in columns for key in column.str.extract(r"^([^=]+)=[^=]*$").drop_nulls().unique()}
 
 
 def _named(cells: Cells) -> pl.Series:

@@ -7,7 +7,8 @@ counts. A node passes its counts up discounted by 1 / (1 + v · expected clicks)
 theory, so that one busy page cannot speak for a whole category, and no click counts twice.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -76,8 +77,8 @@ def nearest(pairs: pl.DataFrame, nodes: pl.DataFrame, levels: Sequence[str]) -> 
     nodes = nodes.drop("impressions", "clicks")
     found = {level: nodes_at(pairs, nodes, level)["estimate"] for level in levels}
     names = (pl.when(pl.col(level).is_not_null()).then(pl.lit(level)) for level in levels)
-    estimate, level = pl.DataFrame(found).select(estimate=pl.coalesce(levels), level=pl.coalesce(names))
-    return estimate, level
+    first = pl.DataFrame(found).select(estimate=pl.coalesce(levels), level=pl.coalesce(names))
+    return first["estimate"], first["level"]
 
 
 def nodes_at(pairs: pl.DataFrame, nodes: pl.DataFrame, level: str) -> pl.DataFrame:
@@ -118,27 +119,22 @@ def _pooled(pairs: pl.DataFrame, weight: pl.Expr, *keys: str | pl.Expr) -> pl.Da
     return sums.group_by(sums.columns[: len(keys)]).sum()
 
 
+class _Layer(NamedTuple):
+    """The nodes of one depth of a tree."""
+
+    key: str
+    nodes: pl.DataFrame
+    parent: np.ndarray
+    """Each node's row in the layer above."""
+    named: np.ndarray
+    """Where the key is null, the counts pass straight up and the rate straight down."""
+    spread: float
+
+
 def _fit_tree(leaves: pl.DataFrame, levels: dict[str, str], root: float) -> pl.DataFrame:
-    """`levels` names the level of each key, from the top down. Where a key is null, the counts pass straight up."""
-    keys = list(levels)
-    nodes, layers = leaves.sort(keys).with_columns(evidence=pl.col("clicks").cast(pl.Float64)), []
-    for depth in reversed(range(len(keys))):
-        above = keys[:depth]
-        parent = nodes.select(pl.struct(pl.int_range(pl.len()) * 0, *above).rle_id()).to_series().to_numpy()
-        named = nodes[keys[depth]].is_not_null().to_numpy()
-        exposure, evidence = nodes["exposure"].to_numpy(), nodes["evidence"].to_numpy()
-        spread = estimate_spread(parent[named], exposure[named], evidence[named])
-        layers.append((keys[depth], nodes, parent, named, spread))
-        # Not the node's own rate, or those with clicks would count for less than those without.
-        usual = nodes["rough"].to_numpy() if "ad_id" in above else root
-        kept = 1 / (1 + named * spread * exposure * usual)
-        nodes = nodes[np.unique(parent, return_index=True)[1]].with_columns(
-            *(pl.Series(name, np.bincount(parent, nodes[name]), pl.Int64) for name in ("impressions", "clicks")),
-            exposure=np.bincount(parent, exposure * kept),
-            evidence=np.bincount(parent, evidence * kept),
-        )
+    """`levels` names the level of each key, from the top down. Counts pass up the tree, and then rates come down."""
     rates, fitted = np.array([root]), []
-    for key, nodes, parent, named, spread in reversed(layers):
+    for key, nodes, parent, named, spread in reversed(list(_layers_upwards(leaves, list(levels), root))):
         prior, has_own = rates[parent], named & (nodes["impressions"] >= MIN_IMPRESSIONS).to_numpy()
         own = (nodes["evidence"].to_numpy() + 1 / spread) / (nodes["exposure"].to_numpy() + 1 / (spread * prior))
         rates = np.where(has_own, own, prior)
@@ -147,6 +143,26 @@ def _fit_tree(leaves: pl.DataFrame, levels: dict[str, str], root: float) -> pl.D
             named_nodes = nodes.with_columns(level=pl.lit(level), ad=ad, place=place, estimate=rates).filter(has_own)
             fitted.append(named_nodes.select("level", "ad", "place", "impressions", "clicks", "estimate"))
     return pl.concat(fitted)
+
+
+def _layers_upwards(leaves: pl.DataFrame, keys: list[str], root: float) -> Iterator[_Layer]:
+    nodes = leaves.sort(keys).with_columns(evidence=pl.col("clicks").cast(pl.Float64))
+    for depth in reversed(range(len(keys))):
+        above = keys[:depth]
+        # The zeros give the top layer one parent.
+        parent = nodes.select(pl.struct(pl.int_range(pl.len()) * 0, *above).rle_id()).to_series().to_numpy()
+        named = nodes[keys[depth]].is_not_null().to_numpy()
+        exposure, evidence = nodes["exposure"].to_numpy(), nodes["evidence"].to_numpy()
+        spread = estimate_spread(parent[named], exposure[named], evidence[named])
+        yield _Layer(keys[depth], nodes, parent, named, spread)
+        # Not the node's own rate, or those with clicks would count for less than those without.
+        usual = nodes["rough"].to_numpy() if "ad_id" in above else root
+        kept = 1 / (1 + named * spread * exposure * usual)
+        nodes = nodes[np.unique(parent, return_index=True)[1]].with_columns(
+            *(pl.Series(name, np.bincount(parent, nodes[name]), pl.Int64) for name in ("impressions", "clicks")),
+            exposure=np.bincount(parent, exposure * kept),
+            evidence=np.bincount(parent, evidence * kept),
+        )
 
 
 def estimate_spread(parent: np.ndarray, exposure: np.ndarray, clicks: np.ndarray) -> float:

@@ -92,3 +92,11 @@ def test_a_row_number_is_not_the_ad_and_a_time_of_day_is_not_the_time(read):
 def test_a_table_that_cannot_give_rates_is_refused_with_the_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("column", ["Key-values", "Dimension.CUSTOM_CRITERIA"])
+def test_a_report_that_repeats_impressions_for_each_targeting_key_is_refused(read, column):
+    one_key = f"{column},ad_id,impressions,clicks\npos=top,42,600,6\npos=side,42,400,4\n"
+    assert read(one_key)["impressions"].sum() == 1000
+    with pytest.raises(InputError, match="counts once for each key, such as 'pos' and 'topic'"):
+        read(one_key + "topic=golf,42,1000,10\n")
