@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import polars as pl
@@ -24,8 +25,6 @@ _PATTERNS_AT_ONCE = 200  # a regular expression has a size limit
 class Blocklist:
     """As in `--exclude`, `*` is any text, and an entry covers what lies below it. But `/` is the home page alone."""
 
-    patterns: tuple[str, ...] = ()
-    """Regular expressions for page keys in lower case."""
     entries: dict[str, list[str]] = field(default_factory=dict)
     """Each entry as it was typed, and the page keys that it may stand for."""
 
@@ -33,15 +32,10 @@ class Blocklist:
     def of(cls, entries: Sequence[str], sites: Sequence[str] = ()) -> Self:
         """An entry that names no host holds for every site."""
         orders = [(site, *sites) for site in sites] if len(sites) > 1 else [()]
-        keys = {entry: sorted({page_key(entry, order).lower() for order in orders}) for entry in entries}
-        return cls(tuple(sorted({_pattern(key) for listed in keys.values() for key in listed})), keys)
+        return cls({entry: sorted({page_key(entry, order).lower() for order in orders}) for entry in entries})
 
     def blocks(self, pages: pl.Series) -> pl.Series:
-        pages = pages.str.to_lowercase()
-        blocked = pl.repeat(False, len(pages), eager=True)
-        for start in range(0, len(self.patterns), _PATTERNS_AT_ONCE):
-            blocked |= pages.str.contains(f"^(?:{'|'.join(self.patterns[start : start + _PATTERNS_AT_ONCE])})")
-        return blocked
+        return _matches(self._patterns, pages.str.to_lowercase())
 
     def notes(self, unassigned: pl.DataFrame) -> list[str]:
         """On entries that cover no page of the run, as a misspelt one does."""
@@ -54,12 +48,23 @@ class Blocklist:
             "An entry covers an address and what lies below it; * stands for any text."
         ]
 
+    @cached_property
+    def _patterns(self) -> list[str]:
+        return sorted({_pattern(key) for keys in self.entries.values() for key in keys})
+
+
+def _matches(patterns: list[str], pages: pl.Series) -> pl.Series:
+    matched = pl.repeat(False, len(pages), eager=True)
+    for start in range(0, len(patterns), _PATTERNS_AT_ONCE):
+        matched |= pages.str.contains(f"^(?:{'|'.join(patterns[start : start + _PATTERNS_AT_ONCE])})")
+    return matched
+
 
 def _covers(key: str, pages: list[str]) -> bool:
     """`pages` are sorted, so only those that start alike are tried."""
     start = key.removesuffix("/*").partition("*")[0]
     alike = pages[bisect_left(pages, start) : bisect_left(pages, start + chr(0x10FFFF))]
-    return bool(alike) and (alike[0] == key or Blocklist((_pattern(key),)).blocks(pl.Series(alike)).any())
+    return bool(alike) and (alike[0] == key or _matches([_pattern(key)], pl.Series(alike)).any())
 
 
 def _pattern(key: str) -> str:
@@ -80,12 +85,13 @@ def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> B
             lines.setdefault((part, row), []).append(entry)
     if not lines:  # as a failed export leaves it
         raise InputError(f"{path}: the blocklist names no page. Fill it in, or leave out --blocklist.")
-    read = Blocklist.of([entry for line in lines.values() for entry in line], sites)
+    keys = Blocklist.of([entry for line in lines.values() for entry in line], sites).entries
+    entries: dict[str, list[str]] = {}
     # The first reading is the whole line. It is no entry of its own where addresses were found in it.
-    keys = {
-        cell: read.entries[cell] + read.entries[whole] for whole, *cells in lines.values() for cell in cells or [whole]
-    }
-    return Blocklist(read.patterns, keys)
+    for whole, *cells in lines.values():
+        for cell in cells or [whole]:
+            entries[cell] = sorted({*entries.get(cell, ()), *keys[cell], *keys[whole]})
+    return Blocklist(entries)
 
 
 def _is_address(entry: str) -> bool:

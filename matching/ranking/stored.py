@@ -100,8 +100,7 @@ def classify_again(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
 
 def stored_page(run: StoredRun, page: str, part: int) -> pl.DataFrame:
     """One row of `pages`. `part` is its file's place among `run.parts`, so that no other text is read."""
-    found = [file for file in run.files.find(f"{run.folder}/pages") if file.path.endswith(".parquet")]
-    if part >= len(found):
+    if not run.files.find(f"{run.folder}/pages"):
         raise InputError(f"{run.folder} is gone, as later runs have replaced it. Load the current run.")
-    with run.files.open(found[part].path) as content:
+    with run.files.open(run.paths("pages")[part]) as content:
         return pl.read_parquet(content.read()).filter(page=page)

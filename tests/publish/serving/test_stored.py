@@ -1,13 +1,14 @@
 """The model that a run keeps."""
 
-import json
 import shutil
+import zipfile
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
 
+from matching.content import saving, text_reader
 from matching.content.saving import load, save
 from matching.errors import InputError
 from matching.ranking.stored import classify_again, load_ranker
@@ -37,25 +38,12 @@ def test_labels_a_blocklist_and_other_settings_are_stored_too(admatch, sample, t
 
 
 def test_the_model_is_json_arrays_and_parquet_with_no_pickle(sample_out):
-    files = list(sample_out.glob("runs/*/model/*"))
-    assert {file.suffix for file in files} == {".json", ".npz", ".parquet"}
-    for file in files:
-        if file.suffix == ".npz":
-            assert all(array.dtype.kind in "biuf" for array in np.load(file, allow_pickle=False).values())
-
-
-def test_the_arrays_keep_the_names_that_stored_runs_have(sample_out):
-    """Renaming a field makes every earlier run unreadable. Add a field with a default instead."""
-    layout = {
-        "model/content.ads.neighbourhood": "by_word meaning probabilities style topical",
-        "model/content.classifier": "any_word centres log_prior seen_word",
-        "model/content.pages.neighbourhood": "by_word meaning probabilities style topical",
-        "model/content.reader": "origin",
-        "model/content.reader.vocabulary": "is_matched pairs weights",
-        "model/ranking.described_ads": "classes enough_text meaning probabilities words",
-    }
-    stored = {name.removesuffix(".data") for file in sample_out.glob("runs/*/model/*.npz") for name in np.load(file)}
-    assert stored >= {f"{owner}.{field}" for owner, fields in layout.items() for field in fields.split()}
+    archives = [zipfile.Path(file) for file in sample_out.glob("runs/*/model/*")]
+    members = [member for archive in archives for member in archive.iterdir()]
+    assert {member.suffix for member in members} == {".json", ".npy", ".parquet"}
+    for member in members:
+        if member.suffix == ".npy":
+            assert np.load(member.open("rb"), allow_pickle=False).dtype.kind in "biuf"
 
 
 def test_a_later_version_may_add_a_field_with_a_default_or_drop_one(tmp_path):
@@ -74,10 +62,53 @@ def test_a_later_version_may_add_a_field_with_a_default_or_drop_one(tmp_path):
     assert (later.weights.tolist(), later.added) == ([0, 1, 2], 7)
 
 
-@pytest.mark.parametrize("name", ["content.npz", "content.json", "ranking.json"])
-def test_a_damaged_model_is_named(sample_out, tmp_path, name):
+@dataclass
+class Weights:
+    values: np.ndarray
+    scale: float
+
+
+def saved_weights(folder):
+    save(lambda name, content: (folder / name).write_bytes(content), "m", Weights(np.arange(3), 0.25))
+    return StoredRun(LOCAL, str(folder), {})
+
+
+def test_a_change_to_any_byte_is_named_as_damage_or_does_no_harm(tmp_path):
+    run = saved_weights(tmp_path)
+    whole = (tmp_path / "m.zip").read_bytes()
+    outcomes = set()
+    for place in range(len(whole)):
+        (tmp_path / "m.zip").write_bytes(whole[:place] + bytes([whole[place] ^ 5]) + whole[place + 1 :])
+        try:
+            weights = load(run, "m", Weights)
+            outcomes.add((*weights.values, weights.scale))
+        except InputError as error:
+            outcomes.add(str(error).partition(" (")[0])
+    assert outcomes == {(0, 1, 2, 0.25), f"{tmp_path}/m.zip is damaged"}
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(saving, "FORMAT_VERSION", 2)
+        run = saved_weights(tmp_path)
+    with pytest.raises(InputError, match=r"m\.zip has format version 2; this admatch reads 1\. Upgrade"):
+        load(run, "m", Weights)
+
+
+@pytest.mark.parametrize("name", ["content", "ranking"])
+def test_a_model_that_is_cut_short_or_missing_is_named(sample_out, tmp_path, name):
     out = shutil.copytree(sample_out, tmp_path / "out")
-    file = next(out.glob(f"runs/*/model/{name}"))
-    file.write_bytes(json.dumps({"day": "2026-03-08"}).encode() if name == "ranking.json" else file.read_bytes()[:500])
-    with pytest.raises(InputError, match=r"model/\w+ is damaged"):
+    file = next(out.glob(f"runs/*/model/{name}.zip"))
+    file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(InputError, match=f"model/{name}.zip is damaged"):
         load_ranker(open_run(str(out)))
+    file.unlink()
+    with pytest.raises(InputError, match=f"model/{name}.zip is missing"):
+        load_ranker(open_run(str(out)))
+
+
+def test_text_is_not_read_with_another_embedding_than_the_runs(sample_out, monkeypatch):
+    run, embed = open_run(str(sample_out)), text_reader.embed
+    monkeypatch.setattr(text_reader, "embed", lambda name, texts: embed(name, texts)[:, ::-1])
+    with pytest.raises(InputError, match="is not the one that the run was made with"):
+        classify_again(load_ranker(run).model, run.frame("pages"))
