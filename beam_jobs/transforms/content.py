@@ -8,9 +8,11 @@ import polars as pl
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.context import BorrowContext
+from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.iab import taxonomy_table
+from matching.content.languages import ENGLISH
 from matching.content.model import FIT_PAGES, ContentModel
 from matching.ranking.classified import (
     ClassifiedPages,
@@ -66,13 +68,13 @@ class ClassifyPages(beam.PTransform):
         to_fit = Exchange(job, "sample", 1)
         sample = (pages | Step("Sampling pages", job, _sample, order, last, ads, to_fit, outputs=["sample"])).sample
         fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, last, ads)
-        model = beam.pvalue.AsSingleton(fitted.main)
+        model = beam.pvalue.AsSingleton(by_reference(job, fitted.main, ContentModel))
         done = pages | Step("Classifying pages", job, _classify, job, model, outputs=["topics"])
         classified = done.main
         if self._ads and self._reading:
             by_page, user_views = self._reading
             parts = {"pages": classified, "model": fitted.main, "user_views": user_views}
-            classified = parts | BorrowContext(by_page, self._ads, inputs.settings.language)
+            classified = parts | BorrowContext(by_page, self._ads)
         written = classified | Step("Writing pages", job, _write, job, model)
         return Classified(fitted.main, classified, done.topics, [fitted.tallies, written.tallies])
 
@@ -94,7 +96,7 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
     yield model
     yield job.draft.write_table("taxonomy", 0, taxonomy_table(model.taxonomy))
     yield Tally(notes=set(model.notes))
-    if ads is not None and inputs.settings.language != "english":
+    if ads is not None and model.language != ENGLISH:
         yield Tally(notes={OTHER_LANGUAGES})
 
 

@@ -26,14 +26,14 @@ class BorrowContext(beam.PTransform):
     `by_page` is the shuffle that made the shards of pages.
     """
 
-    def __init__(self, by_page: Exchange, ads: AdInputs, language: str) -> None:
+    def __init__(self, by_page: Exchange, ads: AdInputs) -> None:
         super().__init__()
-        self._by_page, self._ads, self._language = by_page, ads, language
+        self._by_page, self._ads = by_page, ads
 
     def expand(self, inputs: dict[str, beam.PCollection]) -> beam.PCollection:
         by_page, job, ads, model = self._by_page, self._by_page.job, self._ads, AsSingleton(inputs["model"])
         judged = inputs["pages"] | Step("Weighing texts", job, _judge, by_page, ads, model, outputs=["short"])
-        short = judged.main | Step("Finding short pages", job, _borrowers, self._language, AsList(judged.short))
+        short = judged.main | Step("Finding short pages", job, _borrowers, model, AsList(judged.short))
         count = Step("Finding neighbours", job, _neighbours, by_page, AsList(short.main), outputs=[by_page.name])
         read_with = {"pages": judged.main, "neighbours": (inputs["user_views"] | count)[by_page.name]}
         lend = Step("Lending context", job, _lend, by_page, ads, outputs=[by_page.name])
@@ -50,8 +50,8 @@ def _judge(
     yield TaggedOutput("short", context.short_sample(pages.frame, ads.settings, by_page.job.seed))
 
 
-def _borrowers(shard: tuple[int, Shard], language: str, short: list[pl.DataFrame]) -> Iterator[Any]:
-    yield context.borrowers_among(shard[1].read(), pl.concat(short), language)
+def _borrowers(shard: tuple[int, Shard], model: ContentModel, short: list[pl.DataFrame]) -> Iterator[Any]:
+    yield context.borrowers_among(shard[1].read(), pl.concat(short), model.language)
 
 
 def _neighbours(views: Shard, by_page: Exchange, borrowers: list[pl.Series]) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.context import Grouped
+from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Shard
 from beam_jobs.transforms.steps import Step
 from matching.ranking.interests import SegmentRanker, digest_reading, interest_bars, interests_of, rates_for_segments
@@ -36,7 +37,8 @@ class RankForSegments(beam.PTransform):
         sides = AsList(digests.main), AsSingleton(inputs["changes"])
         found = inputs["ranker"] | Step("Finding interests", job, _find, job, self._ctr, self._settings, *sides)
         shards = {"pages": inputs["pages"], "visited": digests.visited} | "With pages" >> beam.CoGroupByKey()
-        ranked = shards | Step("Ranking for segments", job, _rank, job, AsSingleton(found.main))
+        for_segments = AsSingleton(by_reference(job, found.main, SegmentRanker))
+        ranked = shards | Step("Ranking for segments", job, _rank, job, for_segments)
         return [found.tallies, ranked.tallies]
 
 

@@ -7,6 +7,7 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.clicks import Audience, LearnRates
+from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State
@@ -54,13 +55,13 @@ class RankAds(beam.PTransform):
         job, has_logs = self._job, self._log_days is not None
         offsets = [] if self._offset is None else beam.pvalue.AsList(self._offset)
         ready = self._model | Step("Describing ads", job, _prepare, job, self._inputs, offsets, has_logs)
-        rated, tallies = ready.main, [ready.tallies]
+        rated, tallies = by_reference(job, ready.main, Ranker), [ready.tallies]
         if self._inputs.learns_rates:
             learnt = pages | LearnRates(job, self._inputs, rated, self._audience)
-            rated, tallies = learnt.ranker, [*tallies, *learnt.tallies]
+            rated, tallies = by_reference(job, learnt.ranker, Ranker), [*tallies, *learnt.tallies]
         if self._inputs.bandit is not None:
             informed = rated | Step("Reading the bandit's state", job, _with_bandit, job, self._inputs.bandit)
-            rated, tallies = informed.main, [*tallies, informed.tallies]
+            rated, tallies = by_reference(job, informed.main, Ranker), [*tallies, informed.tallies]
         ranker = beam.pvalue.AsSingleton(rated)
         to_plan = Exchange(job, "offers", 1) if has_logs and self._inputs.ads.filter(IS_CAMPAIGN).height else None
         ranked = pages | Step("Ranking ads", job, _rank, job, ranker, to_plan, has_logs, outputs=["offers"])

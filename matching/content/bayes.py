@@ -46,12 +46,14 @@ def train(
     """
     usual = words.sum(axis=0) / max(words.sum(), 1)
     counts = (words.T @ weights).tocoo()
-    seen_word = sparse.csr_array((np.log1p(counts.data / (SMOOTHING * usual[counts.row])), counts.coords), counts.shape)
+    lifts = np.log1p(counts.data / (SMOOTHING * usual[counts.row])).astype(np.float32)
+    # With wider indices than the texts', SciPy would convert at every product.
+    cells = counts.row.astype(np.int32), counts.col.astype(np.int32)
     examples = weights.sum(axis=0)
     log_prior = PRIOR_WEIGHT * np.log1p(examples) + head_start
     return NaiveBayes(
         log_prior=np.where(examples > 0, log_prior, -np.inf),
-        seen_word=seen_word.astype(np.float32),
+        seen_word=sparse.csr_array((lifts, cells), counts.shape),
         any_word=-np.log1p(counts.sum(axis=0) / SMOOTHING),
         centres=unit(weights.T @ meaning),
     )

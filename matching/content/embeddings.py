@@ -8,6 +8,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 from safetensors.numpy import load_file
 from scipy import sparse
 from tokenizers import Tokenizer
@@ -19,7 +21,8 @@ from matching.errors import InputError
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_TOKENS = 256
-_REMEMBERED = 1 << 14
+_REMEMBERED_TEXTS, _REMEMBERED_WORDS = 1 << 14, 1 << 18
+_WORDS_AT_ONCE = 5_000  # the tokenizer's answer takes a kilobyte a word
 _LOADING = threading.Lock()
 
 
@@ -45,16 +48,30 @@ class _WordLlama:
         folder = Path(str(package.origin)).parent
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizers" / "l2_supercat_tokenizer_config.json"))
         self.vectors = load_file(folder / "weights" / "l2_supercat_256.safetensors")["embedding.weight"].astype("f4")
+        self.known = pl.DataFrame(schema={"word": pl.String, "tokens": pl.List(pl.Int32)})
 
     def __call__(self, texts: Texts) -> np.ndarray:
-        encoded = self.tokenizer.encode_batch_fast(texts.words.to_list(), add_special_tokens=False)
-        tokens = [word.ids for word in encoded]
-        ids = np.array([token for word in tokens for token in word], np.int32)
-        starts = np.cumsum([0, *map(len, tokens)])
+        tokens = self._tokens(texts.words)
+        ids = tokens.explode().drop_nulls().to_numpy()
+        starts = np.r_[0, tokens.list.len().cum_sum()]
         spelling = sparse.csr_array((np.ones(len(ids), np.float32), ids, starts), (len(tokens), len(self.vectors)))
         weights = texts.bags.copy()
         weights.data = 1 + np.log(weights.data)
         return weights @ (spelling @ self.vectors)
+
+    def _tokens(self, words: pl.Series) -> pl.Series:
+        """A list for each word. Another thread may replace `known` meanwhile, which only costs the work again."""
+        wanted, known = words.to_frame("word"), self.known
+        found = [known]
+        for new in wanted.join(known, on="word", how="anti").iter_slices(_WORDS_AT_ONCE):
+            encoded = self.tokenizer.encode_batch_fast(new["word"].to_list(), add_special_tokens=False)
+            # Arrow takes in Python's lists many times faster than Polars does.
+            tokens = pa.array([word.ids for word in encoded], pa.list_(pa.int32()))
+            found.append(new.with_columns(tokens=pl.Series(tokens)))
+        known = pl.concat(found, rechunk=True)
+        if len(known) <= _REMEMBERED_WORDS:
+            self.known = known
+        return wanted.join(known, on="word", how="left", maintain_order="left")["tokens"]
 
 
 class _SentenceModel:
@@ -81,7 +98,7 @@ class _SentenceModel:
         self.tokenizer.enable_truncation(_MAX_TOKENS)
         pooling = _model_file(name, "1_Pooling/config.json")
         self.first_token = bool(pooling and json.loads(Path(pooling).read_bytes()).get("pooling_mode_cls_token"))
-        self.vector = lru_cache(_REMEMBERED)(self._vector)  # the fit reads its sample, and the run then reads it again
+        self.vector = lru_cache(_REMEMBERED_TEXTS)(self._vector)  # the fit's sample is read again by the run
         self.size = len(self.vector("text"))
 
     def __call__(self, texts: Texts) -> np.ndarray:

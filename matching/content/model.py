@@ -13,12 +13,12 @@ from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.text_reader import TextReader, fit_reader
 from matching.content.training import learn, no_topics
 from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked
+from matching.content.words import batches
 
 FIT_PAGES = 4_000
 FIT_LABELS = 20_000
 LEAST_PAGE_WORDS = 16  # rare ones: a page known by two words has more, and one in common is no match of subject
 KNOWN_SHARE = 0.6  # of the probability goes to the categories that the user gave; the rest says what else the text is
-_ROWS_AT_ONCE = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,16 @@ class ContentModel:
     _ads: _Side
     _chance: float
 
+    @property
+    def language(self) -> str:
+        """What the text seems to be in."""
+        return self._reader.language
+
+    @property
+    def understands_language(self) -> bool:
+        """If not, the built-in categories are unreliable, the sensitive ones among them."""
+        return self._reader.understands
+
     def describe_pages(self, frame: pl.DataFrame) -> Descriptions:
         return self._describe(examples.page_items(frame), self._pages)
 
@@ -55,19 +65,17 @@ class ContentModel:
             "row", "rank", category=pl.lit(pl.Series(self.taxonomy.paths)).gather("column"), probability="value"
         )
 
-    def shared_words(self, page: Descriptions, ad: Descriptions, k: int = 5) -> list[list[str]]:
+    def shared_words(self, page: Descriptions, ad: Descriptions, k: int = 5) -> pl.Series:
         """Row by row, the words that add most to sim_bow, stop words apart."""
         vocabulary = self._reader.vocabulary
         telling = sparse.diags_array((~vocabulary.spellings.is_in(list(self._reader.stop_words))).to_numpy() * 1.0)
         shared = _ranked(page.words.multiply(ad.words).tocsr()[:, : len(vocabulary.stems)] @ telling, k)
-        words: list[list[str]] = [[] for _ in range(len(page))]
-        for row, word in zip(shared["row"], vocabulary.spellings.gather(shared["column"]), strict=True):
-            words[row].append(word)
-        return words
+        words = shared.with_columns(word=vocabulary.spellings.gather(shared["column"])).group_by("row").agg("word")
+        rows = pl.select(row=pl.int_range(len(page))).join(words, on="row", how="left", maintain_order="left")
+        return rows["word"].fill_null([])
 
     def _describe(self, items: pl.DataFrame, side: _Side) -> Descriptions:
-        starts = range(0, max(len(items), 1), _ROWS_AT_ONCE)
-        return stacked([self._describe_some(items.slice(start, _ROWS_AT_ONCE), side) for start in starts])
+        return stacked([self._describe_some(items[rows], side) for rows in batches(items["text"])])
 
     def _describe_some(self, items: pl.DataFrame, side: _Side) -> Descriptions:
         tfidf, own_meaning, enough_text = self._reader.read(items["text"])
@@ -121,7 +129,7 @@ def fit_content(
     corpus = pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
     reader, words, meaning = fit_reader(corpus, taxonomy, settings)
 
-    notes = reader.notes + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
+    notes = reader.notes(settings.language) + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
     passed_over = {}
     for kind in ("page", "ad"):
         places = no_topics(corpus, meaning, kind)

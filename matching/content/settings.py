@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from matching.errors import InputError
 
 WORDLLAMA = "wordllama"
+AUTO = "auto"
 
 
 @dataclass(frozen=True)
 class ContentSettings:
-    language: str = "english"
-    """The language of the pages and ads, which picks the stemmer and the stop words; `none` uses neither."""
+    language: str = AUTO
+    """The language whose stemmer and stop words are used: `auto` tells it from the text, and `none` uses neither."""
     embedding: str = WORDLLAMA
     """What measures meaning: `wordllama`, or an ONNX sentence model by hub name or folder (extra `onnx`)."""
 
     def __post_init__(self) -> None:
         from matching.content.languages import language_named
 
-        object.__setattr__(self, "language", language_named(self.language))
+        is_auto = self.language.strip().lower() == AUTO
+        object.__setattr__(self, "language", AUTO if is_auto else language_named(self.language))
         if not self.embedding.strip():
             raise InputError(f"--embedding is empty. Give `{WORDLLAMA}`, a hub name or a folder.")

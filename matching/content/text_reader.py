@@ -1,33 +1,48 @@
 """From text to the two vectors that the classifier reads: TF-IDF, and the embedding less what all text shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from matching.content.embeddings import MULTILINGUAL, embed
-from matching.content.languages import LISTED, NO_LANGUAGE, stop_words_of
-from matching.content.settings import WORDLLAMA, ContentSettings
+from matching.content.languages import ENGLISH, NO_LANGUAGE, likely_language, stop_words_of
+from matching.content.settings import AUTO, ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.vectors import centred
-from matching.content.words import Texts, Vocabulary, cut, fit_vocabulary
+from matching.content.words import Texts, Vocabulary, batches, cut, fit_vocabulary, word_uses
+from matching.errors import InputError
 
-_ENGLISH = "english"
-_UNKNOWN = "NAME"
+_PROBE = "golf lessons and bread recipes"  # stored runs hold its embedding, so it must never change
+_SAME_MODEL = 0.99
 
 
 @dataclass(frozen=True, eq=False)
 class TextReader:
     embedding: str
+    language: str
+    """What the text seems to be in. The vocabulary's is what it is read as."""
     stop_words: frozenset[str]
     vocabulary: Vocabulary
     origin: np.ndarray
     """The embedding of no topic in particular."""
-    notes: list[str]
+    probe: np.ndarray
+    """The embedding of a fixed text, which tells whether the name still stands for the same model."""
+
+    @property
+    def understands(self) -> bool:
+        """Whether the embedding knows the text's language."""
+        return _understands(self.embedding, self.language)
 
     def read(self, whole: pl.Series) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
         """TF-IDF, meaning, and whether there is enough text: two words, or one that an ad or a category uses."""
+        if not self._has_same_embedding:
+            raise InputError(
+                f"The embedding {self.embedding} is not the one that the run was made with, so new text cannot be "
+                "compared with its ads. Restore that model, or run admatch again."
+            )
         texts = cut(whole, self.stop_words)
         tfidf = self.vocabulary.tfidf(texts)
         distinct = np.diff(texts.bags.indptr)
@@ -35,56 +50,66 @@ class TextReader:
         enough = (distinct > 1) | ((distinct == 1) & (tfidf[:, : len(is_matched)] @ is_matched > 0))
         return tfidf, centred(embed(self.embedding, texts), self.origin), enough
 
+    def notes(self, asked_for: str) -> list[str]:
+        """What to tell a user who passed this --language."""
+        notes = []
+        seems = "another language" if self.language == NO_LANGUAGE else self.language.title()
+        if asked_for == AUTO and self.language != ENGLISH:
+            notes.append(f"The text seems to be in {seems}, and is not read as English. --language overrides this.")
+        elif asked_for not in (AUTO, NO_LANGUAGE, self.language):
+            notes.append(f"The text seems to be in {seems}, not {asked_for.title()}. Leave out --language.")
+        if not self.understands:
+            notes.append(
+                "The embedding and the built-in keywords are English, so this text is matched mostly by its words, and "
+                f"its built-in categories are unreliable. Install admatch[onnx] and pass --embedding {MULTILINGUAL}."
+            )
+        return notes
+
+    @cached_property
+    def _has_same_embedding(self) -> bool:
+        now = _probe(self.embedding)
+        return now.shape == self.probe.shape and bool(now @ self.probe > _SAME_MODEL)
+
 
 def fit_reader(
     corpus: pl.DataFrame, taxonomy: Taxonomy, settings: ContentSettings
 ) -> tuple[TextReader, sparse.csr_array, np.ndarray]:
-    """The reader, and the words and meaning of the corpus, whose columns are text and kind (seed, label, page, ad).
+    """The reader, and the words and meaning of the corpus, whose columns are text and kind.
 
-    The seeds must include every built-in category's.
+    The kinds are seed, label, page and ad, in this order. The seeds must include every built-in category's.
     """
-    # The English stop list holds "computer", "home" and "novel", which name topics.
-    topics = builtin_taxonomy().categories + taxonomy.categories if settings.language == _ENGLISH else ()
-    stop_words = stop_words_of(settings.language) - {word.lower() for c in topics for word in (c.name, *c.keywords)}
-    texts = cut(corpus["text"], stop_words)
-    real, is_page = (corpus["kind"] != "seed").to_numpy(), (corpus["kind"] == "page").to_numpy()
-    vocabulary = fit_vocabulary(texts, settings.language, real, matched=~is_page)
-    meaning = embed(settings.embedding, texts)
+    kinds = {kind: corpus.filter(kind=kind)["text"] for kind in ("seed", "label", "page", "ad")}
+    parts = {kind: [cut(texts[rows]) for rows in batches(texts)] for kind, texts in kinds.items()}
+    expected = ENGLISH if settings.language in (AUTO, NO_LANGUAGE) else settings.language
+    language = likely_language(word_uses(parts["label"] + parts["page"] + parts["ad"]), expected)
+    read_as = language if settings.language == AUTO else settings.language
+    stop_words = _stop_words(read_as, taxonomy)
+    parts = {kind: [replace(texts, stop_words=stop_words) for texts in part] for kind, part in parts.items()}
+
+    vocabulary = fit_vocabulary(parts["page"], parts["label"] + parts["ad"], parts["seed"], read_as)
+    in_order: list[Texts] = [texts for part in parts.values() for texts in part]
+    words = sparse.vstack([vocabulary.vectors(vocabulary.tfidf(texts)) for texts in in_order])
+    meaning = np.concatenate([embed(settings.embedding, texts) for texts in in_order])
 
     is_builtin = corpus["text"].is_in([category.text for category in builtin_taxonomy().categories]).to_numpy()
-    language = _likely_language(texts, real, settings.language)
     # A fixed origin keeps the topic of a site that has only one. But to an English model, all German is one topic.
     origin = english = meaning[is_builtin].mean(axis=0)
-    if language != _ENGLISH and "multilingual" not in settings.embedding.lower():
+    if not _understands(settings.embedding, language):
+        real = (corpus["kind"] != "seed").to_numpy()
         origin = meaning[real].sum(axis=0) / (real.sum() + 1)
-    meaning = centred(meaning, np.where(is_builtin[:, None], english, origin))
-    reader = TextReader(settings.embedding, stop_words, vocabulary, origin, _notes(language, settings))
-    return reader, vocabulary.vectors(vocabulary.tfidf(texts)), meaning
+    reader = TextReader(settings.embedding, language, stop_words, vocabulary, origin, _probe(settings.embedding))
+    return reader, words, centred(meaning, np.where(is_builtin[:, None], english, origin))
 
 
-def _likely_language(texts: Texts, real: np.ndarray, given: str) -> str:
-    """The language that the user gave, unless the stop words or the script clearly say another."""
-    uses = np.bincount(texts.occurrences[real[texts.rows]], minlength=len(texts.words))
-    shares = uses / max(uses.sum(), 1)
-    given = _ENGLISH if given == NO_LANGUAGE else given
-    if given not in LISTED:
-        return given
-    listed = {name: shares[texts.words.is_in(list(stop_words_of(name))).to_numpy()].sum() for name in sorted(LISTED)}
-    best = max(listed, key=lambda name: listed[name])
-    if uses.sum() >= 50 and listed[best] > max(0.2, 1.3 * listed[given]):
-        return best
-    other_script = shares[texts.words.str.contains(r"[\p{L}--\p{Latin}]").to_numpy()].sum() > 0.5
-    return _UNKNOWN if given == _ENGLISH and other_script else given
+def _stop_words(language: str, taxonomy: Taxonomy) -> frozenset[str]:
+    """The English list holds "computer", "home" and "novel", which name topics, and so are taken off it."""
+    topics = builtin_taxonomy().categories + taxonomy.categories if language == ENGLISH else ()
+    return stop_words_of(language) - {word.lower() for topic in topics for word in (topic.name, *topic.keywords)}
 
 
-def _notes(language: str, settings: ContentSettings) -> list[str]:
-    notes = []
-    if settings.language not in (language, NO_LANGUAGE):
-        seems = "another language" if language == _UNKNOWN else language.title()
-        notes.append(f"The text seems to be in {seems}, not {settings.language.title()}. Pass --language {language}.")
-    if language != _ENGLISH and settings.embedding == WORDLLAMA:
-        notes.append(
-            "The default embedding and the built-in keywords are English, so this text is matched mostly by its words, "
-            f"and its built-in categories are unreliable. Install admatch[onnx] and pass --embedding {MULTILINGUAL}."
-        )
-    return notes
+def _understands(embedding: str, language: str) -> bool:
+    return language == ENGLISH or "multilingual" in embedding.lower()
+
+
+def _probe(embedding: str) -> np.ndarray:
+    return embed(embedding, cut(pl.Series([_PROBE])))[0]

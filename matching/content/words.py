@@ -1,5 +1,6 @@
 """Text as words, and as TF-IDF vectors over terms: the words' stems, and pairs of adjacent stems."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,7 @@ IDF_POWER = 1.5
 STOP_WEIGHT = 0.7  # stop lists also hold words such as "interest" and "fire", so a stop word counts if it is rare
 COMMON_STOP = 0.1  # and not at all if it is in this share of the texts
 PAIR_WEIGHT = 0.5
+BATCH_TEXTS, BATCH_CHARACTERS = 2_000, 2_000_000  # reading takes about 50 bytes a character
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = rf"[{_UNSPACED}]+|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
@@ -30,7 +32,7 @@ class Texts:
     whole: pl.Series
     words: pl.Series
     """Distinct and sorted, so that a row's sums run in the same order in any batch."""
-    is_stop: np.ndarray
+    stop_words: frozenset[str]
     rows: np.ndarray
     """For each word as it occurs, its text."""
     occurrences: np.ndarray
@@ -40,13 +42,26 @@ class Texts:
         return len(self.whole)
 
     @cached_property
+    def is_stop(self) -> np.ndarray:
+        """For each of `words`, whether it is a stop word, a number or a lone letter."""
+        return (self.words.str.contains(_SAYS_LITTLE) | self.words.is_in(list(self.stop_words))).to_numpy()
+
+    @cached_property
     def bags(self) -> sparse.csr_array:
         """Texts × words: how often each occurs, stop words apart."""
         kept = ~self.is_stop[self.occurrences]
         return _counted(self.rows[kept], self.occurrences[kept], (len(self), len(self.words)))
 
 
-def cut(texts: pl.Series, stop_words: frozenset[str]) -> Texts:
+def batches(texts: pl.Series) -> Iterator[slice]:
+    """Runs of rows that are few and short enough to read at once. Even no texts make one batch."""
+    lengths = texts.str.len_chars().fill_null(0).clip(BATCH_CHARACTERS // BATCH_TEXTS, MAX_CHARACTERS)
+    batch = lengths.cast(pl.Int64).cum_sum().to_numpy() // BATCH_CHARACTERS
+    starts = np.flatnonzero(np.diff(batch)) + 1
+    return map(slice, [0, *starts.tolist()], [*starts.tolist(), len(texts)])
+
+
+def cut(texts: pl.Series, stop_words: frozenset[str] = frozenset()) -> Texts:
     """Words are in lower case. In a script without spaces, each two adjacent characters are a word."""
     texts = texts.fill_null("").str.slice(0, MAX_CHARACTERS)
     plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(_ADDRESS_OR_CONTRACTION, " ")
@@ -58,8 +73,16 @@ def cut(texts: pl.Series, stop_words: frozenset[str]) -> Texts:
         found = found.with_columns(start=starts).explode("start")
         found = found.select("row", word=pl.when(unspaced).then(word.str.slice("start", 2)).otherwise(word))
     words = found["word"].unique().sort()
-    is_stop = words.str.contains(_SAYS_LITTLE) | words.is_in(list(stop_words))
-    return Texts(texts, words, is_stop.to_numpy(), found["row"].to_numpy(), _places(found["word"], words))
+    return Texts(texts, words, stop_words, found["row"].to_numpy(), _places(found["word"], words))
+
+
+def word_uses(parts: Sequence[Texts]) -> pl.DataFrame:
+    """(word, uses): how often each occurs."""
+    counts = (
+        pl.DataFrame({"word": texts.words, "uses": np.bincount(texts.occurrences, minlength=len(texts.words))})
+        for texts in parts
+    )
+    return pl.concat(counts).group_by("word").sum()
 
 
 def stems_of(words: pl.Series, language: str) -> pl.Series:
@@ -88,22 +111,8 @@ class Vocabulary:
 
     def tfidf(self, texts: Texts) -> sparse.csr_array:
         """Sublinear TF-IDF, with further columns for the terms that only these texts have."""
-        stems = stems_of(texts.words, self.language)
-        stems_here = pl.concat([self.stems, stems.filter(~stems.is_in(self.stems.implode())).unique().sort()])
-        places = _places(stems, stems_here)
-        pair_rows, pairs = _pairs(texts, places)
-        # With `return_inverse` NumPy sorts, which is many times faster than the hashing that it does without.
-        distinct, pair_places = np.unique(pairs, return_inverse=True)
-        columns = np.searchsorted(self.pairs, distinct)
-        new_pairs = np.flatnonzero(np.searchsorted(self.pairs, distinct, "right") == columns)
-        columns[new_pairs] = len(self.pairs) + np.arange(len(new_pairs))
-        stem_counts = _counted(texts.rows, places[texts.occurrences], (len(texts), len(stems_here)))
-        pair_counts = _counted(pair_rows, columns[pair_places], (len(texts), len(self.pairs) + len(new_pairs)))
-        known_stems, known_pairs = len(self.stems), len(self.pairs)
-        parts = [stem_counts[:, :known_stems], pair_counts[:, :known_pairs]]
-        parts += [stem_counts[:, known_stems:], pair_counts[:, known_pairs:]]
-        unknown = np.repeat([self.rarest, PAIR_WEIGHT * self.rarest], [len(stems_here) - known_stems, len(new_pairs)])
-        counts = sparse.hstack(parts, format="csr")
+        counts, new_stems, new_pairs = _term_counts(texts, self.language, self.stems, self.pairs)
+        unknown = np.repeat([self.rarest, PAIR_WEIGHT * self.rarest], [new_stems, new_pairs])
         counts.data = (1 + np.log(counts.data)) * np.concatenate([self.weights, unknown])[counts.indices]
         return counts
 
@@ -112,33 +121,67 @@ class Vocabulary:
         return sparse_unit(tfidf, self.rarest * least_words**0.5)[:, : len(self.weights)]
 
 
-def fit_vocabulary(texts: Texts, language: str, real: np.ndarray, matched: np.ndarray) -> Vocabulary:
-    """IDF comes from the `real` texts, which are not lists of keywords. Only `matched` texts add pairs: most pairs
-    occur once, and one that only pages hold can match nothing."""
-    uses = np.bincount(texts.occurrences[real[texts.rows]], minlength=len(texts.words))
-    words = pl.DataFrame({"word": texts.words, "stem": stems_of(texts.words, language), "stop": texts.is_stop})
-    stems = (
-        words.sort("stem", pl.Series(-uses), "word")
-        .group_by("stem", maintain_order=True)
-        .agg(pl.col("word").first(), pl.col("stop").first())
-    )
-    places = _places(words["stem"], stems["stem"])
-    pair_rows, pairs = _pairs(texts, places)
-    kept = pl.Series(pairs[matched[pair_rows]]).unique().sort().to_numpy()
-    has_column = pl.Series(pairs).is_in(pl.Series(kept).implode()).to_numpy()
-    rows = np.concatenate([texts.rows, pair_rows[has_column]])
-    columns = np.concatenate([places[texts.occurrences], len(stems) + np.searchsorted(kept, pairs[has_column])])
-    size = len(stems) + len(kept)
-    counts = _counted(rows, columns, (len(texts), size))
-    texts_with, matched_with = (np.bincount(counts[kind].indices, minlength=size) for kind in (real, matched))
-    stop_weights = np.where(1 + texts_with[: len(stems)] > COMMON_STOP * real.sum(), 0, STOP_WEIGHT)
-    kinds = np.concatenate([np.where(stems["stop"], stop_weights, 1), np.full(len(kept), PAIR_WEIGHT)])
+def fit_vocabulary(
+    pages: Sequence[Texts], ads_and_labels: Sequence[Texts], keywords: Sequence[Texts], language: str
+) -> Vocabulary:
+    """Lists of keywords are no real text, and do not count for the IDF.
+
+    Pages add no pairs: most pairs occur once, and one that only pages hold can match nothing.
+    """
+    real = [*pages, *ads_and_labels]
+    stems = _distinct_stems(real, keywords, language)
+    held = [
+        _pairs(texts, _places(stems_of(texts.words, language), stems["stem"]))[1]
+        for texts in (*ads_and_labels, *keywords)
+    ]
+    pairs = pl.Series(np.concatenate(held)).unique().sort().to_numpy()
+    size, real_texts = len(stems) + len(pairs), sum(map(len, real))
+
+    def texts_with_term(parts: Sequence[Texts]) -> np.ndarray:
+        total = np.zeros(size, np.int64)
+        for texts in parts:
+            total += np.bincount(_term_counts(texts, language, stems["stem"], pairs)[0].indices, minlength=size)[:size]
+        return total
 
     def idf(texts_with: np.ndarray | int) -> np.ndarray:
-        return (1 + np.log((1 + real.sum()) / (1 + np.maximum(texts_with, 1))).clip(0)) ** IDF_POWER
+        return (1 + np.log((1 + real_texts) / (1 + np.maximum(texts_with, 1))).clip(0)) ** IDF_POWER
 
-    weights = kinds * idf(texts_with)
-    return Vocabulary(language, stems["stem"], stems["word"], kept, weights, matched_with > 0, float(idf(1)))
+    in_ads_and_labels = texts_with_term(ads_and_labels)
+    in_real = texts_with_term(pages) + in_ads_and_labels
+    is_matched = in_ads_and_labels + texts_with_term(keywords) > 0
+    stop_weights = np.where(1 + in_real[: len(stems)] > COMMON_STOP * real_texts, 0, STOP_WEIGHT)
+    worth = np.concatenate([np.where(stems["stop"], stop_weights, 1), np.full(len(pairs), PAIR_WEIGHT)])
+    return Vocabulary(language, stems["stem"], stems["word"], pairs, worth * idf(in_real), is_matched, float(idf(1)))
+
+
+def _distinct_stems(real: Sequence[Texts], keywords: Sequence[Texts], language: str) -> pl.DataFrame:
+    """Sorted (stem, word, stop): each stem's commonest word in the real texts, and whether that is a stop word."""
+    every = (pl.DataFrame({"word": texts.words, "stop": texts.is_stop}) for texts in (*real, *keywords))
+    words = pl.concat(every).unique().join(word_uses(real), on="word", how="left").fill_null(0)
+    words = words.with_columns(stem=stems_of(words["word"], language)).sort("stem", -pl.col("uses"), "word")
+    return words.unique("stem", keep="first", maintain_order=True).select("stem", "word", "stop")
+
+
+def _term_counts(texts: Texts, language: str, stems: pl.Series, pairs: np.ndarray) -> tuple[sparse.csr_array, int, int]:
+    """Texts × terms, and how many new stems and pairs there are. The columns are the known stems, the known pairs,
+    the new stems and the new pairs."""
+    own = stems_of(texts.words, language)
+    new_stems = own.filter(~own.is_in(stems.implode())).unique().sort()
+    places = _places(own, pl.concat([stems, new_stems]))
+    stem_columns = np.where(places < len(stems), places, places + len(pairs))
+
+    pair_rows, numbers = _pairs(texts, places)
+    # With `return_inverse` NumPy sorts, which is many times faster than the hashing that it does without.
+    distinct, of_pair = np.unique(numbers, return_inverse=True)
+    found = np.searchsorted(pairs, distinct)
+    is_new = np.searchsorted(pairs, distinct, "right") == found
+    first_new = len(stems) + len(pairs) + len(new_stems)
+    pair_columns = np.where(is_new, first_new + np.cumsum(is_new) - 1, len(stems) + found)
+
+    new_pairs = int(is_new.sum())
+    rows = np.concatenate([texts.rows, pair_rows])
+    columns = np.concatenate([stem_columns[texts.occurrences], pair_columns[of_pair]])
+    return _counted(rows, columns, (len(texts), first_new + new_pairs)), len(new_stems), new_pairs
 
 
 def _pairs(texts: Texts, stem_places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -154,5 +197,8 @@ def _places(values: pl.Series, among: pl.Series) -> np.ndarray:
 
 
 def _counted(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    cells = rows.astype(np.int32), columns.astype(np.int32)
-    return sparse.coo_array((np.ones(len(rows), np.float32), cells), shape=shape).tocsr()
+    """How often each cell is named."""
+    # NumPy sorts all cells several times faster than SciPy sorts each row.
+    cells, counts = np.unique(rows.astype(np.int64) << 32 | columns, return_counts=True)
+    starts = np.searchsorted(cells, np.arange(shape[0] + 1) << 32)
+    return sparse.csr_array((counts.astype(np.float32), cells.astype(np.int32), starts.astype(np.int32)), shape=shape)

@@ -103,6 +103,9 @@ class ClassifiedPages:
     def __getitem__(self, rows: Any) -> "ClassifiedPages":
         return ClassifiedPages(self.frame[rows], self.descriptions[rows])
 
+    def where(self, condition: pl.Expr | pl.Series) -> "ClassifiedPages":
+        return self[self.frame.with_row_index("row").filter(condition)["row"].to_numpy()]
+
 
 def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
     descriptions = model.describe_pages(pages.with_columns(TEXT_AND_CONTEXT))

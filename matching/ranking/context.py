@@ -31,7 +31,7 @@ _WEIGHT = pl.col("weight")
 
 def standing(model: ContentModel, pages: ClassifiedPages, settings: RankingSettings) -> pl.DataFrame:
     """The public pages' frame with `sensitive`, `enough_text`, a top-level `subject` and whether it is `sure`."""
-    pages = pages[pages.frame.select(is_public(settings.min_users).arg_true()).to_series().to_numpy()]
+    pages = pages.where(is_public(settings.min_users))
     tops, of_category = np.unique([path.partition(SEPARATOR)[0] for path in model.taxonomy.paths], return_inverse=True)
     by_subject = pages.descriptions.probabilities @ np.eye(len(tops))[of_category]
     return pages.frame.drop("categories", "sizes", "likely").with_columns(

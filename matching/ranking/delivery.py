@@ -20,8 +20,7 @@ IS_CAMPAIGN = (pl.col("impression_goal").fill_null(0) > 0) | pl.col("max_impress
 
 def offers(ranker: Ranker, pages: ClassifiedPages, assignments: pl.DataFrame) -> pl.DataFrame:
     """(page, views, ad_row, score) of what each viewed page could show: its campaigns, and its best other ad."""
-    shown = pl.col("page").is_in(assignments["page"].implode()) & (pl.col("views") > 0)
-    pages = pages[pages.frame.select(shown.arg_true()).to_series().to_numpy()]
+    pages = pages.where(pl.col("page").is_in(assignments["page"].implode()) & (pl.col("views") > 0))
     rows, eligibility = np.arange(len(pages)), ranker.rules.eligibility(pages.frame, ranker.day)
     is_campaign = ranker.ads.select(IS_CAMPAIGN).to_series().to_numpy()
     campaigns = ranker.candidates(

@@ -32,6 +32,8 @@ CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback", "^offline
 BEST_FIRST = (pl.col("page_row"), -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
 MOST_RELEVANT_FIRST = (pl.col("page_row"), -pl.col("relevance"), pl.col("ad_row"))
 SPARE_CANDIDATES = 10  # kept beyond a page's candidates, to step in as those end
+_PAIRS_AT_ONCE = 100_000
+_WORDED_AT_ONCE = 2_000  # each of these pairs takes a copy of its page's words
 
 Allowed = Callable[[slice], np.ndarray]
 
@@ -98,28 +100,38 @@ class Ranker:
 
         A page's rows are together, the most relevant first, and the fallback ad last where the rules allow it.
         """
-        bars = page_bars(pages.frame, self.rules.blocklist, self.settings)
-        open_pages = pages[bars["reason"].is_null().arg_true().to_numpy()]
-        eligibility = self.rules.eligibility(open_pages.frame, self.day)
+        step = _PAIRS_AT_ONCE // (self.candidate_count + SPARE_CANDIDATES)
+        parts = [self._tables(pages[start : start + step]) for start in range(0, max(len(pages), 1), step)]
+        assignments, unassigned, candidates = map(pl.concat, zip(*parts, strict=True))
+        return Assigned(assignments, unassigned), candidates
+
+    def _tables(self, listed: ClassifiedPages) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        """`assignments`, `unassigned` and `candidates` for one batch."""
+        bars = page_bars(listed.frame, self.rules.blocklist, self.settings)
+        pages = listed.where(bars["reason"].is_null())
+        eligibility, everywhere = self.rules.eligibility(pages.frame, self.day), np.arange(len(pages))
         undated = eligibility.among(self.in_prospect())
-        everywhere = np.arange(len(open_pages))
-        shortlist = self.candidates(open_pages, everywhere, undated.allowed, self.candidate_count + SPARE_CANDIDATES)
-        chosen, later_offers = self._choose(open_pages, shortlist)
+        shortlist = self.candidates(pages, everywhere, undated.allowed, self.candidate_count + SPARE_CANDIDATES)
+
+        chosen, later_offers = self._choose(pages, shortlist)
         if self.exploration is not None:
-            running = shortlist.filter(self.running()[shortlist["ad_row"].to_numpy()]).sort(MOST_RELEVANT_FIRST)
-            competing = running.filter(pl.int_range(pl.len()).over("page_row") < self.candidate_count)
-            chosen = self.exploration.explore(self, chosen.sort(BEST_FIRST), competing)
-        standby = self.fallbacks(open_pages, undated, everywhere)
+            chosen = self.exploration.explore(self, chosen.sort(BEST_FIRST), self._competing(shortlist))
         empty = np.setdiff1d(everywhere, chosen["page_row"])
-        fallbacks = self.fallbacks(open_pages, eligibility, empty)
-        pairs = pl.concat([chosen.with_columns(fallback=False), fallbacks.with_columns(fallback=True)])
-        barred = pages.frame.select("page", "url").hstack(bars).drop_nulls("reason")
-        unmatched = self._unmatched(open_pages, eligibility, np.setdiff1d(empty, fallbacks["page_row"]))
-        unassigned = pages.frame.select("page").join(pl.concat([barred, unmatched]), on="page", maintain_order="left")
-        offers = pl.concat([shortlist, *later_offers]).unique(["page_row", "ad_row"]).with_columns(fallback=False)
-        kept = pl.concat([offers.sort(MOST_RELEVANT_FIRST), standby.with_columns(fallback=True)])
-        candidates = kept.sort("page_row", maintain_order=True).select(CANDIDATE_COLUMNS)
-        return Assigned(self._assignments(open_pages, pairs), unassigned), candidates
+        fallbacks = self.fallbacks(pages, eligibility, empty)
+        assignments = self._assignments(pages, _with_fallbacks(chosen, fallbacks))
+
+        barred = listed.frame.select("page", "url").hstack(bars).drop_nulls("reason")
+        unmatched = self._unmatched(pages, eligibility, np.setdiff1d(empty, fallbacks["page_row"]))
+        unassigned = listed.frame.select("page").join(pl.concat([barred, unmatched]), on="page", maintain_order="left")
+
+        offers = pl.concat([shortlist, *later_offers]).unique(["page_row", "ad_row"]).sort(MOST_RELEVANT_FIRST)
+        candidates = _with_fallbacks(offers, self.fallbacks(pages, undated, everywhere))
+        return assignments, unassigned, candidates.sort("page_row", maintain_order=True).select(CANDIDATE_COLUMNS)
+
+    def _competing(self, shortlist: pl.DataFrame) -> pl.DataFrame:
+        """Each page's candidates: the most relevant of its shortlist that run on the day."""
+        running = shortlist.filter(self.running()[shortlist["ad_row"].to_numpy()]).sort(MOST_RELEVANT_FIRST)
+        return running.filter(pl.int_range(pl.len()).over("page_row") < self.candidate_count)
 
     def _choose(self, pages: ClassifiedPages, shortlist: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
         """The scored pairs that take each page's places, and the offers that it took to go beyond the shortlist.
@@ -128,11 +140,11 @@ class Ranker:
         next candidates. Each such round fills at least one place.
         """
         places, count = self.settings.top_k, self.candidate_count
-        runs = pl.lit(pl.Series(self.running())).gather("ad_row")
-        too_short = ((pl.len() == count + SPARE_CANDIDATES) & (runs.sum() < count)).over("page_row")
-        short = shortlist.filter(too_short)["page_row"].unique().to_list()
-        offers = shortlist.filter(runs, ~too_short).sort(MOST_RELEVANT_FIRST)
-        offers = offers.filter(pl.int_range(pl.len()).over("page_row") < count).sort(BEST_FIRST)
+        offers = self._competing(shortlist)
+        # Where a full shortlist holds too few running ads, others may lie beyond it, and the page is ranked anew.
+        listed, running = (np.bincount(pairs["page_row"], minlength=len(pages)) for pairs in (shortlist, offers))
+        short = np.flatnonzero((listed == count + SPARE_CANDIDATES) & (running < count)).tolist()
+        offers = offers.filter(~pl.col("page_row").is_in(short)).sort(BEST_FIRST)
         placed: dict[int, list[int]] = {row: [] for row in short}
         rounds: list[pl.DataFrame] = []
         later_offers: list[pl.DataFrame] = []
@@ -188,11 +200,12 @@ class Ranker:
 
     def _assignments(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.DataFrame:
         pairs = pairs.sort(BEST_FIRST)
-        sides = pages.descriptions[pairs["page_row"].to_numpy()], self.described_ads[pairs["ad_row"].to_numpy()]
-        return pairs.with_columns(
-            rank=pl.int_range(1, pl.len() + 1).over("page_row"),
-            shared_words=pl.Series(list(map(", ".join, self.model.shared_words(*sides))), dtype=pl.String),
-        ).select(ASSIGNMENT_COLUMNS)
+        shared_words = [pl.Series(dtype=pl.String)]
+        for part in pairs.iter_slices(_WORDED_AT_ONCE):
+            sides = pages.descriptions[part["page_row"].to_numpy()], self.described_ads[part["ad_row"].to_numpy()]
+            shared_words.append(self.model.shared_words(*sides).list.join(", "))
+        rank = pl.int_range(1, pl.len() + 1).over("page_row")
+        return pairs.with_columns(rank=rank, shared_words=pl.concat(shared_words)).select(ASSIGNMENT_COLUMNS)
 
     def _unmatched(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
         """Why no ad went on these pages, told by the ad that came closest."""
@@ -220,3 +233,7 @@ class Ranker:
                 ),
             )
         )
+
+
+def _with_fallbacks(pairs: pl.DataFrame, fallbacks: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([pairs.with_columns(fallback=False), fallbacks.with_columns(fallback=True)])

@@ -19,7 +19,7 @@ from matching.ranking.relevance_settings import RelevanceSettings
 # float32 throughout, so that NumPy and the compiled scan give the same bits.
 _CLASS_WEIGHT, _MEANING_WEIGHT = np.float32(0.3), np.float32(0.7)
 _PER_STRONG_MATCH = np.float32(1 / 0.105)
-_PAIRS_AT_ONCE = 1 << 14
+_PAIRS_AT_ONCE = 1 << 11
 
 
 def evidence(bow: Any, classes: Any, meaning: Any, paper: bool, alpha: np.float32, beta: np.float32) -> Any:

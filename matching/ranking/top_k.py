@@ -13,9 +13,11 @@ from matching.content.vectors import Descriptions
 from matching.ranking.relevance import evidence, formula, pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 
-BLOCK_PAIRS = 1 << 24
+BLOCK_PAIRS = 1 << 22
+_LEAST_BLOCK = 128  # pages; with fewer, BLAS spends its time on reading the ads again
 COMPILED_FROM_PAIRS = 1 << 22  # fewer are ranked in far less time than Numba takes to compile
 _THREADS = min(os.cpu_count() or 1, 4)  # each holds a block
+_POOL = ThreadPoolExecutor(_THREADS)  # one for good: the allocator keeps what each new thread has once used
 _ALL_CORES = threading.Lock()
 
 
@@ -62,11 +64,11 @@ def _fill(
 
     from matching.ranking.scan import choose
 
-    step = max(1, min(BLOCK_PAIRS // len(ads), len(pages) // _THREADS))
+    step = max(1, min(max(BLOCK_PAIRS // len(ads), _LEAST_BLOCK), len(pages) // _THREADS))
     blocks = (slice(start, min(start + step, len(pages))) for start in range(0, len(pages), step))
     # The limit on BLAS's own threads holds for the whole process, so only one caller at a time may set it.
-    with _ALL_CORES, threadpool_limits(1, "blas"), ThreadPoolExecutor(_THREADS) as threads:
-        list(threads.map(lambda rows: rank(choose, rows), blocks))
+    with _ALL_CORES, threadpool_limits(1, "blas"):
+        list(_POOL.map(lambda rows: rank(choose, rows), blocks))
 
 
 def _choose(

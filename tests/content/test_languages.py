@@ -39,11 +39,17 @@ def test_a_site_in_another_language_gets_the_right_ads_and_no_others(content, si
     assert "--embedding sentence-transformers/paraphrase-multilingual" in note
 
 
-@pytest.mark.parametrize(
-    ("site", "advice"), [(GERMAN, "--language german"), (JAPANESE, "--language NAME")], ids=["de", "ja"]
-)
-def test_text_that_is_not_english_is_pointed_out(content, site, advice):
-    assert advice in content.fit(content.pages(*site)).notes[0]
+@pytest.mark.parametrize(("site", "language"), [(GERMAN, "german"), (JAPANESE, "none")], ids=["german", "japanese"])
+def test_by_default_a_site_is_read_as_if_its_language_had_been_given(content, site, language):
+    pages, ads = content.pages(*site), content.ads(*site.values())
+    told, found = content.fit(pages, ads, language=language), content.fit(pages, ads)
+    assert found.language == language
+    assert "is not read as English" in found.notes[0]
+    assert (told.describe_pages(pages).words != found.describe_pages(pages).words).nnz == 0
+
+
+def test_a_language_that_the_text_belies_is_pointed_out(content):
+    assert "seems to be in German, not French" in content.fit(content.pages(*GERMAN), language="fr").notes[0]
 
 
 def test_english_needs_no_note(sample_site):

@@ -75,7 +75,8 @@ def test_shared_words_are_whole_words_and_the_weightiest_come_first(content):
     pages = content.pages("Batteries, batteries and more batteries for cameras", "Cameras")
     ads = content.ads("Camera batteries", "Wine")
     model = content.fit(pages, ads)
-    assert model.shared_words(model.describe_pages(pages), model.describe_ads(ads), 3) == [["batteries", "cameras"], []]
+    shared = model.shared_words(model.describe_pages(pages), model.describe_ads(ads), 3)
+    assert shared.to_list() == [["batteries", "cameras"], []]
 
 
 def test_labels_alone_are_the_answers_unless_the_builtin_categories_are_kept(content):

@@ -17,8 +17,7 @@ def vectors(fitted, others=(), language="english", stop_words=()):
     def cut(texts):
         return words.cut(pl.Series(texts), frozenset(stop_words))
 
-    every = np.ones(len(fitted), bool)
-    vocabulary = words.fit_vocabulary(cut(fitted), language, every, every)
+    vocabulary = words.fit_vocabulary([], [cut(fitted)], [], language)
     return vocabulary.vectors(vocabulary.tfidf(cut([*fitted, *others]))).toarray()
 
 

@@ -48,7 +48,7 @@ def test_the_best_ads_are_those_of_a_full_sort(compiled_from, seed, sizes, count
     pages, ads = (at_random(size, random) for size in sizes)
     allowed = random.random(sizes) < share_allowed
     settings = RelevanceSettings(scoring, 0.3, 0.9, floor)
-    with patch.multiple(top_k, COMPILED_FROM_PAIRS=compiled_from, BLOCK_PAIRS=block):
+    with patch.multiple(top_k, COMPILED_FROM_PAIRS=compiled_from, BLOCK_PAIRS=block, _LEAST_BLOCK=1):
         found = top_k.best_ads(pages, ads, count, settings, None if share_allowed == 1 else allowed.__getitem__)
     assert found.equals(by_sorting_every_pair(pages, ads, count, settings, allowed))
 
