@@ -4,11 +4,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Beam imports Google's and AWS's libraries wherever it finds them, which takes seconds. So they live apart.
 CLOUD := .tools/cloud
+NEWEST_PYTHON ?= python3.14
+NEWEST := .tools/newest
 PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt
 # Without cached bytecode, each start of Python would compile Beam anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-deployed test-spark fuzz lock clean
+.PHONY: demo test lint test-newest test-deployed test-spark fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --clicks sample_logs/clicks.csv --out out
@@ -20,6 +22,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The same tests on the newest Python that Beam supports. WordLlama is compiled there, which needs a C++ compiler.
+test-newest: $(NEWEST)/installed
+	$(NEWEST)/bin/pytest --quiet --numprocesses auto --dist loadfile
 
 # The installed wheel, S3, Cloud Storage and Dataflow. Needs SeaweedFS's `weed` on the PATH.
 test-deployed: $(CLOUD)/installed
@@ -62,4 +68,9 @@ $(BIN)/uv: | $(BIN)/pip
 $(CLOUD)/installed: setup.py requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(CLOUD)
 	$(BIN)/uv pip install --quiet --python $(CLOUD) --constraint requirements.txt --editable '.[dev,aws,gcp]'
+	@touch $@
+
+$(NEWEST)/installed: setup.py requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(NEWEST)
+	$(BIN)/uv pip install --quiet --python $(NEWEST) --constraint requirements.txt --editable '.[dev,neural,onnx]'
 	@touch $@
