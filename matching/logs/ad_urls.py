@@ -25,10 +25,11 @@ def judge_ad_urls(paths: pl.Series, queries: pl.Series, settings: ViewSettings) 
     """For each address its `event`, and the `ad_id` and page's `url` that it names. The click's pattern goes first."""
     click, impression = (_matched(paths, queries, url) for url in (settings.click_url, settings.impression_url) if url)
     is_click = click["ad_id"].is_not_null()
-    event = (is_click.cast(pl.UInt8) * Event.CLICK.value).zip_with(
-        is_click, impression["ad_id"].is_not_null().cast(pl.UInt8)
+    event = (
+        pl.when(is_click).then(Event.CLICK.value).when(impression["ad_id"].is_not_null()).then(Event.IMPRESSION.value)
     )
-    return pl.DataFrame([event.alias("event"), *(click[name].zip_with(is_click, impression[name]) for name in _NAMED)])
+    named = (click[name].zip_with(is_click, impression[name]) for name in _NAMED)
+    return pl.select(event.otherwise(Event.NONE.value).cast(pl.UInt8).alias("event"), *named)
 
 
 def _matched(paths: pl.Series, queries: pl.Series, pattern: str) -> pl.DataFrame:

@@ -64,7 +64,9 @@ class Lines(dict[str, Column]):
     """The columns of some lines of a batch, each made when it is first asked for."""
 
     def __init__(self, batch: "Batch", lines: np.ndarray) -> None:
-        self.all, self._fraction, self._lines, self.count = batch.columns, batch.fraction, lines, len(lines)
+        self.all = batch.columns
+        self.count = len(lines)
+        self._fraction, self._lines = batch.fraction, lines
 
     def times(self) -> np.ndarray:
         """Microseconds since 1970."""

@@ -23,6 +23,7 @@ from matching.urls import keys_of, page_keys, site_of, split_urls
 
 _JUDGED = ("target", "time", "agent", "purpose", "content_type")
 _NO_NAME = r"^([0-9.]+|\[?[0-9a-f:]*:[0-9a-f:.]*\]?|_|localhost|)$"
+_EPOCH = date(1970, 1, 1)
 _ROBOTS_FILE = "/robots.txt"
 _NO_REQUEST = len(Drop)  # in place of a `Drop`, for a line that was rejected or skipped
 
@@ -92,10 +93,9 @@ class PageViewRules:
         return pl.DataFrame({"site": site, **columns, **({"url": texts} if self.settings.click_url else {})})
 
     def _times(self, texts: pl.Series) -> pl.DataFrame:
-        day, epoch = local_day(pl.col("local")), date(1970, 1, 1)
-        first, last = (
-            (limit - epoch).days for limit in (self.settings.since or date.min, self.settings.until or date.max)
-        )
+        day = local_day(pl.col("local"))
+        first = ((self.settings.since or date.min) - _EPOCH).days
+        last = ((self.settings.until or date.max) - _EPOCH).days
         drop = pl.when(day.is_between(first, last)).then(0).otherwise(int(Drop.OUTSIDE_DATES)).cast(pl.UInt8)
         return self.reader.decoders()["time"](texts).with_columns(drop=drop, hour=local_hour(pl.col("local")))
 

@@ -23,7 +23,7 @@ _OPENING_LINES = 4
 
 
 class Opening(NamedTuple):
-    """A file's first few lines below any header: enough to know them again in another file."""
+    """Enough to know a file's first lines again in another file."""
 
     path: str
     offset: int
@@ -37,13 +37,22 @@ class LogFile(NamedTuple):
     size: int
     archived: bool
     has_directives: bool
-    first_line: bytes
-    opening: Opening | None
+    first_lines: tuple[bytes, ...]
+    """A few, below any header."""
+    first_offset: int
 
     @property
     def weight(self) -> int:
         """About how many bytes of lines it holds."""
         return self.size * (_EXPANSION if self.archived else 1)
+
+    @property
+    def opening(self) -> Opening | None:
+        """None if the file is so short, or its first lines so alike, that another could hold them by chance."""
+        if len(self.first_lines) < _OPENING_LINES or len(set(self.first_lines)) == 1:
+            return None
+        text = b"\n".join(self.first_lines)
+        return Opening(self.path, self.first_offset, len(text), zlib.crc32(text), hash_of_bytes(self.first_lines[0]))
 
 
 class Range(NamedTuple):
@@ -73,7 +82,7 @@ class LogFiles:
     @property
     def openings(self) -> tuple[Opening, ...]:
         """None are needed for one file."""
-        return tuple(file.opening for file in self.files if file.opening) if len(self.files) > 1 else ()
+        return tuple(filter(None, (file.opening for file in self.files))) if len(self.files) > 1 else ()
 
     def pieces(self, size: int) -> list[Piece]:
         """Large plain files are cut into byte ranges, and small ones are bundled, to about `size` bytes a piece."""
@@ -96,13 +105,9 @@ def find_logs(files: FileSystem, patterns: Sequence[str]) -> LogFiles:
         logs = list(pool.map(lambda file: _look_at(files, *file), found))
     alike = defaultdict(list)
     for log in logs:
-        alike[log.first_line].append(log.path)
-    copies = {
-        copy: original
-        for first_line, paths in alike.items()
-        if first_line and len(paths) > 1
-        for copy, original in _copies(files, paths)
-    }
+        if log.first_lines:
+            alike[log.first_lines[0].strip()].append(log.path)
+    copies = dict(pair for paths in alike.values() if len(paths) > 1 for pair in _copies(files, paths))
     return LogFiles(tuple(log for log in logs if log.path not in copies), copies)
 
 
@@ -120,17 +125,8 @@ def _look_at(files: FileSystem, path: str, size: int) -> LogFile:
     lines = [line for line in head.removeprefix(BYTE_ORDER_MARK).split(b"\n") if line.strip()]
     entries = [line for line in lines if not line.lstrip().startswith(b"#")]
     wrappers.check_lines(path, entries)
-    first_line = entries[0].strip() if entries else b""
-    return LogFile(path, size, archived, len(entries) < len(lines), first_line, _opening(path, head, entries))
-
-
-def _opening(path: str, head: bytes, entries: list[bytes]) -> Opening | None:
-    """None if the file is so short, or its first lines so alike, that another could hold them by chance."""
-    lines = entries[:_OPENING_LINES]
-    if len(lines) < _OPENING_LINES or len(set(lines)) == 1:
-        return None
-    offset, size = head.index(lines[0]), len(b"\n".join(lines))
-    return Opening(path, offset, size, zlib.crc32(head[offset : offset + size]), hash_of_bytes(lines[0]))
+    has_directives, offset = len(entries) < len(lines), head.index(entries[0]) if entries else 0
+    return LogFile(path, size, archived, has_directives, tuple(entries[:_OPENING_LINES]), offset)
 
 
 def _copies(files: FileSystem, paths: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -65,7 +65,8 @@ def scan(
         line_end = find(buffer, at, size, _NEWLINE)
         if line_end == size:
             break
-        starts[line], start, end, at = at, at, line_end, line_end + 1
+        starts[line] = start = at
+        end, at = line_end, line_end + 1
         # Rotation by copy and truncate leaves NUL bytes before a line.
         while start < end and buffer[np.uint64(start)] <= SPACE:
             start += 1
@@ -111,7 +112,8 @@ def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, lines: tuple) -> 
     size = number(buffer, fields[_BYTES].start, fields[_BYTES].end)
     if fields[_STATUS].end <= fields[_STATUS].start or not -1 <= status <= 999 or size < -1:
         return Outcome.UNKNOWN_FORMAT.value
-    (_, _, statuses, sizes, fractions), time, client = lines, fields[_TIME], fields[_CLIENT]
+    statuses, sizes, fractions = lines[2:]
+    time, client = fields[_TIME], fields[_CLIENT]
     statuses[line], sizes[line] = status, size
     fractions[line] = take_fraction(buffer, np.int64(time.start), np.int64(time.end))
     client.end = end_before_port(buffer, np.int64(client.start), np.int64(client.end))

@@ -37,7 +37,7 @@ class LogSettings:
     forwarded_for: str | None = None
     """Behind a proxy, the field with the visitor's address: a header's name, or `last` for a trailing quoted one."""
     month: str | None = None
-    """The month and offset in which a log in the short form starts, as 1995-08 or 1995-08-0400."""
+    """The month and offset of a log in the short form, as 1995-08 or 1995-08-0400."""
     max_rejects: float = 0.1
     """A file fails the run if more than this share of its lines, and more than 20, cannot be read."""
 

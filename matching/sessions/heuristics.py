@@ -75,7 +75,9 @@ def _follow(
     starts: np.ndarray, order: np.ndarray, views: tuple, rules: tuple, links: np.ndarray, trail: tuple, ends: np.ndarray
 ) -> None:
     """`ends[:count]` is the last view of each open session, the latest first."""
-    time, (max_duration, gap, navigation), (first, previous, below, steps_back) = views[0], rules, trail
+    time = views[0]
+    max_duration, gap, navigation = rules
+    first, previous, below, steps_back = trail
     for user in range(len(starts) - 1):
         count = 0
         for row in range(starts[user], starts[user + 1]):
@@ -107,7 +109,8 @@ def _follow(
 @inlined
 def _navigate(views: tuple, links: np.ndarray, trail: tuple, ends: np.ndarray, row: int) -> tuple[int, int, int]:
     """h3: the open session that a view continues (or -1), the view that it came from, and the steps back to that."""
-    (time, key, source), (_, previous, below, _) = views, trail
+    time, key, source = views
+    _, previous, below, _ = trail
     latest, by_links = ends[0], source[row] == UNKNOWN
     pause = time[row] - time[latest]
     if by_links and not knows_links_of(links, key[latest]):
@@ -173,13 +176,16 @@ def lay_out(time: np.ndarray, trail: Trail) -> Steps:
 
 @kernel
 def _lay_out(time: np.ndarray, trail: tuple, following: np.ndarray, steps: tuple) -> None:
-    (_, previous, below, steps_back), (views, shown, numbers, dwell) = trail, steps
+    _, previous, below, steps_back = trail
+    views, shown, numbers, dwell = steps
     for view in range(len(time)):
         if previous[view] >= 0:
             following[previous[view]] = view
     row = 0
     for entry in range(len(time)):
-        view, start = entry if previous[entry] < 0 else -1, row
+        if previous[entry] >= 0:
+            continue
+        view, start = entry, row
         while view >= 0:
             cached = previous[view]
             for _ in range(steps_back[view]):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from matching.errors import InputError
 from matching.storage.cells import cells_of
 from matching.storage.files import FileSystem
 from matching.storage.tables import Column, read_table
@@ -28,7 +29,10 @@ def read_links(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.Da
     is_page = ~pl.col("url").str.contains(r"(?i)^(?:mailto:|tel:|javascript:|#)")
     known = known.filter(is_page, pl.col("host").is_in(own).fill_null(True))
     keys = pl.all().replace_strict(known["url"], known["page"], default=None, return_dtype=pl.String)
-    return links.select(keys).drop_nulls().unique().sort(pl.all())
+    links = links.select(keys).drop_nulls().unique().sort(pl.all())
+    if links.is_empty():
+        raise InputError(f"{path}: no row links one page of the site to another. Check the file, or leave out --links.")
+    return links
 
 
 def _own_hosts(known: pl.DataFrame, sources: pl.Series, sites: Sequence[str]) -> list[str]:

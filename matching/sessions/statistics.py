@@ -9,11 +9,13 @@ from matching.sessions.tables import Sessions, coded
 from matching.storage.intrinsics import kernel
 
 _TOTALS = ("views", "users", "entries", "exits", "dwell_us")
+_VIEWS, _USERS, _ENTRIES, _EXITS, _DWELL, _LATEST_USER = range(len(_TOTALS) + 1)
 
 
 def page_totals(sessions: Sessions) -> pl.DataFrame:
     """page, its hash `key`, and the sums."""
-    totals, users = np.zeros((len(sessions.pages), len(_TOTALS) + 1), np.int64), sessions.for_each_row(sessions.user)
+    totals = np.zeros((len(sessions.pages), _LATEST_USER + 1), np.int64)
+    users = sessions.for_each_row(sessions.user)
     _add_up(sessions.page, ~sessions.inferred, users, sessions.step, sessions.dwell, totals)
     columns = {name: totals[:, column].copy() for column, name in enumerate(_TOTALS)}
     return pl.DataFrame({"page": pl.Series(sessions.pages), "key": sessions.keys, **columns})
@@ -31,16 +33,17 @@ def page_moves(sessions: Sessions) -> pl.DataFrame:
 def _add_up(
     pages: np.ndarray, real: np.ndarray, user: np.ndarray, step: np.ndarray, dwell: np.ndarray, totals: np.ndarray
 ) -> None:
-    """Rows come user by user, so the last column of `totals` need only remember a page's latest user."""
+    """Rows come user by user, so to count a page's users it is enough to remember the latest."""
     for row in range(len(pages)):
         if real[row]:
             page, is_exit = np.uint32(pages[row]), np.isnan(dwell[row])
-            totals[page, 1] += totals[page, 0] == 0 or totals[page, 5] != np.int64(user[row])
-            totals[page, 0] += 1
-            totals[page, 2] += step[row] == 1
-            totals[page, 3] += is_exit
-            totals[page, 4] += 0 if is_exit else np.int64(dwell[row] * 1e6 + 0.5)  # whole, so any order adds up alike
-            totals[page, 5] = user[row]
+            totals[page, _USERS] += totals[page, _VIEWS] == 0 or totals[page, _LATEST_USER] != np.int64(user[row])
+            totals[page, _VIEWS] += 1
+            totals[page, _ENTRIES] += step[row] == 1
+            totals[page, _EXITS] += is_exit
+            # In whole microseconds, so that any order adds up alike.
+            totals[page, _DWELL] += 0 if is_exit else np.int64(dwell[row] * 1e6 + 0.5)
+            totals[page, _LATEST_USER] = user[row]
 
 
 def page_stats_table(totals: pl.DataFrame) -> pl.DataFrame:
@@ -55,9 +58,8 @@ def page_stats_table(totals: pl.DataFrame) -> pl.DataFrame:
 
 def transitions_table(moves: pl.DataFrame) -> pa.Table:
     """Only the distinct pages' names are ever touched; the rest is sorting numbers."""
-    (source, sources), (target, targets) = (
-        _in_order_of_key(moves[f"{end}_key"].to_numpy()) for end in ("source", "target")
-    )
+    source, sources = _in_order_of_key(moves["source_key"].to_numpy())
+    target, targets = _in_order_of_key(moves["target_key"].to_numpy())
     pairs = np.sort(source.astype(np.int64) << 32 | target)
     runs = runs_of(pairs)
     pairs = pairs.take(runs[:-1])

@@ -1,5 +1,6 @@
 """What only the whole log can tell: which site it is of, and whether its referrers can be followed."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -124,10 +125,8 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
     if home >= 100 and other < 0.01 * home:
         own = ()
         tally.notes.add("The site's referrers name only its home page, so they were not used to rebuild sessions.")
-    if (
-        survey.views >= _ONE_ADDRESS_VIEWS
-        and max(survey.busiest_addresses.values()) >= _ONE_ADDRESS_SHARE * survey.views
-    ):
+    busiest = max(survey.busiest_addresses.values(), default=0)
+    if survey.views >= _ONE_ADDRESS_VIEWS and busiest >= _ONE_ADDRESS_SHARE * survey.views:
         tally.notes.add(PROXY_NOTE)
     return Site(hosts, own, survey.latest[1], _days(survey.hours)), tally
 
@@ -136,7 +135,7 @@ def _days(hours: set[int]) -> int:
     pauses = np.diff(sorted(hours))
     span = 1 + int(np.where(pauses > 24, 1, pauses).sum())
     # A day and a half of a site that sleeps at night is two days' traffic; an hour or two over is rotation's drift.
-    return max(-(-(span - 2) // 24), 1)
+    return max(math.ceil((span - 2) / 24), 1)
 
 
 def _check_fields(survey: Survey, rules: PageViewRules) -> None:

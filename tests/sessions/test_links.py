@@ -29,3 +29,9 @@ def test_links_between_named_sites_are_kept(tmp_path):
 def test_a_link_needs_a_source(tmp_path):
     with pytest.raises(InputError, match="row 3, column 'source'"):
         links_in(tmp_path, "source,target\n/a,/b\n,/c\n")
+
+
+@pytest.mark.parametrize("rows", ["", "/a,\n", "https://a.example/,https://other.example/\n"])
+def test_a_file_with_no_link_within_the_site_is_refused(tmp_path, rows):
+    with pytest.raises(InputError, match="no row links one page"):
+        links_in(tmp_path, "source,target\n" + rows)
