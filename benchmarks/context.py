@@ -1,4 +1,4 @@
-"""What do pages with opaque addresses gain by borrowing context, in a run with logs and no pages file?
+"""What do pages with opaque addresses gain by borrowing context, in a run with `--allow unread` and no pages?
 
 python benchmarks/context.py [--wikispeedia DATA] [--share 0.25] [--seed 0]
 
@@ -89,7 +89,7 @@ def main() -> None:
             texts, catalogue = [f"--pages={SAMPLE / 'pages.csv'}"], [f"--{n}={SAMPLE / n}.csv" for n in ("ads", "ctr")]
         names = hide(log, folder / "opaque.log", articles, arguments.share, arguments.seed)
         known = run(folder / "known", f"--logs={log}", *catalogue, *texts)
-        compare(known, run(folder / "blind", f"--logs={folder / 'opaque.log'}", *catalogue), names)
+        compare(known, run(folder / "blind", f"--logs={folder / 'opaque.log'}", "--allow=unread", *catalogue), names)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class BorrowContext(beam.PTransform):
     def expand(self, inputs: dict[str, beam.PCollection]) -> beam.PCollection:
         by_page, job, ads, model = self._by_page, self._by_page.job, self._ads, AsSingleton(inputs["model"])
         judged = inputs["pages"] | Step("Weighing texts", job, _judge, by_page, ads, model, outputs=["short"])
-        short = judged.main | Step("Finding short pages", job, _borrowers, model, AsList(judged.short))
+        short = judged.main | Step("Finding short pages", job, _borrowers, ads, model, AsList(judged.short))
         count = Step("Finding neighbours", job, _neighbours, by_page, AsList(short.main), outputs=[by_page.name])
         read_with = {"pages": judged.main, "neighbours": (inputs["user_views"] | count)[by_page.name]}
         lend = Step("Lending context", job, _lend, by_page, ads, outputs=[by_page.name])
@@ -50,8 +50,10 @@ def _judge(
     yield TaggedOutput("short", context.short_sample(pages.frame, ads.settings, by_page.job.seed))
 
 
-def _borrowers(shard: tuple[int, Shard], model: ContentModel, short: list[pl.DataFrame]) -> Iterator[Any]:
-    yield context.borrowers_among(shard[1].read(), pl.concat(short), model.language)
+def _borrowers(
+    shard: tuple[int, Shard], ads: AdInputs, model: ContentModel, short: list[pl.DataFrame]
+) -> Iterator[Any]:
+    yield context.borrowers_among(shard[1].read(), pl.concat(short), model.language, ads.settings)
 
 
 def _neighbours(views: Shard, by_page: Exchange, borrowers: list[pl.Series]) -> Iterator[Any]:

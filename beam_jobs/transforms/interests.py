@@ -12,7 +12,14 @@ from beam_jobs.transforms.context import Grouped
 from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Shard
 from beam_jobs.transforms.steps import Step
-from matching.ranking.interests import SegmentRanker, digest_reading, interest_bars, interests_of, rates_for_segments
+from matching.ranking.interests import (
+    NONE_BY_INTEREST,
+    SegmentRanker,
+    digest_reading,
+    interest_bars,
+    interests_of,
+    rates_for_segments,
+)
 from matching.ranking.ranker import Ranker
 from matching.segments.settings import SegmentSettings
 from matching.storage.hashing import hash_text
@@ -67,6 +74,8 @@ def _find(
     rates, notes = rates_for_segments(ctr, changes["carried_on"])
     for_segments = SegmentRanker(ranker, interests_of(ranker, digests, settings.use_sensitive_pages), rates)
     yield Tally(notes=notes)
+    if not ranker.model.understands_language and not settings.use_sensitive_pages:
+        yield Tally(notes={NONE_BY_INTEREST})
     yield job.draft.write_table("segment_interests", 0, for_segments.interests)
     yield job.draft.write_table("segment_assignments", "anywhere", for_segments.anywhere())
     yield for_segments

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from matching.content.vectors import largest, unit
+from matching.content.vectors import blocks, largest, unit
 
 WORD_WEIGHT = 2.5
 CONCENTRATION = 10.0
 SMOOTHING = 600.0  # how much average text each category is taken to have seen
 PRIOR_WEIGHT = 0.5
 LIKELIEST = 12  # the other categories count as 0
+_SCORES_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,10 @@ class NaiveBayes:
 
     def probabilities(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
         """Texts × categories. A text that says nothing gets none."""
+        parts = blocks(len(meaning), _SCORES_AT_ONCE // len(self.log_prior))
+        return sparse.vstack([self._probabilities(words[rows], meaning[rows]) for rows in parts])
+
+    def _probabilities(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
         from_words = (words @ self.seen_word).toarray() + np.outer(words.sum(axis=1), self.any_word)
         scores = self.log_prior + WORD_WEIGHT * from_words + CONCENTRATION * (meaning @ self.centres.T)
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from matching.content.bayes import NaiveBayes
-from matching.content.vectors import centred, largest, sparse_largest, unit
+from matching.content.vectors import blocks, centred, largest, sparse_largest, unit
 
 NEIGHBOURS = 15
 WORD_LIKENESS = 2.5  # the weight of shared words, beside the embedding's 1, in finding neighbours
@@ -18,7 +18,8 @@ TELLING_WORDS = 48  # of each sampled text; this bounds the search however long 
 TOPIC_PULL = 2.0
 STYLE_EVIDENCE = 20  # with this many texts, half of their common style is removed
 _ROWS_AT_ONCE = 250
-_NEAR_COPY = 1.0  # a text as alike as this, such as one of the same template, has the same noise
+_NEAR_COPY = 1.0  # a text as alike as this has the same noise
+_SAME_TEMPLATE = 0.5  # one this much more alike in wording than in topic only shares a formula: "News from our … desk"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +50,22 @@ class Neighbourhood:
     def averaged(self, reading: Reading) -> tuple[np.ndarray, sparse.csr_array]:
         """Each text's meaning and probabilities, averaged with its neighbours' by the square of their likeness."""
         meaning, topical = _without_style(reading, self.style)
-        blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, max(len(meaning), 1), _ROWS_AT_ONCE))
-        weights = sparse.vstack([self._nearest(reading.words[rows], meaning[rows]) for rows in blocks]).power(2)
+        parts = blocks(len(meaning), _ROWS_AT_ONCE)
+        nearest = [self._nearest(reading.words[rows], meaning[rows], topical[rows]) for rows in parts]
+        weights = sparse.vstack(nearest).power(2)
         shares = sparse.diags_array(1 / (1 + weights.sum(axis=1)))
         probabilities = shares @ (reading.probabilities + weights @ self.probabilities)
         return unit(topical + weights @ self.topical), probabilities
 
-    def _nearest(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
+    def _nearest(self, words: sparse.csr_array, meaning: np.ndarray, topical: np.ndarray) -> sparse.csr_array:
         likeness = (words @ self.by_word).toarray()
         likeness *= WORD_LIKENESS
         likeness += meaning @ self.meaning.T
         likeness[likeness > _NEAR_COPY] = 0
-        return largest(likeness, NEIGHBOURS)
+        nearest = largest(likeness, NEIGHBOURS).tocoo()
+        in_topic = np.einsum("ij,ij->i", topical[nearest.row], self.topical[nearest.col])
+        nearest.data[nearest.data - in_topic > _SAME_TEMPLATE] = 0
+        return nearest.tocsr()
 
 
 def fit_neighbourhood(sample: Reading) -> Neighbourhood:

@@ -27,7 +27,9 @@ class _Side:
 
     neighbourhood: Neighbourhood
     labelled: pl.DataFrame
+    """(place, key) of those that the labels name."""
     no_topics: list[int]
+    """The places of the categories in their file that are passed over."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,25 +110,13 @@ def fit_content(
     page_items, ad_items = examples.page_items(pages), examples.ad_items(ads)
     in_files = pl.concat([page_items["categories"], ad_items["categories"]]).explode().drop_nulls()
     labels_alone = taxonomy is None and not keep_builtin and not labels.is_empty()
-    topics = len(examples.taxonomy_for(taxonomy, labels["category"], in_files.clear(), keep_builtin))
+    first_from_files = len(examples.taxonomy_for(taxonomy, labels["category"], in_files.clear(), keep_builtin))
     taxonomy = examples.taxonomy_for(taxonomy, labels["category"], in_files, keep_builtin)
     labels = labels.with_columns(examples.placed(labels["category"], taxonomy))
-    page_labels, ad_labels = (labels.select("place", key=key).drop_nulls() for key in ("page", "ad_id"))
-    known = [
-        examples.known_places(page_items, page_labels, taxonomy).with_columns(listed_in=_if_listed("page")),
-        examples.known_places(ad_items, ad_labels, taxonomy).with_columns(listed_in=_if_listed("ad")),
-        labels.select("text", "place", weight=1.0).drop_nulls(),
-    ]
     seeds = examples.seeds(taxonomy, settings.embedding)
     if labels_alone:  # the ancestors of the labels are no answers
         seeds = seeds.join(labels, on="place", how="semi", maintain_order="left")
-    parts = {
-        "seed": pl.concat([seeds, examples.untaught(builtin_taxonomy(), seeds)]),
-        "label": examples.sample(pl.concat(known, how="diagonal").drop("row", "listed"), FIT_LABELS, seed),
-        "page": examples.sample(page_items.select("text"), FIT_PAGES, seed),
-        "ad": examples.sample(ad_items.select("text"), len(ad_items), seed),
-    }
-    corpus = pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
+    corpus = _corpus(seeds, labels, page_items, ad_items, taxonomy, seed)
     reader, words, meaning = fit_reader(corpus, taxonomy, settings)
 
     notes = reader.notes(settings.language) + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
@@ -135,13 +125,37 @@ def fit_content(
         places = no_topics(corpus, meaning, kind)
         teaches = pl.col("listed_in").ne_missing(kind) | ~pl.col("place").is_in(places)
         corpus = corpus.with_columns(place=pl.when(teaches).then("place"))
-        # "Golf" on every page teaches nothing, but it is still true.
-        passed_over[kind] = [place for place in places if place >= topics]
+        # "Golf" on every page teaches nothing, but it is still true. Only what the files alone name is passed over.
+        passed_over[kind] = [place for place in places if place >= first_from_files]
         if names := ", ".join(taxonomy.paths[place] for place in passed_over[kind][:5]):
             notes.append(f"These categories of the {kind}s do not tell topics apart, so the text decides: {names}.")
     trained = learn(corpus, words, meaning, len(taxonomy))
-    sides = _Side(trained.pages, page_labels, passed_over["page"]), _Side(trained.ads, ad_labels, passed_over["ad"])
-    return ContentModel(taxonomy, notes, reader, trained.classifier, *sides, trained.chance)
+    page_side = _Side(trained.pages, _labelled(labels, "page"), passed_over["page"])
+    ad_side = _Side(trained.ads, _labelled(labels, "ad_id"), passed_over["ad"])
+    return ContentModel(taxonomy, notes, reader, trained.classifier, page_side, ad_side, trained.chance)
+
+
+def _corpus(
+    seeds: pl.DataFrame, labels: pl.DataFrame, pages: pl.DataFrame, ads: pl.DataFrame, taxonomy: Taxonomy, seed: int
+) -> pl.DataFrame:
+    """All that the model learns from, as `training` describes it. The pages and the ads are items."""
+    known = [
+        examples.known_places(pages, _labelled(labels, "page"), taxonomy).with_columns(listed_in=_if_listed("page")),
+        examples.known_places(ads, _labelled(labels, "ad_id"), taxonomy).with_columns(listed_in=_if_listed("ad")),
+        labels.select("text", "place", weight=1.0).drop_nulls(),
+    ]
+    parts = {
+        "seed": pl.concat([seeds, examples.untaught(builtin_taxonomy(), seeds)]),
+        "label": examples.sample(pl.concat(known, how="diagonal").drop("row", "listed"), FIT_LABELS, seed),
+        "page": examples.sample(pages.select("text"), FIT_PAGES, seed),
+        "ad": examples.sample(ads.select("text"), len(ads), seed),
+    }
+    return pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
+
+
+def _labelled(labels: pl.DataFrame, key: str) -> pl.DataFrame:
+    """(place, key) of the labels that name a page, or an ad."""
+    return labels.select("place", key=key).drop_nulls()
 
 
 def _if_listed(kind: str) -> pl.Expr:

@@ -12,7 +12,7 @@ import polars as pl
 from scipy import sparse
 
 from matching.content.bayes import NaiveBayes, train
-from matching.content.meaning import Neighbourhood, fit_neighbourhood, reading_of
+from matching.content.meaning import Neighbourhood, Reading, fit_neighbourhood, reading_of
 from matching.content.vectors import centred
 
 CANDIDATE_NEIGHBOURS = 4_000  # of each kind
@@ -50,36 +50,52 @@ def no_topics(corpus: pl.DataFrame, meaning: np.ndarray, kind: str) -> list[int]
 def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, categories: int) -> Trained:
     """Trains on the rows that have a place, then once more with the pages and ads as it classified them (Nigam et
     al., "Text Classification from Labeled and Unlabeled Documents using EM", 2000)."""
+
+    def read(classifier: NaiveBayes, rows: np.ndarray) -> Reading:
+        return reading_of(classifier, words[rows], meaning[rows])
+
     corpus = corpus.with_row_index("row")
     taught = corpus.drop_nulls("place")
     weights = sparse.csr_array((taught["weight"], (taught["row"], taught["place"])), shape=(len(corpus), categories))
     labelled = taught.filter(kind="label")
-    listed = weights[labelled.drop_nulls("listed_in")["row"].to_numpy()].sum(axis=0)
-    # The pages' own categories have no ad to learn from, nor the ads' a page: a head start lets the two sides meet.
-    head_start = LISTED_HEAD_START * listed / (listed + 10)
-    unlabelled = corpus.join(taught, on="text", how="anti", maintain_order="left")
-    sides = [unlabelled.filter(kind=kind)["row"].to_numpy()[:CANDIDATE_NEIGHBOURS] for kind in ("page", "ad")]
-
     given = labelled.filter(pl.col("listed_in").is_null())
-    head_start -= REPLACED * _replaced(words, meaning, weights, given, np.concatenate(sides))
+    unlabelled = corpus.join(taught, on="text", how="anti", maintain_order="left")
+    samples = {kind: _first_rows(unlabelled.filter(kind=kind)) for kind in ("page", "ad")}
+    sampled = np.concatenate(list(samples.values()))
+
+    # The pages' own categories have no ad to learn from, nor the ads' a page: a head start lets the two sides meet.
+    listed = weights[labelled.drop_nulls("listed_in")["row"].to_numpy()].sum(axis=0)
+    head_start = LISTED_HEAD_START * listed / (listed + 10)
+    head_start -= REPLACED * _replaced(words, meaning, weights, given, sampled)
     first = train(words, meaning, weights, head_start)
-    readings = [reading_of(first, words[rows], meaning[rows]) for rows in sides]
+    guesses = _guesses([read(first, rows) for rows in samples.values()], sampled, weights.shape)
+    second = train(words, meaning, weights + guesses, head_start)
+
+    def neighbourhood(kind: str) -> Neighbourhood:
+        """Labelled texts are the best neighbours that a page or an ad can have."""
+        examples = _first_rows(labelled.filter(pl.col("listed_in").fill_null(kind) == kind))
+        return fit_neighbourhood(read(second, np.concatenate([samples[kind], examples])))
+
+    pages, ads = neighbourhood("page"), neighbourhood("ad")
+    catalogue, in_labelled = corpus.filter(kind="ad"), 0.0
+    if len(given) and len(catalogue):
+        _, probabilities = ads.averaged(read(second, _first_rows(catalogue)))
+        in_labelled = float(probabilities[:, given["place"].unique().sort().to_numpy()].sum(axis=1).mean())
+    return Trained(second, pages, ads, _chance(len(catalogue), in_labelled))
+
+
+def _first_rows(texts: pl.DataFrame) -> np.ndarray:
+    """The corpus is in random order within each kind, so these are a sample."""
+    return texts["row"].to_numpy()[:CANDIDATE_NEIGHBOURS]
+
+
+def _guesses(readings: list[Reading], rows: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Corpus × categories: how much the classified texts, which are these rows, count as examples."""
     found = sparse.vstack([fit_neighbourhood(reading).averaged(reading)[1] for reading in readings]).power(2).tocoo()
     trust = (found.sum(axis=0) / FULL_SELF_TRAINING).clip(max=1) ** 2
     guesses = found.data * trust[found.col]
-    sure = guesses > _NEGLIGIBLE
-    cells = np.concatenate(sides)[found.row[sure]], found.col[sure]
-    second = train(words, meaning, weights + sparse.csr_array((guesses[sure], cells), weights.shape), head_start)
-
-    # Labelled texts are the best neighbours that a page or an ad can have.
-    for side, kind in enumerate(("page", "ad")):
-        rows = labelled.filter(pl.col("listed_in").fill_null(kind) == kind)["row"].to_numpy()
-        sides[side] = np.concatenate([sides[side], rows[:CANDIDATE_NEIGHBOURS]])
-    pages, ads = (fit_neighbourhood(reading_of(second, words[rows], meaning[rows])) for rows in sides)
-    places = given["place"].unique().to_numpy()
-    rows = np.flatnonzero(corpus["kind"] == "ad")[:CANDIDATE_NEIGHBOURS] if len(given) else places
-    in_labelled = ads.averaged(reading_of(second, words[rows], meaning[rows]))[1][:, places].sum() / max(len(rows), 1)
-    return Trained(second, pages, ads, _chance(corpus.filter(kind="ad").height, in_labelled))
+    kept = guesses > _NEGLIGIBLE
+    return sparse.csr_array((guesses[kept], (rows[found.row[kept]], found.col[kept])), shape)
 
 
 def _replaced(
@@ -97,7 +113,7 @@ def _replaced(
     without = train(words, meaning, others, np.zeros(len(unlabelled)))
     of_labels, of_run = (
         without.probabilities(words[rows], meaning[rows]).sum(axis=0) / max(len(rows), len(run) / 10)
-        for rows in (labels["row"].to_numpy()[:CANDIDATE_NEIGHBOURS], run)
+        for rows in (_first_rows(labels), run)
     )
     return (of_labels / (of_run + 1e-9)).clip(max=1) ** 2
 
@@ -105,4 +121,4 @@ def _replaced(
 def _chance(catalogue_size: int, in_labelled: float) -> float:
     """The more ads there are, the luckier the best of them. And labels draw whatever they cover closer together."""
     lucky = min(0.3 + 0.11 * math.log(max(catalogue_size / 20, 1)), 0.7)
-    return lucky + 0.55 * float(in_labelled) * (1 - lucky)
+    return min(lucky + 0.35 * in_labelled, 0.85)  # the topic alone gives at most 1, and must still be enough

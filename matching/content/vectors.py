@@ -5,7 +5,7 @@ vector is a multiple of 2^-11. Then each product is a multiple of 2^-22 and each
 holds them all exactly, and a cosine is the same in any batch on any machine. The rounding moves it by under 0.001.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +39,12 @@ class Descriptions:
         """The rows that a slice, a mask, a number or a list of numbers names."""
         rows = rows if isinstance(rows, slice) else np.atleast_1d(np.arange(len(self))[rows])
         return replace(self, **{name: getattr(self, name)[rows] for name in _BY_ROW})
+
+
+def blocks(rows: int, size: int) -> Iterator[slice]:
+    """Slices of at most `size` rows, and at least one slice, so that no rows still give a result of the right shape."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
 
 
 def unit(rows: np.ndarray) -> np.ndarray:

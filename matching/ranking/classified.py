@@ -1,6 +1,7 @@
 """A run's pages: joined with what the logs say of them, sampled for the fit, and classified."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from matching.content.model import ContentModel, fit_content
 from matching.content.pages import PAGE_SCHEMA, distinct_pages, url_pages
+from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import Descriptions
 
 if TYPE_CHECKING:
@@ -66,13 +68,14 @@ def in_sample_order(pages: pl.DataFrame, labels: pl.DataFrame | None, min_users:
 def sampled(drawn: pl.DataFrame, last_draw: int, ads: pl.DataFrame | None) -> pl.DataFrame:
     """The pages up to the last draw, and the first of each category that an ad blocks, so that the model knows it."""
 
-    def names(paths: str) -> pl.Expr:
-        return (
-            pl.col(paths).list.join(">").str.to_lowercase().str.extract_all(r"[^>,\s](?:[^>,]*[^>,\s])?").alias("name")
-        )
+    def names(column: str) -> pl.Expr:
+        """Each name in a list of paths, in lower case and without the spaces around it."""
+        return pl.col(column).list.join(">").str.to_lowercase().str.extract_all(r"[^>,\s](?:[^>,]*[^>,\s])?")
 
-    blocked = [] if ads is None else ads.select(names("blocked_categories").explode().drop_nulls().implode()).item()
-    named = drawn.select("draw", names("categories")).explode("name").filter(pl.col("name").is_in(list(blocked)))
+    blocked = (
+        [] if ads is None else ads.select(names("blocked_categories")).to_series().explode().drop_nulls().to_list()
+    )
+    named = drawn.select("draw", name=names("categories")).explode("name").filter(pl.col("name").is_in(blocked))
     firsts = named.group_by("name").agg(pl.col("draw").min())["draw"]
     return drawn.filter((pl.col("draw") <= last_draw) | pl.col("draw").is_in(firsts.implode()))
 
@@ -130,10 +133,13 @@ def category_table(model: ContentModel, keys: pl.DataFrame, descriptions: Descri
     return keys[found["row"]].hstack(found.drop("row"))
 
 
+def sensitive_paths(taxonomy: Taxonomy) -> list[str]:
+    return list(compress(taxonomy.paths, taxonomy.sensitive))
+
+
 def page_topics(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
     """(page, category, sensitive). A page is sensitive if any category that it is likely to be in is."""
-    taxonomy = model.taxonomy
-    paths = [path for path, sensitive in zip(taxonomy.paths, taxonomy.sensitive, strict=True) if sensitive]
+    paths = sensitive_paths(model.taxonomy)
     is_sure = pages.descriptions.probabilities.max(axis=1).toarray() >= _NAMES_A_TOPIC
     return pages.frame.select(
         "page",

@@ -1,10 +1,12 @@
 """A page with little text borrows context: the opening words of the pages that its readers saw just before or after.
 
-Nothing is borrowed from a sensitive or barred page, by one, or by a page that is often read with such pages.
+Nothing is borrowed from a sensitive or barred page, by one, or by a page that is often read with such pages. Nor,
+unless the user allows it, by a page with no text: brand safety has not read it, and grim news is read among the rest.
 """
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from matching.content.languages import stop_words_of
 from matching.content.model import ContentModel
@@ -33,7 +35,7 @@ def standing(model: ContentModel, pages: ClassifiedPages, settings: RankingSetti
     """The public pages' frame with `sensitive`, `enough_text`, a top-level `subject` and whether it is `sure`."""
     pages = pages.where(is_public(settings.min_users))
     tops, of_category = np.unique([path.partition(SEPARATOR)[0] for path in model.taxonomy.paths], return_inverse=True)
-    by_subject = pages.descriptions.probabilities @ np.eye(len(tops))[of_category]
+    by_subject = (pages.descriptions.probabilities @ sparse.eye_array(len(tops), format="csr")[of_category]).toarray()
     return pages.frame.drop("categories", "sizes", "likely").with_columns(
         page_topics(model, pages)["sensitive"],
         enough_text=pages.descriptions.enough_text,
@@ -47,13 +49,14 @@ def short_sample(pages: pl.DataFrame, settings: RankingSettings, seed: int) -> p
     return in_sample_order(_short(pages), None, settings.min_users, seed).head(SHORT_SAMPLE).select("draw", _WORDING)
 
 
-def borrowers_among(pages: pl.DataFrame, sample: pl.DataFrame, language: str) -> pl.Series:
+def borrowers_among(pages: pl.DataFrame, sample: pl.DataFrame, language: str, settings: RankingSettings) -> pl.Series:
     """The pages of `standing` that have no telling word, or a word or two that leave their subject in doubt."""
     stop_words = stop_words_of(language)
     usual = cut(sample.sort("draw").head(SHORT_SAMPLE)["wording"], stop_words)
     holders = np.bincount(usual.bags.indices, minlength=len(usual.words))
     common = usual.words.filter(holders >= max(_COMMON_SHARE * len(usual), _COMMON_PAGES))
-    pages = _short(pages).filter(~pl.col("sensitive"), pl.col("users") >= MIN_PAIR_USERS)
+    is_vetted = pl.col("has_text") | ("unread" in settings.allow)
+    pages = _short(pages).filter(is_vetted, ~pl.col("sensitive"), pl.col("users") >= MIN_PAIR_USERS)
     telling = pl.Series(np.diff(cut(pages.select(_WORDING).to_series(), stop_words | set(common)).bags.indptr))
     return pages.filter(~pages["enough_text"] | (telling == 0) | ((telling <= _FEW_WORDS) & ~pages["sure"]))["page"]
 

@@ -118,19 +118,19 @@ def load_ads(
                 ctr = _with_catalogued_ids(ctr, ads)
                 mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
     return AdInputs(
-        ads,
-        ctr,
-        blocklist,
-        relevance,
-        settings,
-        site.timezone,
-        site.site,
-        clicks,
-        ctr_model,
-        clicks_in_logs,
-        bandit,
-        tuple(column_notes(files, paths.ads)),
-        views or ViewSettings(),
+        ads=ads,
+        ctr=ctr,
+        blocklist=blocklist,
+        relevance=relevance,
+        settings=settings,
+        timezone=site.timezone,
+        sites=site.site,
+        clicks=clicks,
+        ctr_model=ctr_model,
+        clicks_in_logs=clicks_in_logs,
+        bandit=bandit,
+        notes=tuple(column_notes(files, paths.ads)),
+        views=views or ViewSettings(),
     )
 
 

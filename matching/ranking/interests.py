@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from matching.ranking.classified import ClassifiedPages, category_table
+from matching.ranking.classified import ClassifiedPages, category_table, sensitive_paths
 from matching.ranking.pctr import Rates
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
 from matching.ranking.ranker import Ranker
@@ -14,6 +14,10 @@ from matching.ranking.relevance import pair_relevance
 from matching.ranking.rules import PAGE_BARS, Rules
 
 ADS_OF_INTEREST = 10
+NONE_BY_INTEREST = (
+    "No ad is offered by interest, as those on sensitive subjects cannot be told apart in this language. "
+    "Pass a multilingual --embedding, or --use-sensitive-pages if the site has no such subject."
+)
 _LEAST_INTEREST = 0.25  # of the segment's strongest
 _WHOLE = 10_000  # weights travel as whole numbers, so that they add up the same in any order
 _SCHEMA = pl.Schema(
@@ -40,11 +44,10 @@ def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive:
     An ad's interest is its mean relevance to the segment's reading. It is scaled so that the ad which suits most of
     that reading keeps the relevance that it has there. An ad on a sensitive subject follows nobody around.
     """
-    taxonomy, ads = ranker.model.taxonomy, ranker.ads.select("ad_id").with_row_index("ad_row")
-    sensitive = [path for path, marked in zip(taxonomy.paths, taxonomy.sensitive, strict=True) if marked]
-    topics = category_table(ranker.model, ads[["ad_id"]], ranker.described_ads).filter(rank=1)
-    withheld = topics.filter(pl.col("category").is_in([] if use_sensitive else sensitive))
-    totals = pl.concat(digests).group_by("segment", "ad_id").sum().join(withheld, on="ad_id", how="anti")
+    ads = ranker.ads.select("ad_id").with_row_index("ad_row")
+    totals = pl.concat(digests).group_by("segment", "ad_id").sum()
+    if not use_sensitive:
+        totals = totals.join(_maybe_sensitive(ranker), on="ad_id", how="anti")
     interest = pl.col("interest")
     strongest = (
         totals.with_columns(interest=pl.col("relevant") / pl.col("reading").max().over("segment"))
@@ -56,6 +59,15 @@ def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive:
     runs = pl.lit(pl.Series(ranker.running())).gather("ad_row")
     kept = strongest.with_columns(runs=runs).filter(pl.int_range(pl.len()).over("segment", "runs") < ADS_OF_INTEREST)
     return kept.select("segment", "ad_id", "interest", _rated_anywhere(ranker, kept.drop("segment"))["pctr"])
+
+
+def _maybe_sensitive(ranker: Ranker) -> pl.DataFrame:
+    """(ad_id) of the ads on a sensitive subject. In a language that the model does not know, any might be."""
+    model, ads = ranker.model, ranker.ads.select("ad_id")
+    if not model.understands_language:
+        return ads
+    topics = category_table(model, ads, ranker.described_ads)
+    return topics.filter(pl.col("rank") == 1, pl.col("category").is_in(sensitive_paths(model.taxonomy))).select("ad_id")
 
 
 def leanings_of(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, Leaning]:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from matching.content.model import ContentModel
-from matching.content.vectors import Descriptions
+from matching.content.vectors import Descriptions, blocks
 from matching.ranking.bids import SCORE, check_comparable, filled_bids
 from matching.ranking.classified import ClassifiedPages
 from matching.ranking.inputs import AdInputs
@@ -100,8 +100,8 @@ class Ranker:
 
         A page's rows are together, the most relevant first, and the fallback ad last where the rules allow it.
         """
-        step = _PAIRS_AT_ONCE // (self.candidate_count + SPARE_CANDIDATES)
-        parts = [self._tables(pages[start : start + step]) for start in range(0, max(len(pages), 1), step)]
+        size = _PAIRS_AT_ONCE // (self.candidate_count + SPARE_CANDIDATES)
+        parts = [self._tables(pages[rows]) for rows in blocks(len(pages), size)]
         assignments, unassigned, candidates = map(pl.concat, zip(*parts, strict=True))
         return Assigned(assignments, unassigned), candidates
 
@@ -200,8 +200,8 @@ class Ranker:
 
     def _assignments(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.DataFrame:
         pairs = pairs.sort(BEST_FIRST)
-        shared_words = [pl.Series(dtype=pl.String)]
-        for part in pairs.iter_slices(_WORDED_AT_ONCE):
+        shared_words = []
+        for part in (pairs[rows] for rows in blocks(len(pairs), _WORDED_AT_ONCE)):
             sides = pages.descriptions[part["page_row"].to_numpy()], self.described_ads[part["ad_row"].to_numpy()]
             shared_words.append(self.model.shared_words(*sides).list.join(", "))
         rank = pl.int_range(1, pl.len() + 1).over("page_row")

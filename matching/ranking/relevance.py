@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from matching.content.vectors import Descriptions
+from matching.content.vectors import Descriptions, blocks
 from matching.ranking.relevance_settings import RelevanceSettings
 
 # float32 throughout, so that NumPy and the compiled scan give the same bits.
@@ -42,8 +42,7 @@ def pair_relevance(
     """(page_row, ad_row, relevance, sim_bow, sim_class, sim_meaning) for each named pair, whatever the floor."""
     page_rows, ad_rows = np.asarray(page_rows, np.int64), np.asarray(ad_rows, np.int64)
     cosines = np.empty((3, len(page_rows)), np.float32)
-    for start in range(0, len(page_rows), _PAIRS_AT_ONCE):
-        part = slice(start, start + _PAIRS_AT_ONCE)
+    for part in blocks(len(page_rows), _PAIRS_AT_ONCE):
         page, ad = page_rows[part], ad_rows[part]
         cosines[0, part] = pages.words[page].multiply(ads.words[ad]).sum(axis=1)
         cosines[1, part] = pages.classes[page].multiply(ads.classes[ad]).sum(axis=1)

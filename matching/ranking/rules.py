@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
+from matching.content.vectors import blocks
 from matching.errors import InputError
 from matching.ranking.blocklist import Blocklist
 from matching.ranking.classified import TEXT_AND_CONTEXT, is_public
@@ -29,11 +30,8 @@ Check = Callable[[slice | np.ndarray], np.ndarray]
 
 def today(zone: str | None, offset_minutes: int | None = None) -> date:
     """In the named time zone, else at the log's offset, else in UTC."""
-    return (
-        datetime.now(UTC)
-        .astimezone(ZoneInfo(zone) if zone else timezone(timedelta(minutes=offset_minutes or 0)))
-        .date()
-    )
+    local = ZoneInfo(zone) if zone else timezone(timedelta(minutes=offset_minutes or 0))
+    return datetime.now(UTC).astimezone(local).date()
 
 
 def ad_bar(day: date) -> pl.Expr:
@@ -139,11 +137,10 @@ class Eligibility:
     def bars(self, page_rows: ArrayLike, ad_rows: ArrayLike) -> pl.Series:
         """For each pair, the first rule that keeps the ad off the page, or null."""
         pages, ads = np.asarray(page_rows, np.intp), np.asarray(ad_rows, np.intp)
-        bars, step = self.ad_bars.gather(ads), max(1, BLOCK_PAIRS // len(self.ad_bars))
+        bars = self.ad_bars.gather(ads)
         for rule, check in self.checks.items():
             broken = np.zeros(len(pages), bool)
-            for start in range(0, len(pages), step):
-                part = slice(start, start + step)
+            for part in blocks(len(pages), BLOCK_PAIRS // len(self.ad_bars)):
                 broken[part] = np.take_along_axis(check(pages[part]), ads[part, None], axis=1)[:, 0]
             bars = bars.set(bars.is_null() & pl.Series(broken), rule)
         return bars
@@ -169,8 +166,9 @@ class Rules:
     @classmethod
     def of(cls, ads: pl.DataFrame, taxonomy: Taxonomy, blocklist: Blocklist, settings: RankingSettings) -> Self:
         keywords = ads["negative_keywords"].explode().drop_nulls().unique()
-        phrases = dict(zip(keywords, spaced(keywords), strict=True))
-        below = _blocked_paths(ads, taxonomy)
+        phrases = {
+            word: [phrase] if phrase.strip() else [] for word, phrase in zip(keywords, spaced(keywords), strict=True)
+        }
         limits = [Limit.of("exclusive_group", ads["exclusive_group"], 1)]
         if settings.max_per_advertiser:
             limits.append(Limit.of("max_per_advertiser", ads["advertiser"], settings.max_per_advertiser))
@@ -178,12 +176,8 @@ class Rules:
             ads,
             settings,
             blocklist,
-            Terms.of(
-                [[phrases[w] for w in words if phrases[w].strip()] for words in ads["negative_keywords"].to_list()]
-            ),
-            Terms.of(
-                [[path for name in names for path in below[name]] for names in ads["blocked_categories"].to_list()]
-            ),
+            Terms.of(_expanded(ads["negative_keywords"], phrases)),
+            Terms.of(_expanded(ads["blocked_categories"], _blocked_paths(ads, taxonomy))),
             Terms.of(ads["size"].to_list()),
             tuple(limit for limit in limits if limit.teams.any()),
         )
@@ -231,6 +225,11 @@ class Rules:
                 if limit.is_reached(ad, placed):
                     room &= limit.teams != limit.teams[ad]
         return room
+
+
+def _expanded(lists: pl.Series, meanings: dict[str, list[str]]) -> list[list[str]]:
+    """Each list, with its names replaced by what they stand for."""
+    return [[term for name in names for term in meanings[name]] for names in lists.to_list()]
 
 
 def _blocked_paths(ads: pl.DataFrame, taxonomy: Taxonomy) -> dict[str, list[str]]:

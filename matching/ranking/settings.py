@@ -6,7 +6,7 @@ from typing import Literal
 
 from matching.errors import InputError
 
-Harm = Literal["death", "disaster", "crime", "hate", "adult"]
+Risk = Literal["death", "disaster", "crime", "hate", "adult", "unread"]
 MAX_PLACES = 1000
 
 
@@ -61,8 +61,8 @@ class RankingSettings:
     """The day on which the ads must be running, as YYYY-MM-DD; by default today."""
     max_per_advertiser: int | None = None
     """The most ads of one advertiser on a page; by default there is no limit."""
-    allow: tuple[Harm, ...] = ()
-    """Subjects that brand safety should let ads appear beside."""
+    allow: tuple[Risk, ...] = ()
+    """Subjects that ads may appear beside; `unread` lets a page with no text get the ads of those read with it."""
     click_model: Literal["auto", "none", "lr", "boosted", "deepfm", "lookalike"] = "auto"
     """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""
     explore: float = 0.05

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from matching.content.vectors import Descriptions
+from matching.content.vectors import Descriptions, blocks
 from matching.ranking.relevance import evidence, formula, pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 
@@ -64,11 +64,10 @@ def _fill(
 
     from matching.ranking.scan import choose
 
-    step = max(1, min(max(BLOCK_PAIRS // len(ads), _LEAST_BLOCK), len(pages) // _THREADS))
-    blocks = (slice(start, min(start + step, len(pages))) for start in range(0, len(pages), step))
+    size = min(max(BLOCK_PAIRS // len(ads), _LEAST_BLOCK), len(pages) // _THREADS)
     # The limit on BLAS's own threads holds for the whole process, so only one caller at a time may set it.
     with _ALL_CORES, threadpool_limits(1, "blas"):
-        list(_POOL.map(lambda rows: rank(choose, rows), blocks))
+        list(_POOL.map(lambda rows: rank(choose, rows), blocks(len(pages), size)))
 
 
 def _choose(

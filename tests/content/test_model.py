@@ -130,3 +130,10 @@ def test_a_category_that_is_no_topic_does_not_swallow_the_topics(content, sample
     agreeing = np.equal(content.answers(model, blog), content.answers(plain, pages))
     assert agreeing.mean() > 0.9
     assert model.notes == ["These categories of the pages do not tell topics apart, so the text decides: Blog."]
+
+
+def test_short_pages_of_one_template_keep_their_own_topics(sample_site):
+    pages, _, model = sample_site
+    desks = pages.filter(pl.col("page").is_in(["/health", "/movies", "/sports"])).sort("page")
+    found = model.categories(model.describe_pages(desks), 1)["category"]
+    assert found.to_list() == ["Healthy Living", "Entertainment > Movies", "Sports"]

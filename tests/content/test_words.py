@@ -69,3 +69,21 @@ def test_a_language_may_be_named_by_its_code(name):
 def test_an_unknown_language_is_refused_with_the_choices():
     with pytest.raises(InputError, match=r"klingon.*french, german"):
         ContentSettings(language="klingon")
+
+
+def test_the_vocabulary_is_the_same_however_the_texts_are_batched():
+    texts = pl.Series(["red golf balls", "the golf ball sale", "", "red wine sales", "golf"])
+
+    def fitted(parts):
+        cut = [words.cut(texts[rows], frozenset({"the"})) for rows in parts]
+        found = words.fit_vocabulary(cut, cut, [], "english")
+        return found.spellings.to_list(), found.pairs.tolist(), found.weights.tolist()
+
+    assert fitted([slice(0, 5)]) == fitted([slice(0, 1), slice(1, 1), slice(1, 5)])
+
+
+def test_long_texts_are_read_fewer_at_a_time():
+    short, long = (list(words.batches(pl.Series(["x" * length] * 1000))) for length in (10, 10_000))
+    assert short == [slice(0, 1000)]
+    assert [row for rows in long for row in range(1000)[rows]] == list(range(1000))
+    assert max(rows.stop - rows.start for rows in long) == 200

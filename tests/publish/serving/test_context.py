@@ -37,9 +37,9 @@ meters,Insulin and glucose meters for diabetes,
 """
 
 
-def run_on(folder, out):
+def run_on(folder, out, options=("--allow=unread",)):
     files = [f"--{name}={folder / name}" for name in ("logs", "ads", "blocklist")]
-    assert main(["run", *files, "--date=2026-03-08", f"--out={folder / out}"]) == 0
+    assert main(["run", *files, *options, "--date=2026-03-08", f"--out={folder / out}"]) == 0
     return open_run(str(folder / out))
 
 
@@ -76,6 +76,13 @@ def test_an_opaque_page_gets_the_ads_of_the_pages_read_with_it(run):
     assert sorted(lenders_of(run, "/p/101")) == sorted(GOLF)
     assert ads_on(run, "/p/102") == ["scopes"]
     assert "putters" in ads_on(run, "/p/101")
+
+
+def test_by_default_only_a_page_that_brand_safety_has_read_borrows(folder):
+    (folder / "pages.csv").write_text("url,title\n/p/102,Part 102\n")
+    run = run_on(folder, "default", [f"--pages={folder / 'pages.csv'}"])
+    assert (lenders_of(run, "/p/101"), ads_on(run, "/p/101")) == (None, [])
+    assert ads_on(run, "/p/102") == ["scopes"]
 
 
 def test_a_negative_keyword_in_the_borrowed_words_counts(run):
