@@ -1,35 +1,45 @@
 """`assignments.csv`: the run's answer, for people with a spreadsheet."""
 
+import codecs
 import io
+import math
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 import polars.selectors as cs
 
+from matching.publish.rows import rows_where
 from matching.storage.runs import StoredRun
 from matching.storage.table_writer import without_formulas
 
 NAME = "assignments.csv"
 _LEADING = ("page", "page_title", "rank", "ad_id", "ad_title")
+_LEAST_BATCH, _MOST_BATCHES = 10_000, 10  # pages; each batch reads the table's files again
 
 
-def readable_assignments(run: StoredRun) -> pl.DataFrame:
-    """The assignments by page and rank, with the titles of pages and ads."""
-    pages = run.frame("pages", ["page", "title"]).rename({"title": "page_title"})
+def readable_assignments(run: StoredRun) -> Iterator[pl.DataFrame]:
+    """The assignments by page and rank, with the titles of pages and ads, in one or more batches."""
+    pages = run.frame("pages", ["page", "title"]).rename({"title": "page_title"}).sort("page")
     ads = run.frame("ads", ["ad_id", "title", "description"]).select(
         "ad_id", ad_title=pl.coalesce(pl.col("title").replace("", None), "description")
     )
-    titled = run.frame("assignments").join(pages, on="page").join(ads, on="ad_id")
-    return titled.select(*_LEADING, pl.exclude(*_LEADING, "url"), "url").sort("page", "rank")
+    for batch in pages.iter_slices(max(_LEAST_BATCH, math.ceil(pages.height / _MOST_BATCHES))):
+        in_batch = pl.col("page").is_between(pl.lit(batch["page"][0]), pl.lit(batch["page"][-1]))
+        titled = rows_where(run, "assignments", in_batch).join(batch, on="page").join(ads, on="ad_id")
+        yield titled.select(*_LEADING, pl.exclude(*_LEADING, "url"), "url").sort("page", "rank")
 
 
 def assignments_csv(run: StoredRun) -> bytes:
     return spreadsheet_csv(readable_assignments(run))
 
 
-def spreadsheet_csv(table: pl.DataFrame) -> bytes:
-    table = table.with_columns(cs.float().round_sig_figs(6), cs.string().replace("", None))
+def spreadsheet_csv(batches: Iterable[pl.DataFrame]) -> bytes:
     content = io.BytesIO()
-    # Without the byte order mark, Excel reads UTF-8 as the local code page. Where it splits on semicolons, only quotes
-    # keep `a;=b` in one cell.
-    without_formulas(table).write_csv(content, include_bom=True, float_scientific=False, quote_style="non_numeric")
+    content.write(codecs.BOM_UTF8)  # without it, Excel reads UTF-8 as the local code page
+    for place, batch in enumerate(batches):
+        rounded = batch.with_columns(cs.float().round_sig_figs(6), cs.string().replace("", None))
+        # Where a spreadsheet splits on semicolons, only quotes keep `a;=b` in one cell.
+        without_formulas(rounded).write_csv(
+            content, include_header=not place, float_scientific=False, quote_style="non_numeric"
+        )
     return content.getvalue()

@@ -7,7 +7,7 @@ import polars as pl
 from matching.clicks.rates import CountedRates
 from matching.clicks.smoothing import FACTORS, MIN_IMPRESSIONS
 from matching.publish.amounts import counted
-from matching.publish.report.site import rows_where
+from matching.publish.rows import rows_where
 from matching.storage.runs import StoredRun
 
 _SCOPES = {
@@ -26,7 +26,7 @@ _SCOPES = {
 def counts_behind(run: StoredRun, page: str, category: str | None, ad_id: str, by_model: bool) -> Iterator[str]:
     """For a run with `click_rates`: from the pair's own counts out to those of all ads."""
     is_pair = (pl.col("page") == page) & (pl.col("ad_id") == ad_id)
-    for own in rows_where(run, "click_counts", [], is_pair).iter_rows(named=True):
+    for own in rows_where(run, "click_counts", is_pair).iter_rows(named=True):
         if own["impressions"] < MIN_IMPRESSIONS:
             yield f"{_clicks(own)} of {_SCOPES['page']}: too few for a rate of its own"
     topics = run.frame("ad_categories").filter(rank=1).select("ad_id", ad_category="category")

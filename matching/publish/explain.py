@@ -10,8 +10,8 @@ import polars as pl
 from matching.errors import InputError
 from matching.publish.amounts import counted
 from matching.publish.near_misses import near_misses
-from matching.publish.report.site import rows_where
 from matching.publish.report.wording import day, explained, words
+from matching.publish.rows import rows_where
 from matching.publish.verdicts import verdict_on
 from matching.ranking.rules import PAGE_BARS
 from matching.ranking.stored import check_ranks_ads, classify_again, load_ranker, stored_page
@@ -184,7 +184,7 @@ class _Story:
         return f'{ad_id} "{title or description[:60]}"'
 
     def _here(self, table: str) -> pl.DataFrame:
-        return rows_where(self.run, table, [], pl.col("page") == self.page["page"])
+        return rows_where(self.run, table, pl.col("page") == self.page["page"])
 
 
 def _categories(found: pl.DataFrame) -> str:

@@ -53,7 +53,7 @@ def key_values(source: Source) -> bytes:
     """Rows of (page, key, value, name), or for a .json file {page: {key: [values]}}."""
     pairs = _all_pairs(source)
     if source.extension != ".json":
-        return spreadsheet_csv(pairs)
+        return spreadsheet_csv([pairs])
     pages: dict[str, dict[str, list[str]]] = {}
     for page, key, values in pairs.group_by("page", "key", maintain_order=True).agg("value").iter_rows():
         pages.setdefault(page, {})[key] = values

@@ -1,5 +1,6 @@
 """Prebid's first-party data for each page: its IAB content categories, as OpenRTB's `site.content.data`."""
 
+from functools import cache
 from typing import Any
 
 from matching.errors import InputError
@@ -15,13 +16,17 @@ def ortb2_by_page(source: Source) -> dict[str, dict[str, Any]]:
     urls = dict(source.run.frame("pages", ["page", "url"]).iter_rows())
     manifest = source.run.manifest
     sites = manifest["settings"].get("site") or manifest["findings"].get("sites") or ["admatch"]
-    found = {}
+    ortb2, found = cache(_ortb2), {}  # many pages share one
     for page, segtax, ids in categories.iter_rows():
         # The name says who resolved the categories, which is the publisher.
         name = split_url(page)[0] or split_url(urls[page] or "")[0] or site_of(sites[0])
-        data = {"name": name, "ext": {"segtax": segtax}, "segment": [{"id": id} for id in ids]}
-        found[page] = {"site": {"content": {"data": [data]}}}
+        found[page] = ortb2(name, segtax, tuple(ids))
     return found
+
+
+def _ortb2(name: str, segtax: int, ids: tuple[str, ...]) -> dict[str, Any]:
+    data = {"name": name, "ext": {"segtax": segtax}, "segment": [{"id": id} for id in ids]}
+    return {"site": {"content": {"data": [data]}}}
 
 
 def first_party_data(source: Source) -> bytes:

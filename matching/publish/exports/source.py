@@ -51,7 +51,7 @@ class Source:
     @cached_property
     def tables(self) -> dict[str, pl.DataFrame]:
         """Those that the run has, each in a fixed order."""
-        run, tables = self.run, {"assignments": readable_assignments(self.run)}
+        run, tables = self.run, {"assignments": pl.concat(readable_assignments(self.run))}
         if run.has("segment_assignments"):
             ranked = self._allowed(run.frame("segment_assignments"))
             tables["segment_assignments"] = ranked.sort("segment", "page", "rank")

@@ -1,5 +1,6 @@
 """One table as text, and JSON as the other formats write it."""
 
+import io
 import json
 from typing import Any
 
@@ -8,11 +9,13 @@ from matching.publish.exports.source import Source
 
 
 def as_csv(source: Source) -> bytes:
-    return spreadsheet_csv(source.chosen)
+    return spreadsheet_csv([source.chosen])
 
 
 def as_json_lines(source: Source) -> bytes:
-    return source.chosen.write_ndjson().encode()
+    content = io.BytesIO()
+    source.chosen.write_ndjson(content)
+    return content.getvalue()
 
 
 def as_json(value: Any) -> bytes:

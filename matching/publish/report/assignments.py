@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from matching.publish.report.coverage import with_details
-from matching.publish.report.site import Site, rows_where
+from matching.publish.report.site import Site
+from matching.publish.rows import rows_where
 
 ADS_PER_PAGE = 10
 _MOST_PAGES = 10_000  # a browser stays quick to search
@@ -22,7 +23,7 @@ def pages_with_ads(site: Site) -> Iterator[dict[str, Any]]:
     """Rows of `Site.public_pages`, each with a `detail` and its `ads`."""
     pages = site.public_pages.head(_MOST_PAGES)
     wanted = pl.col("page").is_in(pages["page"].implode()) & (pl.col("rank") <= ADS_PER_PAGE)
-    assignments = site.with_ads(rows_where(site.run, "assignments", _COLUMNS, wanted)).with_columns(
+    assignments = site.with_ads(rows_where(site.run, "assignments", wanted, _COLUMNS)).with_columns(
         same_topic=pl.col("category") == pl.col("ad_category").cast(pl.String),
         related_topic=pl.col("sim_class") >= _RELATED_TOPIC,
         similar_meaning=pl.col("sim_meaning") >= _SIMILAR_MEANING,

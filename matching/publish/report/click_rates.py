@@ -5,7 +5,8 @@ from typing import Any
 import polars as pl
 
 from matching.publish.clicks_summary import contest_verdict
-from matching.publish.report.site import Listing, Site, rows_where
+from matching.publish.report.site import Listing, Site
+from matching.publish.rows import rows_where
 
 _UNRATED_ADS = 10
 
@@ -14,7 +15,7 @@ def click_rates(site: Site) -> dict[str, Any] | None:
     if not (sources := site.run.manifest["counts"].get("ctr_sources")):
         return None
     is_guessed = pl.col("ctr_source").is_in(["overall", "similar_ads"])
-    guessed = rows_where(site.run, "assignments", ["ad_id", "ctr_source"], is_guessed)
+    guessed = rows_where(site.run, "assignments", is_guessed, ["ad_id", "ctr_source"])
     unrated = guessed.group_by("ad_id").agg(pages=pl.len().cast(pl.Int64)).sort(-pl.col("pages"), "ad_id")
     learnt = site.run.manifest["findings"].get("clicks", {})
     return {

@@ -4,7 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from matching.publish.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, Site, rows_where
+from matching.publish.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, Site
+from matching.publish.rows import rows_where
 from matching.ranking.relevance_settings import RelevanceSettings
 
 # Selling an ad on the subject would fill these pages. The others are kept clear on purpose, or have no known subject.
@@ -26,7 +27,7 @@ def coverage(site: Site) -> dict[str, Any]:
 def with_details(site: Site, pages: pl.DataFrame) -> pl.DataFrame:
     """With the `detail` of why a page has no ad."""
     wanted = pl.col("page").is_in(pages["page"].implode())
-    details = rows_where(site.run, "unassigned", ["page", "detail"], wanted)
+    details = rows_where(site.run, "unassigned", wanted, ["page", "detail"])
     return pages.join(details, on="page", how="left", maintain_order="left")
 
 

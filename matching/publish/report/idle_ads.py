@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from matching.publish.report.site import LISTED_ROWS, Listing, Site, rows_where
+from matching.publish.report.site import LISTED_ROWS, Listing, Site
+from matching.publish.rows import rows_where
 from matching.ranking.rules import PAGE_BARS
 from matching.ranking.stored import classify_again, load_ranker
 from matching.ranking.top_k import best_ads
@@ -18,7 +19,7 @@ def idle_ads(site: Site) -> Listing:
     placed = pl.concat(part.unique() for table in tables for part in site.run.parts(table, ["ad_id"]))
     idle = site.ads.filter(pl.col("barred").is_null()).join(placed, on="ad_id", how="anti")
     competed = pl.col("ad_id").is_in(idle["ad_id"].implode()) & ~pl.col("fallback")
-    losses = rows_where(site.run, "candidates", ["ad_id", "fallback"], competed).group_by("ad_id").len("outranked")
+    losses = rows_where(site.run, "candidates", competed, ["ad_id", "fallback"]).group_by("ad_id").len("outranked")
     listed = idle.join(losses, on="ad_id", how="left").sort("outranked", "ad_id").head(LISTED_ROWS)
     causes = _judged_again(site, listed.filter(pl.col("outranked").is_null()))
     listed = listed.join(causes, on="ad_id", how="left", suffix="_again", maintain_order="left").with_columns(
@@ -33,7 +34,7 @@ def _judged_again(site: Site, ads: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame(schema=_CAUSES)
     on_topic = pl.col("category").cast(pl.String).is_in(ads["ad_category"].cast(pl.String).implode()).fill_null(False)
     judged = site.pages.sort(~on_topic, maintain_order=True).head(JUDGED_PAGES).select("page", "outcome")
-    stored = pl.concat(part.join(judged, on="page") for part in site.run.parts("pages"))
+    stored = rows_where(site.run, "pages", pl.col("page").is_in(judged["page"].implode())).join(judged, on="page")
     ranker = load_ranker(site.run)
     pages = classify_again(ranker.model, stored)
     ad_rows = np.flatnonzero(ranker.ads["ad_id"].is_in(ads["ad_id"].implode()))

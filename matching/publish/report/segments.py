@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from matching.publish.report.site import Listing, Site, rows_where
+from matching.publish.report.site import Listing, Site
+from matching.publish.rows import rows_where
 from matching.publish.segment_labels import labels_hiding
 
 _MOST_SEGMENTS = 30
@@ -30,4 +31,4 @@ def _ads_for_anywhere(site: Site) -> pl.DataFrame | None:
     if not site.run.has("segment_assignments"):
         return None
     columns = ["segment", "page", "rank", "ad_id"]
-    return site.with_ads(rows_where(site.run, "segment_assignments", columns, pl.col("page").is_null()).sort("rank"))
+    return site.with_ads(rows_where(site.run, "segment_assignments", pl.col("page").is_null(), columns).sort("rank"))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
+from matching.publish.rows import rows_where
 from matching.ranking.classified import is_public
 from matching.ranking.settings import RankingSettings
 from matching.storage.runs import StoredRun
@@ -67,14 +68,9 @@ class Site:
         return frame.join(self.ads, on="ad_id", maintain_order="left")
 
 
-def rows_where(run: StoredRun, table: str, columns: list[str], keep: pl.Expr) -> pl.DataFrame:
-    """Some rows of a table that may be too large to hold."""
-    return pl.concat(part.filter(keep) for part in run.parts(table, columns))
-
-
 def first_ads(run: StoredRun) -> pl.DataFrame:
     """(page, first_ad, outcome) of the pages that have ads."""
-    first = rows_where(run, "assignments", ["page", "rank", "ad_id", "fallback"], pl.col("rank") == 1)
+    first = rows_where(run, "assignments", pl.col("rank") == 1, ["page", "rank", "ad_id", "fallback"])
     outcome = pl.when("fallback").then(pl.lit("fallback")).otherwise(pl.lit("relevant"))
     return first.select("page", first_ad="ad_id", outcome=outcome)
 
@@ -102,7 +98,7 @@ def _short_pages(run: StoredRun) -> list[pl.DataFrame]:
 
 def _short_ads(run: StoredRun) -> pl.DataFrame:
     ads = run.frame("ads", ["ad_id", "title", "description", "advertiser", "barred"])
-    topics = rows_where(run, "ad_categories", ["ad_id", "rank", "category"], pl.col("rank") == 1)
+    topics = rows_where(run, "ad_categories", pl.col("rank") == 1, ["ad_id", "rank", "category"])
     title = pl.coalesce(_shortened("title"), _shortened("description"), "ad_id")
     return (
         ads.join(topics, on="ad_id", how="left")

@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from matching.publish.report.site import Site, rows_where
+from matching.publish.report.site import Site
+from matching.publish.rows import rows_where
 from matching.sessions.tables import DAYPARTS, WEEKDAYS
 from matching.storage.runs import StoredRun
 
@@ -60,7 +61,7 @@ def _site_zone(run: StoredRun) -> tzinfo:
 
 
 def _entries(site: Site) -> list[dict[str, Any]]:
-    entries = rows_where(site.run, "page_stats", ["page", "entries"], pl.col("entries") > 0)
+    entries = rows_where(site.run, "page_stats", pl.col("entries") > 0, ["page", "entries"])
     return site.titled(entries.sort(-pl.col("entries"), "page")).head(_ENTRIES).to_dicts()
 
 

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 
 from matching.content.iab import taxonomy_table
 from matching.content.taxonomy import builtin_taxonomy, read_taxonomy
+from matching.publish import assignments_csv
 from matching.publish.exports import xlsx
 from matching.publish.exports.formats import FORMATS
 from matching.publish.exports.gam import value_for
@@ -54,6 +55,13 @@ def test_csv_has_no_formula(export):
 
     assert [row["ad_id"] for row in rows] == ["007", "007", "'=Spring Sale", "spring-sale"]
     assert (rows[0]["page_title"], rows[0]["ad_title"]) == ("'@home", "'=1+1")
+
+
+def test_assignments_are_the_same_in_batches_of_any_size(export, monkeypatch):
+    whole = export("whole.csv").read_bytes()
+    monkeypatch.setattr(assignments_csv, "_LEAST_BATCH", 1)
+
+    assert export("batched.csv").read_bytes() == whole
 
 
 def test_json_lines_keep_text_exactly(export):

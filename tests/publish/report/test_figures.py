@@ -106,10 +106,11 @@ def test_common_paths_are_the_most_frequent_moves_however_the_table_is_split(sam
     moves = Counter((a["page"], b["page"]) for a, b in steps if a["page"] != b["page"] and not b["inferred"])
     assert [whole(row[1]) for row in rows_of(report, "moves")] == [count for _, count in moves.most_common(8)]
 
-    transitions = sample_run.frame("transitions")
-    split = with_tables(sample_run, tmp_path / "split", transitions=transitions.clear())
-    for number, part in enumerate(transitions.sample(fraction=1, shuffle=True, seed=0).iter_slices(300)):
-        part.write_parquet(f"{split.folder}/transitions/{number}.parquet")
+    shuffled = sample_run.frame("transitions").sample(fraction=1, shuffle=True, seed=0)
+    split = with_tables(sample_run, tmp_path / "split", transitions=shuffled.clear())
+    for number, part in enumerate(shuffled.iter_slices(300), 1):
+        part.write_parquet(f"{split.folder}/transitions/part-{number}.parquet")
+        split.manifest["parts"]["transitions"] += 1
     assert report_html(split, None) == report
 
 
