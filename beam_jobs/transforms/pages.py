@@ -61,9 +61,10 @@ class MergePages(beam.PTransform):
 
 
 def _read(source: PageSource | None, exchange: Exchange, sites: tuple[str, ...]) -> Iterator[Any]:
-    for pages in read_pages(exchange.job.files, source, sites) if source else [pl.DataFrame(schema=PAGE_SCHEMA)]:
+    batches = read_pages(exchange.job.files, source, sites, with_withheld=True) if source else [PAGE_SCHEMA.to_frame()]
+    for pages in batches:
         yield from exchange.send(as_listed(pages), hash_text(pages["page"]))
-        yield pages.select("page", "links")
+        yield pages.filter(withheld=False).select("page", "links")
 
 
 def _seen(page_stats: Shard, exchange: Exchange) -> Iterator[Any]:
@@ -72,4 +73,6 @@ def _seen(page_stats: Shard, exchange: Exchange) -> Iterator[Any]:
 
 
 def _merge(shard: Shard, exchange: Exchange, has_logs: bool) -> Iterator[Shard]:
-    yield as_shard(exchange.job, shard.number, with_traffic(shard.consume(), has_logs))
+    pages = with_traffic(shard.consume(), has_logs)
+    # A withheld page that nobody asked for is no page of the site, and its address stays out of the output.
+    yield as_shard(exchange.job, shard.number, pages.filter(~pl.col("withheld") | (pl.col("views") > 0)))

@@ -32,7 +32,8 @@ def read_labels(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.D
     table = table.with_columns(category_paths(pl.col("category"))).filter(pl.col("category").list.len() > 0)
     if table.is_empty():
         raise InputError(f"{path}: no row has a category. Fill in the `category` column.")
-    text = plain_text(table.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series())
+    wording = table.select(pl.concat_str("title", "text", separator=" ", ignore_nulls=True)).to_series()
+    text = plain_text(wording, path)
     labels = table.select(
         "category", "row", text=text.replace("", None), page=page_keys(table["url"], sites), ad_id="ad_id"
     )

@@ -1,9 +1,12 @@
 """Text from the scraps of HTML that content systems store and export."""
 
-import html
 import re
+from html import unescape
+from typing import Any
 
 import polars as pl
+
+from matching.errors import InputError
 
 # Prose may mention a <div>; markup closes its tags.
 _TAGGED = r"(?i)</[a-z][a-z0-9]*\s*>|<(?:br|hr)\s*/?>|<img\s|<!--|^<p[ >]"
@@ -12,12 +15,25 @@ _UNSEEN = ("script", "noscript", "style", "template", "svg", "iframe")
 _INLINE = frozenset({"a", "abbr", "b", "code", "em", "font", "i", "mark", "s", "small", "span", "strong", "u", "wbr"})
 
 
-def strip_markup(markup: str) -> str:
+def parse_html(markup: str, source: str) -> Any:
+    """The root of an lxml tree, without comments."""
+    from lxml import etree, html
+
+    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    root = etree.fromstring(markup.encode(), parser)
+    if any("depth" in error.message for error in parser.error_log):  # lxml would drop all that follows
+        raise InputError(f"{source}: tags are nested over the limit of 2,048 deep. Close them, or take the page out.")
+    return html.Element("html") if root is None else root
+
+
+def strip_markup(markup: str, source: str) -> str:
+    return visible_text(parse_html(markup, source))
+
+
+def visible_text(root: Any) -> str:
+    """Takes scripts and their like out of the tree."""
     from lxml import etree
 
-    root = etree.fromstring(markup.encode(), etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True))
-    if root is None:
-        return ""
     etree.strip_elements(root, *_UNSEEN, with_tail=False)
     pieces = []
     for event, element in etree.iterwalk(root, events=("start", "end")):
@@ -25,13 +41,13 @@ def strip_markup(markup: str) -> str:
     return " ".join("".join(pieces).split())
 
 
-def plain_text(cells: pl.Series) -> pl.Series:
+def plain_text(cells: pl.Series, source: str) -> pl.Series:
     """Cells that hold HTML as text, and the others as they are."""
     cells = cells.fill_null("")
     tagged = cells.str.contains(_TAGGED)
     rows = (tagged | cells.str.contains(_ENTITY.pattern)).arg_true()
     texts = [
-        strip_markup(cell) if has_tags else _ENTITY.sub(lambda entity: html.unescape(entity[0]), cell)
+        strip_markup(cell, source) if has_tags else _ENTITY.sub(lambda entity: unescape(entity[0]), cell)
         for cell, has_tags in zip(cells.gather(rows), tagged.gather(rows), strict=True)
     ]
     return cells.scatter(rows, pl.Series(texts, dtype=pl.String))

@@ -23,7 +23,11 @@ from matching.urls import page_keys, split_url
 
 _LISTS = ("categories", "sizes", "links")
 PAGE_SCHEMA = pl.Schema(
-    {**dict.fromkeys(("page", "url", "title", "text"), pl.String()), **dict.fromkeys(_LISTS, pl.List(pl.String))}
+    {
+        **dict.fromkeys(("page", "url", "title", "text"), pl.String()),
+        "withheld": pl.Boolean(),  # a draft, or a private or password-protected post: it has a key and nothing else
+        **dict.fromkeys(_LISTS, pl.List(pl.String)),
+    }
 )
 COLUMNS = (
     Column("url", synonyms=PAGE_URL, required=True),
@@ -76,27 +80,24 @@ class PageSource:
 def plan_pages(files: FileSystem, paths: Sequence[str]) -> list[PageSource]:
     """The pieces that files, folders and globs hold. A table's header is checked here, before any work."""
     sources: list[PageSource] = []
-    html_files: dict[str, list[str]] = {}
+    html_files: dict[str, list[str]] = {}  # by the site's root, or under "" if they were named one by one
     mistakes = []
     for path in dict.fromkeys(paths):
         found = [file.path for file in find_inputs(files, [path])]
         named = len(found) == 1 and os.path.basename(found[0]) == os.path.basename(path)
-        visible = [file for file in found if named or not _HIDDEN.search(os.path.relpath(file, _folder(path)))]
+        folder = "" if named else _folder(path)
+        visible = [file for file in found if named or not _HIDDEN.search(os.path.relpath(file, folder))]
         kinds = {file: kind for file in visible if (kind := _kind(files, file, named))}
         if not kinds:
             mistakes.append(f"{path}: there is no HTML file, WordPress export or table here. Check the path.")
         is_site = "html" in kinds.values()
         for file, kind in kinds.items():
             if kind == "html":
-                html_files.setdefault("" if named else _folder(path), []).append(file)
-                continue
-            try:
-                if kind == "table" and not next(stream_table(files, file, COLUMNS)).height and len(kinds) == 1:
-                    raise InputError(f"{file}: there are no pages below the header.")
+                html_files.setdefault(folder, []).append(file)
+            elif kind == "wordpress" or not (mistake := _table_mistake(files, file, alone=len(kinds) == 1)):
                 sources.append(PageSource(kind, (file,)))
-            except InputError as mistake:
-                if not is_site:  # a site's folder also holds tables that are downloads
-                    mistakes.append(str(mistake))
+            elif not is_site:  # a site's folder also holds tables that are downloads
+                mistakes.append(mistake)
     if mistakes:
         raise InputError("\n".join(mistakes[:10]))
     for folder, members in html_files.items():
@@ -106,8 +107,22 @@ def plan_pages(files: FileSystem, paths: Sequence[str]) -> list[PageSource]:
     return list(dict.fromkeys(sources))
 
 
-def read_pages(files: FileSystem, source: PageSource, sites: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Batches in `PAGE_SCHEMA`. A page may come more than once, until `distinct_pages`."""
+def _table_mistake(files: FileSystem, path: str, alone: bool) -> str | None:
+    """What is wrong with a table's first rows. One part of several may be empty."""
+    try:
+        first = next(stream_table(files, path, COLUMNS))
+    except InputError as mistake:
+        return str(mistake)
+    return f"{path}: there are no pages below the header." if alone and first.is_empty() else None
+
+
+def read_pages(
+    files: FileSystem, source: PageSource, sites: Sequence[str], with_withheld: bool = False
+) -> Iterator[pl.DataFrame]:
+    """Batches in `PAGE_SCHEMA`. A page may come more than once, until `distinct_pages`.
+
+    Withheld pages are for a run with logs, where they would otherwise pass for pages that only the logs know.
+    """
     if source.kind == "table":
         for table in stream_table(files, source.paths[0], COLUMNS):
             for batch in table.iter_slices(BATCH_PAGES):
@@ -119,8 +134,13 @@ def read_pages(files: FileSystem, source: PageSource, sites: Sequence[str]) -> I
         below = {path: os.path.relpath(path, source.folder).replace(os.sep, "/") for path in source.paths}
         records = (page for path in source.paths if (page := read_html(files, path, below[path], sites)))
     for chunk in _batched(records, BATCH_PAGES):
-        pages = pl.DataFrame(chunk, PAGE_SCHEMA)
-        yield pages.with_columns(pl.col(_LISTS).fill_null([]), page=page_keys(pages["url"], sites))
+        pages = pl.DataFrame(chunk, PAGE_SCHEMA).with_columns(
+            pl.col("title", "text").fill_null("").str.normalize("NFC"),
+            pl.col(_LISTS).fill_null([]),
+            pl.col("withheld").fill_null(False),
+        )
+        pages = pages.with_columns(page=page_keys(pages["url"], sites), url=pl.when(~pl.col("withheld")).then("url"))
+        yield pages if with_withheld else pages.filter(withheld=False)
 
 
 def conform_pages(frame: pl.DataFrame, source: str, sites: Sequence[str] = ()) -> pl.DataFrame:
@@ -131,7 +151,7 @@ def conform_pages(frame: pl.DataFrame, source: str, sites: Sequence[str] = ()) -
 def distinct_pages(pages: pl.DataFrame) -> pl.DataFrame:
     """One row for each key, sorted: the fullest text, with the categories, sizes and links of all its rows.
 
-    A page from a file beats one from `url_pages`.
+    A page with a `url` beats a withheld one, and one from `url_pages`.
     """
     repeats = pages["page"].is_duplicated()
     repeated = pages.filter(repeats)
@@ -154,6 +174,7 @@ def url_pages(keys: pl.Series) -> pl.DataFrame:
         pl.lit(None, pl.String).alias("url"),
         pl.lit("").alias("title"),
         "text",
+        pl.lit(False).alias("withheld"),
         *(pl.lit([], pl.List(pl.String)).alias(name) for name in _LISTS),
     )
 
@@ -165,8 +186,9 @@ def _table_pages(table: pl.DataFrame, source: str, sites: Sequence[str]) -> pl.D
     return table.select(
         page=page_keys(table["url"], sites),
         url="url",
-        title=plain_text(table["title"]),
-        text=plain_text(table["text"]),
+        title=plain_text(table["title"], source),
+        text=plain_text(table["text"], source),
+        withheld=False,
         categories=category_paths(pl.col("category")).list.filter(~pl.element().str.contains("(?i)^uncategori[sz]ed$")),
         sizes=slot_sizes(cells_of(table, "sizes", source)),
         links=pl.lit([], pl.List(pl.String)),

@@ -1,5 +1,6 @@
 """A tree of categories: the built-in one, the user's, or IAB's."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from matching.storage.files import FileSystem
 from matching.storage.tables import Column, conform, read_table
 
 SEPARATOR = " > "
+MAX_DEPTH = 20
 COLUMNS = (
     Column("id", synonyms=("unique id", "category id", "code"), required=True),
     Column("name", synonyms=("category", "category name", "label", "title"), required=True),
@@ -215,12 +217,17 @@ def _tree(table: pl.DataFrame, source: str) -> list[Category]:
     while waiting:
         row, parent = waiting.pop()
         path = SEPARATOR.join(_names_in(row["name"] if parent is None else f"{categories[parent].path}>{row['name']}"))
+        if path.count(SEPARATOR) >= MAX_DEPTH:
+            raise InputError(
+                f"{source}: category {row['id']!r} is over the limit of {MAX_DEPTH} levels deep. Check its parents."
+            )
         waiting += [(child, len(categories)) for child in reversed(children.pop(row["id"], []))]
         categories.append(Category(row["id"], path, parent, tuple(row["keywords"]), row["sensitive"]))
-    for parent_id, (row, *_) in children.items():
+    if children:
+        row = next(iter(children.values()))[0]
         raise InputError(
-            f"{source}: category {row['id']!r} has the parent {parent_id!r}, which is missing or leads to no top "
-            "category. Add it, or leave parent_id blank."
+            f"{source}: category {row['id']!r} has the parent {row['parent_id']!r}, which is missing or leads to no "
+            "top category. Add it, or leave parent_id blank."
         )
     return categories
 
@@ -234,4 +241,4 @@ def _words(name: str) -> set[str]:
 
 
 def _plain(path: str) -> str:
-    return SEPARATOR.join(_names_in(path.casefold().replace("&", " and ")))
+    return SEPARATOR.join(_names_in(unicodedata.normalize("NFKC", path).casefold().replace("&", " and ")))

@@ -1,13 +1,13 @@
-"""The public posts and pages of a WordPress export (WXR), read one at a time."""
+"""The posts and pages of a WordPress export (WXR), read one at a time."""
 
 import html
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from matching.content.markup import strip_markup
 from matching.errors import InputError
-from matching.storage.compression import open_decompressed
+from matching.storage.compression import open_bounded
 from matching.storage.files import FileSystem
 
 _CHUNK = 1 << 16
@@ -19,29 +19,72 @@ _BARE_SHORTCODES = {"gallery", "playlist", "audio", "video", "embed", "caption",
 _BARE_URL = re.compile(r"https?://\S+")
 
 
+class _Naming(NamedTuple):
+    """What WordPress makes a post's address from."""
+
+    link: str
+    slug: str
+    day: str
+    """Like 2026/03/15."""
+
+
 def is_wordpress_export(head: bytes) -> bool:
     return b"<rss" in head and b"wordpress.org/export/" in head
 
 
 def read_wordpress(files: FileSystem, path: str) -> Iterator[dict[str, Any]]:
-    """The url, title, text and categories of each post that anyone may read."""
+    """The url, title, text and categories of each post that anyone may read. Of a `withheld` one, only the url."""
     categories: dict[str, tuple[str, str]] = {}  # name and parent, by slug; the export lists them before the posts
-    empty = True
-    with open_decompressed(files, path) as content:
+    examples: dict[str, _Naming] = {}  # a public post and a public page
+    withheld: list[tuple[str, _Naming]] = []
+    with open_bounded(files, path) as content:
         for element in _elements(content, path):
+            kind = _field(element, "post_type")
             if element.tag != "item":
                 name = html.unescape(_field(element, "cat_name"))
                 categories[_field(element, "category_nicename")] = name, _field(element, "category_parent")
-            elif _is_public(element):
-                empty = False
+            elif _field(element, "post_password") or _field(element, "status") not in ("publish", "inherit"):
+                withheld.append((kind, _naming(element)))
+            elif kind in ("post", "page"):
+                naming = _naming(element)
+                examples[kind] = min(examples.get(kind, naming), naming, key=_plainness)
+                place = f"{path}, post {naming.link}"
                 yield {
-                    "url": _field(element, "link") or f"/?p={_field(element, 'post_id')}",
-                    "title": strip_markup(element.findtext("title") or ""),
-                    "text": _text(element.findtext(_CONTENT) or ""),
+                    "url": naming.link,
+                    "title": strip_markup(element.findtext("title") or "", place),
+                    "text": _text(element.findtext(_CONTENT) or "", place),
                     "categories": _paths(element, categories),
                 }
-    if empty:
+    if not examples:
         raise InputError(f'{path}: the export has no published post or page. Export "All content", or leave it out.')
+    for kind, naming in withheld:
+        yield {"url": naming.link, "withheld": True}
+        if kind in examples and (address := _address_when_published(naming, examples[kind])):
+            yield {"url": address, "withheld": True}
+
+
+def _naming(item: Any) -> _Naming:
+    return _Naming(
+        _field(item, "link") or f"/?p={_field(item, 'post_id')}",
+        _field(item, "post_name").removesuffix("__trashed"),
+        _field(item, "post_date")[:10].replace("-", "/"),
+    )
+
+
+def _plainness(naming: _Naming) -> tuple[bool, int]:
+    """Lowest for an address that shows its slug, as the home page's does not, and has no parent page."""
+    return f"/{naming.slug}" not in naming.link, naming.link.count("/")
+
+
+def _address_when_published(post: _Naming, example: _Naming) -> str | None:
+    """A post that was taken down is exported as `/?p=7`, but the logs know it by an address like the example's."""
+    before, slug, after = example.link.rpartition(f"/{example.slug}")
+    if not ("?" in post.link and post.slug and example.slug and slug):
+        return None
+    for length in (len("2026/03/15"), len("2026/03"), len("2026")):
+        if before.endswith(f"/{example.day[:length]}"):
+            return f"{before[:-length]}{post.day[:length]}/{post.slug}{after}"
+    return f"{before}/{post.slug}{after}"
 
 
 def _elements(content: BinaryIO, path: str) -> Iterator[Any]:
@@ -65,7 +108,8 @@ def _elements(content: BinaryIO, path: str) -> Iterator[Any]:
         parser.close()
     except etree.XMLSyntaxError as error:
         raise InputError(
-            f"{path}: the export is truncated or damaged, or a post is over 10 MB ({error.msg}). Export the site again."
+            f"{path}: the export is truncated or damaged, or over the limit of 10 MB for a post or 256 for the depth "
+            f"of tags ({error.msg}). Export the site again."
         ) from None
 
 
@@ -74,12 +118,7 @@ def _field(element: Any, name: str) -> str:
     return (element.findtext(f"{{*}}{name}") or "").strip()
 
 
-def _is_public(item: Any) -> bool:
-    published = _field(item, "status") == "publish" and not _field(item, "post_password")
-    return published and _field(item, "post_type") in ("post", "page")
-
-
-def _text(content: str) -> str:
+def _text(content: str, place: str) -> str:
     closed = {name for slash, name, _ in _BRACKETED.findall(content) if slash}
 
     def unless_shortcode(match: re.Match[str]) -> str:
@@ -88,7 +127,7 @@ def _text(content: str) -> str:
         is_code = name in closed or name in _BARE_SHORTCODES or "_" in name or "=" in rest or rest.endswith("/")
         return " " if is_code else match[0]
 
-    return " ".join(_BARE_URL.sub("", strip_markup(_BRACKETED.sub(unless_shortcode, content))).split())
+    return " ".join(_BARE_URL.sub("", strip_markup(_BRACKETED.sub(unless_shortcode, content), place)).split())
 
 
 def _paths(item: Any, categories: dict[str, tuple[str, str]]) -> list[str]:

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from matching.errors import InputError
+from matching.storage.text import MAX_LINE
 
-_NOTHING = ["", "-", "--", "–", "—", "[]", "n/a", "na", "nan", "nat", "null", "none", "\\n"]
+THOUSANDS_OR_DECIMALS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+
+_NOTHING = ["", "-", "--", "–", "—", "[]", "n/a", "na", "nan", "nat", "null", "none", "\\n"]  # \N is MySQL's null
 _NO_LIMIT = ["unlimited", "no limit", "no end date", "no end", "ongoing", "never", "immediately"]
 _YES = ["true", "t", "yes", "y", "1", "1.0", "on", "x", "✓", "wahr", "ja", "vrai", "oui", "verdadero", "sí"]
 _NO = ["false", "f", "no", "n", "0", "0.0", "off", "falsch", "nein", "faux", "non", "falso"]
@@ -63,7 +66,12 @@ def as_text(cells: Cells) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration):
         cells.refuse(values.is_not_null(), "is not plain text. Put one value in each cell.")
         return pl.repeat(None, len(values), dtype=pl.String, eager=True)
-    return values.cast(pl.String).str.replace_all("\xa0", " ", literal=True).str.strip_chars().replace("", None)
+    text = values.cast(pl.String)
+    lengths = text.str.len_chars()
+    cells.refuse(lengths > MAX_LINE, f"is longer than the limit of {MAX_LINE:,} characters. Shorten it.")
+    if (lengths != text.str.len_bytes()).any():  # macOS stores an accent apart from its letter
+        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    return text.str.strip_chars().replace("", None)
 
 
 def as_number(cells: Cells, whole: bool = False) -> pl.Series:
@@ -92,7 +100,7 @@ def _spelt_numbers(cells: Cells, whole: bool) -> pl.Series:
     text = _with_peers(cells) if whole else as_text(cells)
     in_percent = "%" in cells.values.name
     plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() == text.null_count() and not text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$").any():
+    if plain.null_count() == text.null_count() and not text.str.contains(THOUSANDS_OR_DECIMALS).any():
         return plain.fill_nan(None) / (100 if in_percent else 1)
     text = _filled(text)
     currency = text.str.extract(_CURRENCY, 0).replace({"usd": "$", "us$": "$", "eur": "€", "gbp": "£"})
@@ -103,9 +111,9 @@ def _spelt_numbers(cells: Cells, whole: bool) -> pl.Series:
     bare = bare.str.replace(r"\s*%$", "")
     with_point, with_comma = _decimals(bare, ".", ","), _decimals(bare, ",", ".")
     if whole:  # no count has decimals, so 1,234 is over a thousand; only 1.000 could be either
-        open_ = with_point.is_not_null() & with_comma.is_not_null()
-        with_comma = with_comma.set(open_ & bare.str.contains(",", literal=True), None)
-        with_point = with_point.set(open_ & (with_point != with_point.round()), None)
+        twofold = with_point.is_not_null() & with_comma.is_not_null()
+        with_comma = with_comma.set(twofold & bare.str.contains(",", literal=True), None)
+        with_point = with_point.set(twofold & (with_point != with_point.round()), None)
     numbers = _decide(
         cells,
         with_point,
@@ -160,6 +168,7 @@ def as_date(cells: Cells) -> pl.Series:
 
 
 def _with_peers(cells: Cells) -> pl.Series:
+    """The cells, and after them those of their peers as further evidence."""
     return pl.concat([as_text(cells), *(peer.str.strip_chars() for peer in cells.peers if peer.dtype == pl.String)])
 
 

@@ -13,6 +13,7 @@ from matching.errors import InputError
 
 ROW = " row number"  # no name in a header starts with a space, once it is read
 HEADER_ROWS = 50  # how far down the header may stand
+MAX_COLUMNS = 2000
 
 # A note that does not change what the column means. `Bid (cents)` does, and is not taken for `bid`.
 _NOTE = re.compile(r"\s*[(\[]\s*(?:[$€£¥₹%]|usd|eur|gbp|cad|aud|optional|required)\s*[)\]]\s*$", re.IGNORECASE)
@@ -41,25 +42,35 @@ def spellings(columns: Iterable[Column]) -> set[str]:
     return {plain_name(name) for column in columns for name in (column.name, *column.synonyms)}
 
 
+def known_names(header: Sequence[str | None], known: set[str]) -> set[str]:
+    return known & {plain_name(cell) for cell in header if cell and len(cell) < 100}
+
+
 def find_header(rows: Sequence[Sequence[str | None]], columns: Sequence[Column]) -> tuple[int, int]:
     """Which of a table's first rows is its header, and how many known names that row has."""
     known = spellings(columns)
-    named = [len(known & {plain_name(cell) for cell in row if cell and len(cell) < 100}) for row in rows]
+    named = [len(known_names(row, known)) for row in rows]
     filled = [sum(bool(cell and cell.strip()) for cell in row) for row in rows]
     # Of equals, the first that is wider than a title.
     index = max(range(len(rows)), key=lambda i: (named[i], filled[i] * 2 > max(filled)), default=0)
     return index, max(named, default=0)
 
 
-def distinct_names(header: Iterable[str | None]) -> list[str]:
-    """Names that a frame can take. A repeat gains spaces, so that `match_header` still sees it as one."""
+def named_places(header: Sequence[str | None], source: str) -> dict[str, int]:
+    """The place of each column that has a name. A repeat gains spaces, so that `match_header` still sees it as one."""
+    names = [(cell.strip(), place) for place, cell in enumerate(header) if cell and cell.strip()]
+    check_width(len(names), source)
     seen: Counter[str] = Counter()
-    names = []
-    for cell in header:
-        name = (cell or "").strip()
-        names.append(name + " " * seen[name])
+    places = {}
+    for name, place in names:
+        places[name + " " * seen[name]] = place
         seen[name] += 1
-    return names
+    return places
+
+
+def check_width(columns: int, source: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source}: {columns:,} columns are over the limit of {MAX_COLUMNS:,}. Leave some out.")
 
 
 def match_header(header: Sequence[str], columns: Sequence[Column], source: str) -> dict[str, str]:
@@ -70,7 +81,8 @@ def match_header(header: Sequence[str], columns: Sequence[Column], source: str) 
             given.setdefault(plain_name(name), []).append(name)
     found: dict[str, str] = {}
     mistakes = []
-    wanted = [(column, column.name) for column in columns] + [(c, name) for c in columns for name in c.synonyms]
+    wanted = [(column, column.name) for column in columns]
+    wanted += [(column, synonym) for column in columns for synonym in column.synonyms]
     for column, spelling in wanted:
         if column.name not in found and (names := given.pop(plain_name(spelling), None)):
             found[column.name] = names[0]

@@ -11,10 +11,9 @@ import polars as pl
 import pyarrow as pa
 
 from matching.errors import InputError
-from matching.storage.columns import HEADER_ROWS, ROW, Column, distinct_names, find_header
+from matching.storage.columns import HEADER_ROWS, ROW, Column, find_header, named_places
 from matching.storage.text import MAX_LINE, read_block, read_line
 
-MAX_COLUMNS = 20_000
 _SEPARATORS = ",\t;|^~\x1f\x01"
 _DECLARED = re.compile(r'"?sep=(.)', re.IGNORECASE)
 _CELLS = pl.col("cells")
@@ -25,11 +24,8 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 def read_delimited(block: str, text: TextIO, path: str, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
     """The rows below the header, as text under the user's own names. `block` is what has been read of `text`."""
     separator, above, header = _layout(block, columns)
-    if len(header) > MAX_COLUMNS:
-        raise InputError(f"{path}: the header has more than the limit of {MAX_COLUMNS:,} columns. Is this a table?")
-    names = distinct_names(header)
-    named = max((place for place, name in enumerate(names, 1) if name.strip()), default=1)
-    widths = range(named, len(header) + 1)
+    places = named_places(header, path)
+    widths = range(max(places.values(), default=0) + 1, len(header) + 1)  # a row may lack columns that have no name
     row = 1
     while block:
         records = _split(block, text, separator, path, row)
@@ -38,19 +34,17 @@ def read_delimited(block: str, text: TextIO, path: str, columns: Sequence[Column
         if row == 1 and frame.height and (frame["cells"].list.len() == len(header) + 1).all():
             widths = range(len(header) + 1, len(header) + 2)  # every row may end with a separator
         _refuse_ragged(frame, widths, len(header), separator, path)
-        frame = frame.select(*(_CELLS.list.get(i, null_on_oob=True).alias(name) for i, name in enumerate(names)), ROW)
-        yield _without_headers(frame, header)
+        frame = frame.select(*(_CELLS.list.get(place).alias(name) for name, place in places.items()), ROW)
+        yield _without_headers(frame)
         row += len(records)
         block = read_block(text, path)
 
 
-def _without_headers(frame: pl.DataFrame, header: list[str]) -> pl.DataFrame:
+def _without_headers(frame: pl.DataFrame) -> pl.DataFrame:
     """Files that were joined end to end repeat their header."""
-    same = (
-        frame.to_series(i).str.strip_chars_start("\ufeff ").eq_missing(cell).alias("same")
-        for i, cell in enumerate(header[:3])
-    )
-    return frame.filter(~pl.all_horizontal(same)) if len(header) > 1 else frame
+    first = frame.get_columns()[:-1][:3]
+    same = [cells.str.strip_chars("\ufeff ").eq_missing(cells.name.strip()).alias("same") for cells in first]
+    return frame.filter(~pl.all_horizontal(same)) if len(same) > 1 else frame
 
 
 def _layout(block: str, columns: Sequence[Column]) -> tuple[str, int, list[str]]:

@@ -1,6 +1,7 @@
 """The one reader of users' tables: any format, under any spelling of the header, to a typed frame."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -14,6 +15,8 @@ from matching.storage.formats import read_batches
 __all__ = ["Column", "conform", "read_cells", "read_table", "stream_table", "table_files"]
 
 MAX_TABLE_BYTES = 8 << 30
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|gesamt|summe|totale|totaal):?")
+_FIGURE = re.compile(r"[\W\d]+")
 
 
 def read_table(files: FileSystem, path: str, columns: Sequence[Column], keep_others: bool = False) -> pl.DataFrame:
@@ -28,7 +31,7 @@ def read_table(files: FileSystem, path: str, columns: Sequence[Column], keep_oth
 def stream_table(files: FileSystem, path: str, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
     """One file in batches of some megabytes. Each batch decides the spelling of its numbers and dates alone."""
     for batch in read_batches(files, path, columns):
-        yield conform(batch, columns, path)
+        yield conform(_without_total(batch), columns, path)
 
 
 def conform(frame: pl.DataFrame, columns: Sequence[Column], source: str, keep_others: bool = False) -> pl.DataFrame:
@@ -45,9 +48,8 @@ def conform(frame: pl.DataFrame, columns: Sequence[Column], source: str, keep_ot
     absent = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
     typed = {}
     for column in columns:
-        peers = tuple(
-            frame[found[c.name]] for c in columns if c != column and c.kind == column.kind and c.name in found
-        )
+        alike = (other.name for other in columns if other != column and other.kind == column.kind)
+        peers = tuple(frame[found[name]] for name in alike if name in found)
         values = frame[found[column.name]] if column.name in found else absent
         typed[column.name] = READERS[column.kind](Cells(values, rows, source, peers))
     for name in frame.columns if keep_others else ():
@@ -73,13 +75,22 @@ def read_cells(files: FileSystem, path: str, columns: Sequence[Column], keep_oth
             raise InputError(
                 f"{path}: unpacked, this is over the limit of 8 GB for a table. Leave out rows or columns."
             )
-    return pl.concat(batches, how="diagonal_relaxed")
+    return _without_total(pl.concat(batches, how="diagonal_relaxed"))
 
 
 def table_files(files: FileSystem, path: str) -> list[str]:
     """The parts of a table, without the markers that Spark, and the lock files that Excel, leave beside them."""
     paths = [found.path for found in find_inputs(files, [path])]
     return [part for part in paths if not os.path.basename(part).startswith(("_", "~$"))] or paths
+
+
+def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
+    """Without a last row that says `Total`, and otherwise holds only figures."""
+    if frame.is_empty():
+        return frame
+    last = [str(cell).strip() for name, cell in frame.row(-1, named=True).items() if name != ROW and cell is not None]
+    words = [cell for cell in last if cell and not _FIGURE.fullmatch(cell)]
+    return frame.head(-1) if len(words) == 1 and _TOTAL.fullmatch(words[0]) else frame
 
 
 def _has_value(values: pl.Series) -> pl.Series:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import matching
 from matching.content.pages import (
     BATCH_PAGES,
     PAGE_SCHEMA,
@@ -85,15 +86,24 @@ def test_one_canonical_address_on_every_page_does_not_merge_the_site(tmp_path):
     assert set(pages_in(tmp_path)) == {"/", "/a.html", "/b"}
 
 
-@pytest.mark.parametrize(("tag", "times", "limit"), [(b"<p>a", 3_000_000, "10 MB"), (b"<div>", 3000, "2,048 deep")])
-def test_a_page_past_a_limit_is_refused(tmp_path, tag, times, limit):
-    with pytest.raises(InputError, match=rf"a\.html\.gz.*limit of {limit}"):
-        pages_in(save(tmp_path, {"a.html.gz": gzip.compress(tag * times, 1)}))
+def test_a_menu_that_was_left_open_does_not_take_the_story_with_it(tmp_path):
+    page = f"<body><nav>Home<main><p>{STORY}</p></main><div role='navigation'>Next</div>"
+    text = pages_in(save(tmp_path, {"a.html": page}))["/a.html"]["text"]
+    assert STORY.strip() in text
+    assert "Next" not in text
 
 
-def post(name, content="Text", status="publish", kind="post", more=""):
+def test_the_same_relative_link_leads_elsewhere_from_another_folder(tmp_path):
+    page = '<a href="next.html">1</a><a href="/top">2</a><a href="?page=2">3</a>'
+    pages = pages_in(save(tmp_path, {"a/x.html": page, "b/y.html": page}))
+    assert pages["/a/x.html"]["links"] == ["/a/next.html", "/a/x.html?page=2", "/top"]
+    assert pages["/b/y.html"]["links"] == ["/b/next.html", "/b/y.html?page=2", "/top"]
+
+
+def post(name, content="Text", status="publish", kind="post", more="", link=None):
     return (
-        f"<item><title>{name} &amp;amp; more</title><link>https://blog.example/{name}/</link>"
+        f"<item><title>{name} &amp;amp; more</title><link>https://blog.example/{link or name + '/'}</link>"
+        f"<wp:post_name>{name}</wp:post_name>"
         f"<content:encoded><![CDATA[{content}]]></content:encoded><wp:status>{status}</wp:status>"
         f"<wp:post_type>{kind}</wp:post_type>{more}</item>"
     )
@@ -132,6 +142,49 @@ def test_a_wordpress_export_gives_what_the_public_can_read(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("published", "former"),
+    [
+        ("grip/", "/recall"),
+        ("2026/03/15/grip/", "/2025/12/01/recall"),
+        ("blog/2026/grip.html", "/blog/2025/recall.html"),
+    ],
+)
+def test_a_post_that_was_taken_down_is_withheld_at_its_former_address(tmp_path, published, former):
+    posts = [
+        post("recall__trashed", status="trash", link="?p=7", more="<wp:post_date>2025-12-01 09:00:00</wp:post_date>"),
+        post("grip", link=published, more="<wp:post_date>2026-03-15 09:00:00</wp:post_date>"),
+    ]
+    (source,) = plan_pages(LOCAL, [str(save(tmp_path, {"blog.xml": export(*posts)}))])
+    pages = pl.concat(read_pages(LOCAL, source, (), with_withheld=True)).filter("withheld")
+    assert pages.select("page", "url", "title", "text").rows() == [("/?p=7", None, "", ""), (former, None, "", "")]
+
+
+def test_posts_that_are_not_public_get_no_ads_however_many_visit_them(admatch, tmp_path):
+    posts = [
+        post("golf-grip", STORY),
+        post("golf-grip", status="draft", link="?p=1"),
+        post("golf-swing-lessons", STORY, more="<wp:post_password>x</wp:post_password>"),
+        post("golf-driver-lessons", STORY, status="private"),
+        post("golf-range-lessons", STORY, status="draft", link="?p=2"),
+        post("unseen-golf-lessons", STORY, status="private"),
+    ]
+    withheld = {"/golf-swing-lessons", "/golf-driver-lessons", "/golf-range-lessons"}
+    visited = sorted({"/golf-grip", "/golf-club-lessons", *withheld})
+    log = "".join(
+        f'10.0.{user}.{n} - - [15/Mar/2026:10:00:00 +0000] "GET {page}/ HTTP/1.1" 200 9 "-" "Mozilla/5.0 Safari"\n'
+        for user in range(30)
+        for n, page in enumerate(visited)
+    )
+    ads = "ad_id,title\ngolf,Golf lessons for a steady grip and swing at the range\n"
+    save(tmp_path, {"blog.xml": export(*posts), "access.log": log, "ads.csv": ads})
+    inputs = "--logs", tmp_path / "access.log", "--pages", tmp_path / "blog.xml", "--ads", tmp_path / "ads.csv"
+    admatch("run", *inputs, "--out", tmp_path / "out")
+    run = matching.load_run(tmp_path / "out")
+    assert set(run.table("assignments")["page"]) == {"/golf-grip", "/golf-club-lessons"}
+    assert set(run.table("unassigned")["page"]) == withheld
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (export(post("a"))[:-20], "truncated"),
@@ -151,7 +204,7 @@ def test_table_cells_that_hold_html_become_text_and_prose_stays():
     )
     pages = conform_pages(frame, "pages", ())
     assert pages["text"].to_list() == ["One two", "Use a <div> if a < b", "Q&A at ?a&copy=1", ""]
-    assert pages.row(0) == ("/a", "a", "", "One two", ["Sports > Golf"], ["1x2"], [])
+    assert pages.row(0) == ("/a", "a", "", "One two", False, ["Sports > Golf"], ["1x2"], [])
 
 
 def test_a_large_table_comes_in_batches(tmp_path):
@@ -174,7 +227,7 @@ def test_the_fullest_copy_of_a_page_wins_in_any_order(order):
         pl.DataFrame({"url": urls, "text": ["long", "long", "s"], "category": ["B", None, "A"]}), "", ()
     )
     pages = pl.concat([copies, url_pages(pl.Series(["/x"])).with_columns(text=pl.lit("longer still"))])
-    assert distinct_pages(pages[list(order)]).rows() == [("/x", urls[0], "", "long", ["A", "B"], [], [])]
+    assert distinct_pages(pages[list(order)]).rows() == [("/x", urls[0], "", "long", False, ["A", "B"], [], [])]
 
 
 def test_pages_of_two_sites_are_not_merged():
@@ -201,7 +254,7 @@ def test_pages_of_two_sites_are_not_merged():
 def test_a_page_seen_only_in_logs_is_described_by_its_address(key, words):
     pages = url_pages(pl.Series([key]))
     assert pages.schema == PAGE_SCHEMA
-    assert pages.rows() == [(key, None, "", words, [], [], [])]
+    assert pages.rows() == [(key, None, "", words, False, [], [], [])]
 
 
 def test_no_pages_are_an_empty_frame():

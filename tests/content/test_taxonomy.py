@@ -72,3 +72,9 @@ def test_iabs_files_are_read_as_published(shared_data, version, size):
     assert taxonomy.resolve("Antarctica") is None
     assert taxonomy.iab_ids[taxonomy.place("Golf")] == "512"
     assert [taxonomy.sensitive[taxonomy.place(name)] for name in ("Menopause", "Smart Home")] == [True, False]
+
+
+def test_a_chain_of_parents_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "deep.csv").write_text("id,name,parent_id\n" + "".join(f"{n + 1},Level {n},{n}\n" for n in range(5000)))
+    with pytest.raises(InputError, match="category '21' is over the limit of 20 levels"):
+        read_taxonomy(LOCAL, str(tmp_path / "deep.csv"))

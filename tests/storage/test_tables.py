@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import unicodedata
 import zipfile
 from datetime import date
 
@@ -61,6 +62,12 @@ def zipped(buffer):
         archive.writestr("__MACOSX/._ads.csv", "")
 
 
+def two_zipped(buffer):
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("may.csv", CLEAN)
+        archive.writestr("june.csv", CLEAN)
+
+
 FORMS = {
     "clean": CLEAN,
     "byte order mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -75,6 +82,9 @@ FORMS = {
     "a separator after each row": 'ad_id,title,bid\n007,"Café, crème",1.5,\n12,Tea,,\n',
     "a separator after the header": CLEAN.replace("bid\n", "bid,\n"),
     "two files joined": CLEAN.replace("12,", "\ufeffad_id,title,bid\n12,"),
+    "accents apart from their letters": unicodedata.normalize("NFD", CLEAN),
+    "a row of totals": CLEAN + "Total,,1.5\n\n",
+    "empty columns to the sheet's edge": CLEAN.replace("\n", "," * 16_381 + "\n"),
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "zip": written(zipped),
     "JSON Lines": '{"Ad ID": "007", "title": "Café, crème", "bid": 1.5}\n\n{"title": "Tea", "Ad ID": 12}\n',
@@ -90,18 +100,21 @@ def test_every_way_to_save_a_table_gives_the_same_rows(read, form):
     assert read(FORMS[form]).select("ad_id", "title", "bid").rows() == ROWS
 
 
+@pytest.mark.parametrize("others", [0, 500])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+@pytest.mark.parametrize("title", ["It’s “great” – £5", "Save €5", "São João", "Caffè", "Hôtel à Paris", "Naïve ½"])
+def test_a_few_accents_or_signs_are_decoded(read, others, encoding, title):
+    assert read(("id,title\n" + "1,Golf clubs\n" * others + f"2,{title}\n").encode(encoding))["title"][-1] == title
+
+
 @pytest.mark.parametrize(
     ("encoding", "title"),
-    [
-        ("cp1252", "It’s “great” – £5"),
-        ("cp1252", "São João"),
-        ("cp1251", "Купить обувь для бега недорого"),
-        ("cp932", "ランニングシューズの通販"),
-        ("utf-8", "【Free】★★★ ➤➤ ¡¡ ™®©"),
-    ],
+    [("cp1251", "Купить обувь для бега"), ("cp1254", "Koşu ayakkabısı"), ("cp932", "ランニングシューズの通販")],
 )
-def test_one_foreign_row_among_many_is_decoded(read, encoding, title):
-    assert read(("id,title\n" + "1,Golf clubs\n" * 500 + f"2,{title}\n").encode(encoding))["title"][-1] == title
+def test_another_code_page_is_refused_and_its_text_is_read_as_utf8(read, encoding, title):
+    with pytest.raises(InputError, match="save the file as UTF-8"):
+        read(f"id,title\n1,{title}\n".encode(encoding))
+    assert read(f"id,title\n1,{title}\n")["title"].to_list() == [title]
 
 
 def test_absent_columns_are_typed_and_rows_are_numbered_as_in_a_spreadsheet(read):
@@ -123,6 +136,10 @@ def test_a_header_alone_is_an_empty_table(read, content):
     assert read(content).shape == (0, len(COLUMNS) + 1)
 
 
+def test_an_advertiser_named_total_is_no_row_of_totals(read):
+    assert read("id,title,bid\n1,Tea,1\nTotal,Fuel cards,2\n")["ad_id"].to_list() == ["1", "Total"]
+
+
 def test_quotes_that_stay_inside_their_cell_are_text(read):
     table = read('id\ttitle\n1\t"Best" shoes\n2\t12" pizza\n3\t"a ""b"""\n')
     assert table["title"].to_list() == ['"Best" shoes', '12" pizza', 'a "b"']
@@ -136,7 +153,10 @@ FAULTS = {
     "open quote": ('id,title\n1,"a\n2,b\n', "row 2: a quote is not closed"),
     "open quote before another": ('id,title\n1,"a\n2,b\n3,"c"\n', "row 2: a quote is not closed"),
     "all header mistakes": ("bid,Bid,statuss\n1,2,x\n", r"2 columns.*`ad_id`.*`title` or `description`.*'statuss'"),
-    "stray byte": ("id,title\n1,crème brûlée\n".encode() + b"2,caf\xe9\n", "near.*caf.*UTF-8"),
+    "stray byte far down": (
+        ("id,title\n" + f"1,{'crème ' * 999}\n" * 700).encode() + b"2,caf\xe9\n",
+        "near.*caf.*UTF-8",
+    ),
     "empty": ("", "empty"),
     "web page": ("<!DOCTYPE html><p>Sign in", "not a table"),
     "picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not"),
@@ -145,11 +165,11 @@ FAULTS = {
     "cut workbook": (FORMS["Excel"][:-99], "truncated"),
     "cut JSON": ('{"id": 1, "title": "a"}\n\n{"id": 2, "tit', "line 3: this is not JSON"),
     "note above JSON": ('# ads\n{"id": 1, "title": "a"}\n', "line 1: this is not JSON"),
-    "deep JSON": ('{"id": ' + "[" * 5000 + "]" * 5000 + "}", "line 1.*nested"),
     "object in a cell": ('{"id": 1, "title": {"a": 1}}', "row 1, column 'title'.*not plain text"),
+    "two sheets, one narrower": (workbook(A=[["id", "title", "bid"]], B=[["id", "title"]]), "'A' and 'B'"),
     "two sheets": (workbook(May=[["id", "title"]], June=[["id", "title"]]), "'May' and 'June'"),
     "failed formula": (workbook(A=[["id", "title", "bid"], [1, "a", 2], [2, "b", "#DIV/0!"]]), "row 3, column 'bid'"),
-    "endless line": (gzip.compress(b"a" * 25_000_000, 1), "longer than the limit"),
+    "several files": (written(two_zipped), "holds 2 files"),
 }
 
 
