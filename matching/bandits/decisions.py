@@ -44,6 +44,7 @@ def choose(
     products = np.zeros(covariances.shape[1], np.float32)
     block = np.zeros((psi.shape[1], _BLOCK * in_blocks), np.float32)
     block_products = np.zeros((len(products), _BLOCK * in_blocks), np.float32)
+    taken = np.empty(psi.shape[1], np.float32)
     sums = variances = np.empty((0, 0), np.float32)
     for row in range(len(psi)):
         first, count, line = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]], row % _BLOCK
@@ -64,8 +65,9 @@ def choose(
             place = min(np.searchsorted(chance[:count].cumsum(), draws[row], "right"), count - 1)
             propensities[row] = chance[place]
         places[row] = first + place
-        if _narrow(psi, row, members[first + place], mean[place], deviation[place], covariances, owed) and in_blocks:
-            variances[place] = covariances[place] @ block_products
+        ad = members[first + place]
+        if _narrow(psi, row, ad, mean[place], deviation[place], covariances, owed, taken) and in_blocks:
+            _narrow_block(taken, block, variances[place])
     return places, propensities
 
 
@@ -90,13 +92,13 @@ def assess(
     """
     size, at = (starts[pools + 1] - starts[pools]).sum(), 0
     mean, deviation, chance = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size)
-    products = np.zeros(covariances.shape[1], np.float32)
+    products, taken = np.zeros(covariances.shape[1], np.float32), np.empty(psi.shape[1], np.float32)
     for row in range(len(psi)):
         first, count = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]]
         _moments(psi, row, products, members, offsets, first, count, means, covariances, mean[at:], deviation[at:])
         _chances(mean[at:], deviation[at:], count, optimism, floor, samples, chance[at:])
         if awaited:
-            _narrow(psi, row, members[first], mean[at], deviation[at], covariances, owed)
+            _narrow(psi, row, members[first], mean[at], deviation[at], covariances, owed, taken)
         at += count
     return mean, deviation, chance
 
@@ -221,31 +223,50 @@ def _chances_of_being_best(
 
 @_inlined
 def _narrow(
-    psi: np.ndarray, row: int, ad: int, log_odds: float, deviation: float, covariances: np.ndarray, owed: np.ndarray
+    psi: np.ndarray,
+    row: int,
+    ad: int,
+    log_odds: float,
+    deviation: float,
+    covariances: np.ndarray,
+    owed: np.ndarray,
+    taken: np.ndarray,
 ) -> bool:
-    """How much an answer will teach is known before it comes, so count it now. True if the covariance has changed."""
+    """How much an answer will teach is known before it comes, so count it now.
+
+    True if the covariance has changed: it has then lost the outer product of `taken`.
+    """
     odds = math.exp(-abs(log_odds))
     owed[ad] += odds / (1 + odds) ** 2
     due = owed[ad] * deviation**2 >= _WORTH_NARROWING
     if due:
-        _subtract_answer(psi[row], covariances[ad], owed[ad] / (1 + owed[ad] * deviation**2))
+        _subtract_answer(psi[row], covariances[ad], owed[ad] / (1 + owed[ad] * deviation**2), taken)
         owed[ad] = 0
     return due
 
 
 @_compiled
-def _subtract_answer(psi: np.ndarray, covariance: np.ndarray, gain: float) -> None:
+def _subtract_answer(psi: np.ndarray, covariance: np.ndarray, gain: float, taken: np.ndarray) -> None:
     """Sherman and Morrison's update."""
-    spread, at = np.zeros(len(psi), np.float32), 0
+    at = 0
     for i in range(len(psi)):
         line, total = covariance[at : at + i + 1], np.float32(0)
         for j in range(i):
             total += line[j] * psi[j]
-            spread[j] += line[j] * psi[i]
-        spread[i], at = total + line[i] * psi[i], at + i + 1
+            taken[j] += line[j] * psi[i]
+        taken[i], at = total + line[i] * psi[i], at + i + 1
+    taken *= np.float32(math.sqrt(gain))
     at = 0
     for i in range(len(psi)):
-        line, scaled = covariance[at : at + i + 1], np.float32(gain) * spread[i]
+        line, own = covariance[at : at + i + 1], taken[i]
         for j in range(i + 1):
-            line[j] -= scaled * spread[j]
+            line[j] -= own * taken[j]
         at += i + 1
+
+
+@_compiled
+def _narrow_block(taken: np.ndarray, block: np.ndarray, variances: np.ndarray) -> None:
+    """The same change in one ad's variances for a block of requests."""
+    along = taken @ block
+    for line in range(len(variances)):
+        variances[line] -= along[line] ** 2

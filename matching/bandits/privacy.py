@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from matching.ctr.addresses import EMAIL_ADDRESS, IP_ADDRESS
 from matching.storage.cells import Cells, as_text
-from matching.urls import EMAIL
 
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+")
 _PERSON = (
@@ -20,14 +20,6 @@ _NAMES_A_PERSON = re.compile(
     rf"|{_PERSON} ?(?:ids?|name|key|hash|number|no)|(?:device|cookie|anonymous|advertising) ?ids?"
     r"|(?:first|last|full|sur|given|family|nick|screen|display) ?name|(?:phone|mobile|tel) ?(?:number|no)|telephone)\b"
     rf"|^(?:{_PERSON} )?(?:phone|tel)$|^(?:remote |auth |hashed )?(?:user|visitor|customer|session)$"
-)
-_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_GROUP = r"[0-9a-fA-F]{1,4}"
-# Polars and `re` both run these. With no leading repeat, a search is linear in either.
-EMAIL_ADDRESS = r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+")
-IP_ADDRESS = (
-    rf"(?:^|[^0-9.]){_OCTET}(?:\.{_OCTET}){{3}}(?:$|[^0-9])"
-    rf"|\b[23fF][0-9a-fA-F]{{3}}(?:(?::{_GROUP}){{7}}|(?::{_GROUP}){{0,6}}::)"
 )
 ADDRESS = re.compile(f"{EMAIL_ADDRESS}|{IP_ADDRESS}")
 

@@ -8,21 +8,21 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from matching.ctr.addresses import EMAIL_ADDRESS, IP_ADDRESS
 from matching.ctr.sampling import Table
 from matching.ctr.times import as_time, holds_times, words_of
 from matching.errors import InputError
 from matching.storage.cells import Cells, as_number, as_text
 from matching.storage.columns import plain_name
 from matching.storage.hashing import hash_text
-from matching.urls import EMAIL
 
 MAX_BINS = 64
 MAX_VALUES = 100_000
 RARE, EMPTY, FIRST_VALUE = 0, 1, 2
 _ID = re.compile(r"(?:\b(?:id|uid|uuid|guid|key|code|zip|ip)|^(?:user|ad|page|item|site|segment|campaign)(?:id)?)$")
 _LOGIN = re.compile(r"(?:user )?login(?: ?(?:name|id))?|user ?name|(?:remote|auth) user")
-# At the start of a cell only, since the version in a user agent looks like an IP address.
-_ADDRESS = rf"(?i){EMAIL}|^\[?(?:(?:\d{{1,3}}\.){{3}}\d{{1,3}}\b|[0-9a-f]{{4}}:[0-9a-f]{{0,4}}:|::ffff:)"
+# An IP address counts at the start of a cell only, since the version in a user agent looks like one.
+_ADDRESS = rf"{EMAIL_ADDRESS}|^\[?(?:::ffff)?(?:{IP_ADDRESS})"
 
 Kind = Literal["category", "number", "hour", "weekday", "date"]
 

@@ -20,6 +20,7 @@ _SHORT_HOUR = rf"^[12]\d{_DAY}[0-2]\d$"  # YYMMDDHH
 _EPOCH = r"^(1\d{9}|[6-9]\d{8})(?:\d{3}){0,3}(?:\.\d+)?$"  # seconds, down to nanoseconds
 _SERIAL = r"^(4\d{4}(?:\.\d+)?)$"  # a spreadsheet's days, from 2009 to 2036
 _SERIAL_OF_1970 = 25569
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}[0-9.:+Z-]*$"
 _CLOCK = r"(?i)(?:[t ]|\d{4}:)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*([ap]m)?"
 
 
@@ -54,10 +55,18 @@ def as_time(cells: Cells) -> pl.Series:
         values = cells.values if cells.values.dtype == pl.Date else cells.values.dt.replace_time_zone(None)
         return values.cast(pl.Datetime("ms"))
     text = as_text(cells)
+    if text.str.contains(_ISO).all():  # a log's times seldom repeat, so the search of every spelling would be slow
+        times = (
+            text.str.slice(0, 19)
+            .str.replace(" ", "T", literal=True)
+            .str.to_datetime("%FT%T", time_unit="ms", strict=False)
+        )
+        if times.count() == text.count():
+            return times
     firsts = text.arg_unique()
     distinct = text.gather(firsts)
     times = _spelt_times(Cells(distinct, cells.rows.gather(firsts), cells.source))
-    return text.replace_strict(distinct, times, return_dtype=pl.Datetime("ms")) if len(text) else times
+    return text.replace_strict(distinct, times, return_dtype=pl.Datetime("ms"))
 
 
 def _spelt_times(cells: Cells) -> pl.Series:

@@ -50,6 +50,7 @@ def as_written(values):
         ("peer", [f"2001:db8::{n}" for n in ROWS % 20], []),
         ("user", [f"reader{n}@example.com" for n in ROWS % 20], []),
         ("userName", [f"reader{n}" for n in ROWS % 20], []),
+        ("creative", [f"1234:56:{n}" for n in ROWS % 20], ["category"]),
         ("has_login", ROWS % 2 == 0, ["category"]),
         ("agent", [f"Mozilla/5.0 Chrome/1{n}.0.0.0" for n in ROWS % 20], ["category"]),
         ("blank", [None] * 1000, []),
@@ -88,6 +89,7 @@ def test_a_word_among_numbers_is_refused_unless_training_saw_it():
     [
         "2024-03-15 14:00:00",
         "2024-03-15T14:00:00.250+02:00",
+        "2024-03-15 02:00:00 PM",
         "3/15/2024 2:00 PM",
         "15.03.2024 14:00",
         "15/Mar/2024:14:00:00 +0100",
