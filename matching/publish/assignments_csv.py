@@ -4,6 +4,7 @@ import codecs
 import io
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import polars as pl
 import polars.selectors as cs
@@ -15,6 +16,7 @@ from matching.storage.table_writer import without_formulas
 NAME = "assignments.csv"
 _LEADING = ("page", "page_title", "rank", "ad_id", "ad_title")
 _LEAST_BATCH, _MOST_BATCHES = 10_000, 10  # pages; each batch reads the table's files again
+_ROWS_AT_ONCE = 5_000
 
 
 def readable_assignments(run: StoredRun) -> Iterator[pl.DataFrame]:
@@ -36,10 +38,11 @@ def assignments_csv(run: StoredRun) -> bytes:
 def spreadsheet_csv(batches: Iterable[pl.DataFrame]) -> bytes:
     content = io.BytesIO()
     content.write(codecs.BOM_UTF8)  # without it, Excel reads UTF-8 as the local code page
+    # Where a spreadsheet splits on semicolons, only quotes keep `a;=b` in one cell.
+    write = partial(pl.DataFrame.write_csv, file=content, float_scientific=False, quote_style="non_numeric")
     for place, batch in enumerate(batches):
-        rounded = batch.with_columns(cs.float().round_sig_figs(6), cs.string().replace("", None))
-        # Where a spreadsheet splits on semicolons, only quotes keep `a;=b` in one cell.
-        without_formulas(rounded).write_csv(
-            content, include_header=not place, float_scientific=False, quote_style="non_numeric"
-        )
+        write(batch.clear(), include_header=not place)
+        for rows in batch.iter_slices(_ROWS_AT_ONCE):
+            rounded = rows.with_columns(cs.float().round_sig_figs(6), cs.string().replace("", None))
+            write(without_formulas(rounded), include_header=False)
     return content.getvalue()
