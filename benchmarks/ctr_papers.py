@@ -81,7 +81,7 @@ def main() -> None:
     comparison = Comparison(draw_sample([Table(frame)], data), data, settings)
     browsing = comparison.known.table
     if asked.few:
-        comparison.known = comparison.known.take(np.arange(asked.few))
+        comparison.known = comparison.known.take(np.arange(asked.few), "the few rows")
     if asked.curves:
         print_curves(comparison, asked.models, asked.curves)
         return

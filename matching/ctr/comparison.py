@@ -38,7 +38,8 @@ class Comparison:
     def __init__(self, sample: Sample, data: DataSettings, settings: ComparisonSettings) -> None:
         arranged = arrange(sample, data)
         cut = arranged.cut(settings.test_share)
-        self.known, self.test = sample.take(arranged.order[:cut]), sample.take(arranged.order[cut:])
+        self.known = sample.take(arranged.order[:cut], f"{arranged.source}, without its test rows")
+        self.test = sample.take(arranged.order[cut:], arranged.source)
         self.time_column = arranged.time_column
         self.data, self._settings = data, settings
 

@@ -74,8 +74,8 @@ class Sample:
     """How many rows of the whole table a non-click, and a click, stands for."""
     unlabelled: int = 0
 
-    def take(self, rows: np.ndarray) -> "Sample":
-        return replace(self, table=replace(self.table, frame=self.table.frame[rows]), clicked=self.clicked[rows])
+    def take(self, rows: np.ndarray, source: str) -> "Sample":
+        return replace(self, table=Table(self.table.frame[rows], source), clicked=self.clicked[rows])
 
 
 def read_tables(files: FileSystem, path: str, expected: Iterable[str | Column]) -> Iterator[Table]:
@@ -154,8 +154,8 @@ def _with_draws(table: Table, draws: Draws) -> pl.DataFrame:
     columns = map(table.cells, table.plain_columns)
     texts = [as_text(cells) if cells.values.dtype.is_nested() else cells.values.cast(pl.String) for cells in columns]
     texts.append(table.frame[_CLICKED].cast(pl.String))
-    lengths = np.sum([text.str.len_bytes().fill_null(0).to_numpy() for text in texts], axis=0, dtype=np.int64)
-    return table.frame.with_columns(pl.Series(_DRAW, draws.next(texts)), pl.Series(_BYTES, lengths))
+    lengths = pl.DataFrame([text.str.len_bytes().cast(pl.Int64) for text in texts]).sum_horizontal()
+    return table.frame.with_columns(pl.Series(_DRAW, draws.next(texts)), lengths.alias(_BYTES))
 
 
 def _respelt(frame: pl.DataFrame, spellings: dict[str, str]) -> pl.DataFrame:

@@ -105,3 +105,11 @@ def test_a_propensity_of_zero_is_refused(admatch, table):
 def test_the_open_bandit_samples_are_too_small_to_tell(evaluate, shared_data, name, clicks):
     log = shared_data / "open_bandit" / f"{name}.csv.gz"
     assert f"too small to tell: it has {clicks} clicks in 10,000" in evaluate(log, "--policy", "epsilon-greedy")[1]
+
+
+def test_a_log_of_one_row_is_too_small_and_one_of_none_is_refused(admatch, table):
+    assert (
+        "too small to tell" in admatch("bandit", "evaluate", table("log.csv", ad_id=["a"], clicked=1, propensity=1)).out
+    )
+    empty = table("log.csv", ad_id=[], clicked=[], propensity=[])
+    assert "there are no impressions" in admatch("bandit", "evaluate", empty, expect=2).err

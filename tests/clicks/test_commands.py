@@ -127,6 +127,12 @@ def test_clicks_of_no_use_fail_the_run_and_publish_nothing(admatch, tmp_path, ro
     assert not (tmp_path / "run.json").exists()
 
 
+def test_one_impression_gives_every_pair_the_same_rate(tmp_path):
+    (tmp_path / "clicks.csv").write_text("ad_id,clicked,time,user\ngolf-lessons,1,,\n")
+    found = rates(published(tmp_path / "out", "match", "--clicks", tmp_path / "clicks.csv")).drop_nulls("ctr_source")
+    assert found["pctr", "ctr_source"].unique().rows() == [(0.01, "overall")]
+
+
 def test_two_sources_of_rates_are_refused(admatch, tmp_path):
     error = admatch("match", *SITE, "--ctr=a", "--clicks=b", "--out", tmp_path, expect=2).err
     assert "--ctr and --clicks" in error

@@ -120,6 +120,13 @@ def test_a_table_with_no_rows_leaves_the_earlier_predictions(admatch):
     assert pl.read_csv("pctr.csv").height == 1
 
 
+def test_the_smallest_table_trains_but_is_too_small_to_compare_on(admatch):
+    pl.DataFrame({"ad": np.arange(20) % 3, "clicked": np.arange(20) % 2}).write_csv("clicks.csv")
+    assert "no better than the overall click rate" in admatch(*TRAIN).out
+    refusal = admatch("ctr", "compare", "clicks.csv", "--label", "clicked", "--models", "lr", expect=2).err
+    assert "without its test rows: 'clicked' has 8 clicks in 16 rows" in refusal
+
+
 def test_without_jax_a_neural_model_names_the_extra(admatch, monkeypatch):
     monkeypatch.setattr(training, "has_jax", lambda: False)
     assert "[neural]" in admatch(*TRAIN[:5], "--model", "deepfm", "--out", "model", expect=2).err
