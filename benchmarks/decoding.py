@@ -1,6 +1,6 @@
 """How often small tables are decoded right, refused or misread, by admatch and by the libraries on their own.
 
-python benchmarks/decoding.py [TITLES]    (pip install charset-normalizer chardetng-py for the peers)
+python benchmarks/decoding.py [TITLES]    (after pip install charset-normalizer chardetng-py)
 """
 
 import csv

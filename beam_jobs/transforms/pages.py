@@ -61,10 +61,12 @@ class MergePages(beam.PTransform):
 
 
 def _read(source: PageSource | None, exchange: Exchange, sites: tuple[str, ...]) -> Iterator[Any]:
-    batches = read_pages(exchange.job.files, source, sites, with_withheld=True) if source else [PAGE_SCHEMA.to_frame()]
+    batches = (
+        read_pages(exchange.job.files, source, sites, with_restricted=True) if source else [PAGE_SCHEMA.to_frame()]
+    )
     for pages in batches:
         yield from exchange.send(as_listed(pages), hash_text(pages["page"]))
-        yield pages.filter(withheld=False).select("page", "links")
+        yield pages.filter(restricted=False).select("page", "links")
 
 
 def _seen(page_stats: Shard, exchange: Exchange) -> Iterator[Any]:
@@ -74,5 +76,5 @@ def _seen(page_stats: Shard, exchange: Exchange) -> Iterator[Any]:
 
 def _merge(shard: Shard, exchange: Exchange, has_logs: bool) -> Iterator[Shard]:
     pages = with_traffic(shard.consume(), has_logs)
-    # A withheld page that nobody asked for is no page of the site, and its address stays out of the output.
-    yield as_shard(exchange.job, shard.number, pages.filter(~pl.col("withheld") | (pl.col("views") > 0)))
+    # A restricted page that nobody asked for is no page of the site, and its address stays out of the output.
+    yield as_shard(exchange.job, shard.number, pages.filter(~pl.col("restricted") | (pl.col("views") > 0)))

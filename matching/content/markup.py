@@ -19,7 +19,9 @@ def parse_html(markup: str, source: str) -> Any:
     """The root of an lxml tree, without comments."""
     from lxml import etree, html
 
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    # lxml.html's own parser calls Python to choose a class for each element.
+    parser.set_element_class_lookup(etree.ElementDefaultClassLookup(element=html.HtmlElement))
     root = etree.fromstring(markup.encode(), parser)
     if any("depth" in error.message for error in parser.error_log):  # lxml would drop all that follows
         raise InputError(f"{source}: tags are nested over the limit of 2,048 deep. Close them, or take the page out.")

@@ -25,7 +25,7 @@ _LISTS = ("categories", "sizes", "links")
 PAGE_SCHEMA = pl.Schema(
     {
         **dict.fromkeys(("page", "url", "title", "text"), pl.String()),
-        "withheld": pl.Boolean(),  # a draft, or a private or password-protected post: it has a key and nothing else
+        "restricted": pl.Boolean(),  # a draft, or a private or password-protected post: it has a key and nothing else
         **dict.fromkeys(_LISTS, pl.List(pl.String)),
     }
 )
@@ -117,11 +117,11 @@ def _table_mistake(files: FileSystem, path: str, alone: bool) -> str | None:
 
 
 def read_pages(
-    files: FileSystem, source: PageSource, sites: Sequence[str], with_withheld: bool = False
+    files: FileSystem, source: PageSource, sites: Sequence[str], with_restricted: bool = False
 ) -> Iterator[pl.DataFrame]:
     """Batches in `PAGE_SCHEMA`. A page may come more than once, until `distinct_pages`.
 
-    Withheld pages are for a run with logs, where they would otherwise pass for pages that only the logs know.
+    Restricted pages are for a run with logs, where they would otherwise pass for pages that only the logs know.
     """
     if source.kind == "table":
         for table in stream_table(files, source.paths[0], COLUMNS):
@@ -137,10 +137,10 @@ def read_pages(
         pages = pl.DataFrame(chunk, PAGE_SCHEMA).with_columns(
             pl.col("title", "text").fill_null("").str.normalize("NFC"),
             pl.col(_LISTS).fill_null([]),
-            pl.col("withheld").fill_null(False),
+            pl.col("restricted").fill_null(False),
         )
-        pages = pages.with_columns(page=page_keys(pages["url"], sites), url=pl.when(~pl.col("withheld")).then("url"))
-        yield pages if with_withheld else pages.filter(withheld=False)
+        pages = pages.with_columns(page=page_keys(pages["url"], sites), url=pl.when(~pl.col("restricted")).then("url"))
+        yield pages if with_restricted else pages.filter(restricted=False)
 
 
 def conform_pages(frame: pl.DataFrame, source: str, sites: Sequence[str] = ()) -> pl.DataFrame:
@@ -151,7 +151,7 @@ def conform_pages(frame: pl.DataFrame, source: str, sites: Sequence[str] = ()) -
 def distinct_pages(pages: pl.DataFrame) -> pl.DataFrame:
     """One row for each key, sorted: the fullest text, with the categories, sizes and links of all its rows.
 
-    A page with a `url` beats a withheld one, and one from `url_pages`.
+    A page with a `url` beats a restricted one, and one from `url_pages`.
     """
     repeats = pages["page"].is_duplicated()
     repeated = pages.filter(repeats)
@@ -174,7 +174,7 @@ def url_pages(keys: pl.Series) -> pl.DataFrame:
         pl.lit(None, pl.String).alias("url"),
         pl.lit("").alias("title"),
         "text",
-        pl.lit(False).alias("withheld"),
+        pl.lit(False).alias("restricted"),
         *(pl.lit([], pl.List(pl.String)).alias(name) for name in _LISTS),
     )
 
@@ -188,7 +188,7 @@ def _table_pages(table: pl.DataFrame, source: str, sites: Sequence[str]) -> pl.D
         url="url",
         title=plain_text(table["title"], source),
         text=plain_text(table["text"], source),
-        withheld=False,
+        restricted=False,
         categories=category_paths(pl.col("category")).list.filter(~pl.element().str.contains("(?i)^uncategori[sz]ed$")),
         sizes=slot_sizes(cells_of(table, "sizes", source)),
         links=pl.lit([], pl.List(pl.String)),

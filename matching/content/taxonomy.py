@@ -241,4 +241,4 @@ def _words(name: str) -> set[str]:
 
 
 def _plain(path: str) -> str:
-    return SEPARATOR.join(_names_in(unicodedata.normalize("NFKC", path).casefold().replace("&", " and ")))
+    return SEPARATOR.join(_names_in(unicodedata.normalize("NFKC", path).casefold().replace("&", " and ").rstrip(".")))

@@ -33,10 +33,10 @@ def is_wordpress_export(head: bytes) -> bool:
 
 
 def read_wordpress(files: FileSystem, path: str) -> Iterator[dict[str, Any]]:
-    """The url, title, text and categories of each post that anyone may read. Of a `withheld` one, only the url."""
+    """The url, title, text and categories of each post that anyone may read. Of a `restricted` one, only the url."""
     categories: dict[str, tuple[str, str]] = {}  # name and parent, by slug; the export lists them before the posts
     examples: dict[str, _Naming] = {}  # a public post and a public page
-    withheld: list[tuple[str, _Naming]] = []
+    restricted: list[tuple[str, _Naming]] = []
     with open_bounded(files, path) as content:
         for element in _elements(content, path):
             kind = _field(element, "post_type")
@@ -44,7 +44,7 @@ def read_wordpress(files: FileSystem, path: str) -> Iterator[dict[str, Any]]:
                 name = html.unescape(_field(element, "cat_name"))
                 categories[_field(element, "category_nicename")] = name, _field(element, "category_parent")
             elif _field(element, "post_password") or _field(element, "status") not in ("publish", "inherit"):
-                withheld.append((kind, _naming(element)))
+                restricted.append((kind, _naming(element)))
             elif kind in ("post", "page"):
                 naming = _naming(element)
                 examples[kind] = min(examples.get(kind, naming), naming, key=_plainness)
@@ -57,10 +57,10 @@ def read_wordpress(files: FileSystem, path: str) -> Iterator[dict[str, Any]]:
                 }
     if not examples:
         raise InputError(f'{path}: the export has no published post or page. Export "All content", or leave it out.')
-    for kind, naming in withheld:
-        yield {"url": naming.link, "withheld": True}
+    for kind, naming in restricted:
+        yield {"url": naming.link, "restricted": True}
         if kind in examples and (address := _address_when_published(naming, examples[kind])):
-            yield {"url": address, "withheld": True}
+            yield {"url": address, "restricted": True}
 
 
 def _naming(item: Any) -> _Naming:

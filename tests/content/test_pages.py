@@ -149,13 +149,13 @@ def test_a_wordpress_export_gives_what_the_public_can_read(tmp_path):
         ("blog/2026/grip.html", "/blog/2025/recall.html"),
     ],
 )
-def test_a_post_that_was_taken_down_is_withheld_at_its_former_address(tmp_path, published, former):
+def test_a_post_that_was_taken_down_is_restricted_at_its_former_address(tmp_path, published, former):
     posts = [
         post("recall__trashed", status="trash", link="?p=7", more="<wp:post_date>2025-12-01 09:00:00</wp:post_date>"),
         post("grip", link=published, more="<wp:post_date>2026-03-15 09:00:00</wp:post_date>"),
     ]
     (source,) = plan_pages(LOCAL, [str(save(tmp_path, {"blog.xml": export(*posts)}))])
-    pages = pl.concat(read_pages(LOCAL, source, (), with_withheld=True)).filter("withheld")
+    pages = pl.concat(read_pages(LOCAL, source, (), with_restricted=True)).filter("restricted")
     assert pages.select("page", "url", "title", "text").rows() == [("/?p=7", None, "", ""), (former, None, "", "")]
 
 
@@ -168,8 +168,8 @@ def test_posts_that_are_not_public_get_no_ads_however_many_visit_them(admatch, t
         post("golf-range-lessons", STORY, status="draft", link="?p=2"),
         post("unseen-golf-lessons", STORY, status="private"),
     ]
-    withheld = {"/golf-swing-lessons", "/golf-driver-lessons", "/golf-range-lessons"}
-    visited = sorted({"/golf-grip", "/golf-club-lessons", *withheld})
+    restricted = {"/golf-swing-lessons", "/golf-driver-lessons", "/golf-range-lessons"}
+    visited = sorted({"/golf-grip", "/golf-club-lessons", *restricted})
     log = "".join(
         f'10.0.{user}.{n} - - [15/Mar/2026:10:00:00 +0000] "GET {page}/ HTTP/1.1" 200 9 "-" "Mozilla/5.0 Safari"\n'
         for user in range(30)
@@ -181,7 +181,7 @@ def test_posts_that_are_not_public_get_no_ads_however_many_visit_them(admatch, t
     admatch("run", *inputs, "--out", tmp_path / "out")
     run = matching.load_run(tmp_path / "out")
     assert set(run.table("assignments")["page"]) == {"/golf-grip", "/golf-club-lessons"}
-    assert set(run.table("unassigned")["page"]) == withheld
+    assert set(run.table("unassigned")["page"]) == restricted
 
 
 @pytest.mark.parametrize(

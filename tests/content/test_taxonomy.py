@@ -78,3 +78,8 @@ def test_a_chain_of_parents_past_the_limit_is_refused(tmp_path):
     (tmp_path / "deep.csv").write_text("id,name,parent_id\n" + "".join(f"{n + 1},Level {n},{n}\n" for n in range(5000)))
     with pytest.raises(InputError, match="category '21' is over the limit of 20 levels"):
         read_taxonomy(LOCAL, str(tmp_path / "deep.csv"))
+
+
+@pytest.mark.parametrize("typed", ["GOLF", "Golf.", "Ｇｏｌｆ"])
+def test_a_name_resolves_however_it_is_typed(typed):
+    assert builtin_taxonomy().resolve(typed) == "Sports > Golf"
