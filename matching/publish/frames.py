@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
@@ -14,6 +14,7 @@ import polars as pl
 from matching.content.model import FIT_PAGES, ContentModel
 from matching.content.pages import PAGE_SCHEMA, read_pages
 from matching.content.settings import ContentSettings
+from matching.content.vectors import blocks
 from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings
 from matching.publish.arguments import as_day, as_texts
@@ -37,6 +38,7 @@ from matching.storage.files import FileInfo, LocalFiles
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 """A frame with the columns that the file would have, or the file's path."""
 
+_PAGES_AT_ONCE = 5_000
 _WANTED = {
     str: (str, "text, or for a file its path or a pandas frame"),
     int: (Integral, "a whole number"),
@@ -62,9 +64,11 @@ def match(pages: Table, ads: Table, *, seed: int = 0, **options: Any) -> Matched
     with Mistakes() as mistakes:
         page_inputs = mistakes.attempt(load_pages, files, page_files, site, content)
         inputs = mistakes.attempt(load_ads, files, ad_files, site, *ranking)
-    model, classified = _classified(files, page_inputs, inputs.ads, seed)
+    model, batches = _classified(files, page_inputs, inputs.ads, seed)
     ranker = Ranker.of(model, inputs, inputs.settings.date or today(inputs.timezone))
-    assignments, unassigned = ranker.assign(classified)
+    assigned = [ranker.assign(batch) for batch in batches]
+    assignments = pl.concat(part.assignments for part in assigned)
+    unassigned = pl.concat(part.unassigned for part in assigned)
     notes = sorted(
         {*model.notes, *catalogue_tally(ranker, inputs, has_logs=False).notes, *inputs.blocklist.notes(unassigned)}
     )
@@ -75,20 +79,22 @@ def classify(pages: Table, *, seed: int = 0, **options: Any) -> pd.DataFrame:
     """The `page_categories` table, with any notes in `attrs["notes"]`. `options` are those of `admatch classify`."""
     files = _Frames()
     settings = _settings((PageFiles, SiteSettings, ContentSettings), files.named(options, pages=pages))
-    model, classified = _classified(files, load_pages(files, *settings), None, seed)
-    categories = category_table(model, classified.frame.select("page", "url"), classified.descriptions).to_pandas()
+    model, batches = _classified(files, load_pages(files, *settings), None, seed)
+    tables = (category_table(model, batch.frame.select("page", "url"), batch.descriptions) for batch in batches)
+    categories = pl.concat(tables).to_pandas()
     categories.attrs["notes"] = sorted(model.notes)
     return categories
 
 
 def _classified(
     files: "_Frames", inputs: PageInputs, ads: pl.DataFrame | None, seed: int
-) -> tuple[ContentModel, ClassifiedPages]:
+) -> tuple[ContentModel, Iterator[ClassifiedPages]]:
+    """The fitted model, and the pages in batches, each classified only when its turn comes."""
     batches = [batch for source in inputs.sources for batch in read_pages(files, source, inputs.sites)]
     pages = with_traffic(as_listed(pl.concat([pl.DataFrame(schema=PAGE_SCHEMA), *batches])), has_logs=False)
     drawn = in_sample_order(pages, inputs.labels, RankingSettings.min_users, seed)
     model = fit_on_sample(drawn, max(drawn["draw"].head(FIT_PAGES), default=0), inputs, ads, seed)
-    return model, classify_pages(model, pages)
+    return model, (classify_pages(model, pages[rows]) for rows in blocks(pages.height, _PAGES_AT_ONCE))
 
 
 def _settings(kinds: Sequence[Any], options: dict[str, Any]) -> list[Any]:

@@ -9,6 +9,11 @@ import matching
 PAGES = pd.DataFrame({"URL": ["/golf"], "Page title": ["Choosing golf putters"]})
 
 
+@pytest.fixture(autouse=True)
+def several_batches(monkeypatch):
+    monkeypatch.setattr("matching.publish.frames._PAGES_AT_ONCE", 25)
+
+
 def test_match_gives_what_the_command_gives(admatch, sample, tmp_path):
     paths = {name: sample / f"{name}.csv" for name in ("pages", "ads", "ctr")}
     options = "--top-k=2", "--date=2026-03-08", "--allow=crime", "--seed=3"
