@@ -1,4 +1,4 @@
-"""Decisions a second of linucb and of MABWiser's LinUCB, singly and in batches, after the same training.
+"""Decisions a CPU second of linucb and of MABWiser's LinUCB, on one thread, after the same training.
 
 python benchmarks/bandit_speed.py
 
@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from mabwiser.mab import MAB, LearningPolicy
+from threadpoolctl import threadpool_limits
 
 from matching.bandits.bandit import Bandit
 
@@ -23,9 +24,9 @@ def best_seconds(*works: Callable[[], object]) -> np.ndarray:
     """The best of three turns each, taken in rotation."""
     seconds = np.empty((3, len(works)))
     for turn, place in np.ndindex(seconds.shape):
-        start = time.perf_counter()
+        start = time.process_time()
         works[place]()
-        seconds[turn, place] = time.perf_counter() - start
+        seconds[turn, place] = time.process_time() - start
     return seconds.min(0)
 
 
@@ -57,5 +58,6 @@ def compare(ads: int, features: int) -> None:
 
 if __name__ == "__main__":
     print(f"{'admatch':>52} {'MABWiser':>11}")
-    for shape in SHAPES:
-        compare(*shape)
+    with threadpool_limits(1):  # idle threads spin, which would count as CPU time
+        for shape in SHAPES:
+            compare(*shape)

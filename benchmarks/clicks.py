@@ -139,7 +139,7 @@ def speed(rows: int, pages: int, ads: int, folder: Path) -> None:
     ]
     for name, options in {"no clicks": [], f"{rows:,} rows": ["--clicks", folder / "impressions.csv"]}.items():
         cost = measure(*command, *options)
-        print(f"{name:<16} {cost.seconds:5.1f} s  {cost.gigabytes:.2f} GB")
+        print(f"{name:<16} {cost.seconds:5.1f} s  {cost.cpu_seconds:5.1f} CPU s  {cost.gigabytes:.2f} GB")
     manifest = open_run(str(folder / "out")).manifest
     print(f"{manifest['tables']['click_counts']:,} distinct pairs; {manifest['findings']['clicks'].get('log_loss')}")
 

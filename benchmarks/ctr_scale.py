@@ -33,7 +33,7 @@ def main() -> None:
     }
     for name, arguments in commands.items():
         cost = measure(ADMATCH, "ctr", name, *arguments, warm=table)
-        print(f"{name:8} {cost.seconds:5.1f} s {cost.gigabytes:5.2f} GB", flush=True)
+        print(f"{name:8} {cost.seconds:5.1f} s {cost.cpu_seconds:5.1f} CPU s {cost.gigabytes:5.2f} GB", flush=True)
 
 
 if __name__ == "__main__":
