@@ -173,6 +173,7 @@ class _Story:
         return {
             "blocklist": "The page is on the --blocklist.",
             "brand_safety": f"Brand safety keeps the page clear, for these words. {detail}. --allow lifts a subject.",
+            "restricted": "The WordPress export has it as a draft, or as private or password-protected.",
             "too_few_users": f"It may be private: no pages file lists it, and under {floor} users saw it.",
             "too_little_text": "It has too little text to match. Give it some in --pages, or name a --fallback-ad.",
             "no_relevant_ad": f"No ad reaches --min-relevance: {detail}.",

@@ -47,7 +47,7 @@ def with_traffic(listed: pl.DataFrame, has_logs: bool) -> pl.DataFrame:
 
 def is_public(min_users: int) -> pl.Expr:
     """An address that few have seen, and that no pages file lists, may be somebody's receipt or inbox."""
-    return pl.col("url").is_not_null() | (pl.col("users") >= min_users)
+    return pl.col("url").is_not_null() | ((pl.col("users") >= min_users) & ~pl.col("restricted"))
 
 
 def in_sample_order(pages: pl.DataFrame, labels: pl.DataFrame | None, min_users: int, seed: int) -> pl.DataFrame:

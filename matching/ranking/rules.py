@@ -22,7 +22,7 @@ from matching.ranking.safety import harms_in
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import BLOCK_PAIRS
 
-PAGE_BARS = ("blocklist", "brand_safety", "too_few_users")
+PAGE_BARS = ("blocklist", "restricted", "brand_safety", "too_few_users")
 
 Check = Callable[[slice | np.ndarray], np.ndarray]
 """Takes some rows of pages, and marks pairs among those pages × all ads."""
@@ -58,6 +58,8 @@ def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettin
     reason = (
         pl.when(blocklist.blocks(pages["page"]))
         .then(pl.lit("blocklist"))
+        .when(pl.col("restricted"))
+        .then(pl.lit("restricted"))
         .when(pl.col("harms").is_not_null())
         .then(pl.lit("brand_safety"))
         .when(~is_public(settings.min_users))

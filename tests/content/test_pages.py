@@ -178,10 +178,10 @@ def test_posts_that_are_not_public_get_no_ads_however_many_visit_them(admatch, t
     ads = "ad_id,title\ngolf,Golf lessons for a steady grip and swing at the range\n"
     save(tmp_path, {"blog.xml": export(*posts), "access.log": log, "ads.csv": ads})
     inputs = "--logs", tmp_path / "access.log", "--pages", tmp_path / "blog.xml", "--ads", tmp_path / "ads.csv"
-    admatch("run", *inputs, "--out", tmp_path / "out")
+    admatch("run", *inputs, "--fallback-ad", "golf", "--out", tmp_path / "out")
     run = matching.load_run(tmp_path / "out")
     assert set(run.table("assignments")["page"]) == {"/golf-grip", "/golf-club-lessons"}
-    assert set(run.table("unassigned")["page"]) == restricted
+    assert dict(run.table("unassigned")[["page", "reason"]].to_numpy()) == dict.fromkeys(restricted, "restricted")
 
 
 @pytest.mark.parametrize(

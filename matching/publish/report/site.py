@@ -92,7 +92,7 @@ def _short_pages(run: StoredRun) -> list[pl.DataFrame]:
             weight=pl.col("views").fill_null(1),
             public=is_public(fewest_users(run)).fill_null(False),
         )
-        for part in run.parts("pages", ["page", "url", "title", "views", "users", "category"])
+        for part in run.parts("pages", ["page", "url", "title", "views", "users", "category", "restricted"])
     ]
 
 
