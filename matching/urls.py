@@ -4,6 +4,7 @@ A key is the path, plus any query that selects content. It starts with the host 
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import unquote
@@ -58,7 +59,8 @@ def site_of(host: str) -> str:
     """`WWW.Example.com:443` and `https://example.com/` are both the site `example.com`."""
     origin = _SCHEME_AND_HOST.match(host)
     host = (origin[1] if origin else host).strip(_SPACES).rstrip("/").lower()
-    return re.sub(r":[0-9]*$", "", host).rstrip(".").removeprefix("www.")
+    host = re.sub(r"^(?:[0-9]*:|\.)+", "", host[::-1])[::-1]  # ports and dots; backwards, so that it is linear
+    return re.sub(r"^(?:www\.)+", "", host)
 
 
 def split_url(url: str) -> tuple[str | None, str]:
@@ -165,8 +167,12 @@ def _content_query(query: str) -> str:
 
 
 def _respelt(text: str, unsafe: re.Pattern[str]) -> str:
-    """One spelling for all the ways to percent-encode a text: decoded, except where that is unsafe."""
-    return unsafe.sub(_escaped, unquote(text, errors="surrogateescape"))
+    """One spelling for all the ways to percent-encode a text: decoded, except where that is unsafe.
+
+    A letter and its accent become one character, since macOS spells file names with two.
+    """
+    text = unsafe.sub(_escaped, unquote(text, errors="surrogateescape"))
+    return text if text.isascii() else re.sub("%..|[^%]+", lambda run: unicodedata.normalize("NFC", run[0]), text)
 
 
 def _escaped(character: re.Match[str]) -> str:

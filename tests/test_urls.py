@@ -18,7 +18,7 @@ ORIGINS = st.sampled_from(
 )
 PIECES = st.sampled_from(
     [
-        *"//??&&==#%+.;:@ \t\n\x1f\u2003\ufeffaZ7éİıſ😀ｚ\\",
+        *"//??&&==#%+.;:@ \t\n\x1f\u2003\ufeffaZ7é\u0301\u037e\u212aİıſ😀ｚ\\",
         *("..", "%2e", "%2F", "%3B", "%25", "%26", "%3d", "%20", "%40", "%c3", "%a9", "%E2%80", "%83", "%f0%9f", "%ff"),
         *("index.html", "Default.aspx", "sid=", ";jsessionid=", "(S(ab))", "amp;", "utm_", "token", "g", "x.com"),
         *("http://", "www.", "localhost", ":80", ".html", "0123456789abcdef01234567"),

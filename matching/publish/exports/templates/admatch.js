@@ -20,7 +20,7 @@
   };
 
   function siteOf(host) {
-    return trimmed(host).toLowerCase().replace(/:\d*$/, "").replace(/\.+$/, "").replace(/^www\./, "");
+    return trimmed(host).toLowerCase().replace(/(:\d*|\.)+$/, "").replace(/^(www\.)+/, "");
   }
 
   function splitUrl(url) {
@@ -30,7 +30,7 @@
   }
 
   function respelt(text, unsafe) {
-    return text.replace(oneCharacter, (spelt) => {
+    const plain = text.replace(oneCharacter, (spelt) => {
       try {
         const character = spelt.length > 2 ? decodeURIComponent(spelt) : spelt;
         return unsafe.test(character) ? encodeURIComponent(character) : character;
@@ -38,6 +38,7 @@
         return spelt.toUpperCase(); // bytes that are not UTF-8
       }
     });
+    return plain.replace(/%..|[^%]+/g, (run) => run.normalize("NFC"));
   }
 
   function plainPath(path) {
