@@ -9,7 +9,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["matching*", "beam_jobs*"]),
     package_data={"": ["py.typed", "data/*", "templates/*"]},
-    entry_points={"console_scripts": ["admatch = beam_jobs.cli:console", "admatch-worker = beam_jobs.worker:main"]},
+    entry_points={"console_scripts": ["admatch = beam_jobs.console:console", "admatch-worker = beam_jobs.worker:main"]},
     install_requires=[
         "apache-beam>=2.79",
         "attrs>=23.1",

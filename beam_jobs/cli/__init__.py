@@ -1,8 +1,6 @@
 """The `admatch` command. Nothing slow is imported until a command runs, so `--help` answers at once."""
 
-import gc
 import logging
-import signal
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +10,7 @@ from beam_jobs.cli import bandit, content, ctr, explain, export, logs, run, segm
 from beam_jobs.cli.binding import bind
 from beam_jobs.cli.command_line import Command, unknown_command
 from beam_jobs.cli.help import PlainHelp
+from beam_jobs.console import INTERRUPTED
 from matching.errors import InputError
 
 
@@ -35,24 +34,6 @@ app.command(bandit.bandit)
 app.command(ctr.ctr)
 
 
-def console() -> int:
-    """`main` as a process of its own."""
-    # Beam's imports make a great many objects and no garbage. Searching them costs a tenth of a short run.
-    gc.set_threshold(1_000_000)
-    for request_to_stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(request_to_stop, _stop)
-    try:
-        return main()
-    finally:
-        gc.freeze()
-
-
-def _stop(request: int, _frame: object) -> None:
-    """The first request lets the steps at work end, and clears up. A second one kills, which harms no output."""
-    signal.signal(request, signal.SIG_DFL)
-    raise KeyboardInterrupt
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0 is success, 2 is bad input or usage, and 1 is anything else."""
     # Beam logs warnings on import, and a traceback for each error that it goes on to raise.
@@ -66,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("out of memory. Close other programs, or give this one less input.", 1)
     except KeyboardInterrupt:
-        return _fail("interrupted. No output was left half written.", 1)
+        return _fail(INTERRUPTED, 1)
     return 0
 
 

@@ -58,6 +58,8 @@ class LocalFiles:
                 replacement.stage(contents[path])
             for path, replacement in replacements.items():  # noqa: B007 (the message names `path`)
                 replacement.part.replace(replacement.target)
+        except FileNotFoundError:
+            raise OSError(f"{path}: another process wrote or removed it at the same time. Try again.") from None
         except OSError as error:
             raise cannot_write(path, error) from None
         finally:
