@@ -38,7 +38,7 @@ def after_the_demo(tmp_path_factory):
     """The sample site, what `make demo` makes of it, and the same site in the shape that the README's reader has."""
     folder = tmp_path_factory.mktemp("manual")
     site = shutil.copytree(CHECKOUT / "sample_logs", folder / "sample_logs")
-    shutil.copy(site / "ads.csv", folder)
+    pl.read_csv(site / "ads.csv", columns=["ad_id", "title", "description", "url"]).write_csv(folder / "ads.csv")
     for url, title, text in pl.read_csv(site / "pages.csv", columns=["url", "title", "text"]).iter_rows():
         (page := folder / "public_html" / re.sub("^(https?://[^/]+)?/", "", url) / "index.html").parent.mkdir(
             parents=True, exist_ok=True
@@ -101,4 +101,4 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\(docs/(\w+\.md)", PAGES[0].read_text())) == {page.name for page in PAGES[2:]}
+    assert set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[0].read_text())) == {page.name for page in PAGES[2:]}

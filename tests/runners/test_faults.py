@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
 from beam_jobs.cli import main
 from beam_jobs.depot import DEPOT
+from beam_jobs.progress import PROGRESS
 from beam_jobs.transforms import publish
 from matching.storage.drafts import FIXED_COPIES, Draft
 from matching.storage.runs import open_run
@@ -110,23 +112,33 @@ def test_a_second_run_is_refused_until_the_first_is_dead(site, out, tmp_path, ad
     assert contents(out) == contents(site / "good")
 
 
-def interrupting(function):
-    def interrupted(*arguments):
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        threading.Event().wait(1)
-        return function(*arguments)
+@pytest.fixture
+def ctrl_c_before(monkeypatch):
+    def arrange(owner, name):
+        function = getattr(owner, name)
 
-    return interrupted
+        def interrupted(*arguments):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            while PROGRESS._show:  # until the launcher has noticed
+                time.sleep(0.01)
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, interrupted)
+
+    # Tests that a shell starts in the background ignore SIGINT.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield arrange
+    signal.signal(signal.SIGINT, earlier)
 
 
-def test_ctrl_c_while_the_report_is_written_publishes_nothing(site, out, admatch, monkeypatch):
-    monkeypatch.setattr(publish, "finish_run", interrupting(publish.finish_run))
+def test_ctrl_c_while_the_report_is_written_publishes_nothing(site, out, admatch, ctrl_c_before):
+    ctrl_c_before(publish, "finish_run")
     admatch(*main_job(site, out), expect=1)
     assert contents(out) == contents(site / "good")
 
 
-def test_ctrl_c_during_the_commit_comes_too_late_and_the_run_succeeds(site, out, admatch, monkeypatch):
-    monkeypatch.setattr(Draft, "commit", interrupting(Draft.commit))
+def test_ctrl_c_during_the_commit_comes_too_late_and_the_run_succeeds(site, out, admatch, ctrl_c_before):
+    ctrl_c_before(Draft, "commit")
     assert "assignments.csv" in admatch(*main_job(site, out)).out
     assert len(open_run(str(out)).manifest["earlier_runs"]) == 1
     assert_whole(out)
