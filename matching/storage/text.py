@@ -11,9 +11,9 @@ MAX_LINE = 16_000_000
 _BLOCK = 4 << 20
 _SAMPLE = 4 << 20
 _READ = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# Offered to chardet only so that it can tell them from the above. With Windows-1251 and -1253 it would refuse more
-# Western tables; the two Cyrillic ones here catch most such text. See benchmarks/decoding.py.
-_REFUSED = ("cp1250", "cp1254", "cp1256", "kz1048", "koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5hkscs")
+# Offered to chardet only so that it can tell them from the above. Windows-1250, -1251 and -1253 cannot be, since it
+# takes a short Western table for them; the two Cyrillic ones here catch most such text. See benchmarks/decoding.py.
+_REFUSED = ("cp1254", "cp1256", "kz1048", "koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5hkscs")
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def open_text(content: BinaryIO, path: str) -> Iterator[TextIO]:
     )["encoding"]
     if encoding not in _READ:
         raise InputError(
-            f"{path}: this is not text in UTF-8, UTF-16 or plainly Windows-1252. "
+            f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. "
             'Check the path, or save the file as UTF-8 ("CSV UTF-8" in Excel).'
         )
     content.seek(0)
