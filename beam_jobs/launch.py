@@ -19,7 +19,13 @@ from beam_jobs.failures import as_raised, explained
 from beam_jobs.files import BeamFiles, is_remote
 from beam_jobs.job import Job
 from beam_jobs.progress import PROGRESS
-from beam_jobs.runners import check_workers_reach, pipeline_options, runs_in_process, runs_on_cluster
+from beam_jobs.runners import (
+    check_workers_reach,
+    end_stages_promptly,
+    pipeline_options,
+    runs_in_process,
+    runs_on_cluster,
+)
 from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
 from beam_jobs.spark import choose_spark_workers, prepare_job_server
 from beam_jobs.transforms.publish import Publish
@@ -46,6 +52,8 @@ class Launcher:
             choose_spark_workers(self._options)
         elif settings.beam_runner == DATAFLOW:
             check_dataflow_options(self._options)
+        else:
+            end_stages_promptly()
         check_workers_reach(self._options, [] if is_remote(output.out) else [output.out])
         self._on_cluster = runs_on_cluster(self._options)
         FileSystems.set_options(self._options)

@@ -3,6 +3,7 @@
 import difflib
 from argparse import ArgumentParser
 from collections.abc import Iterable, Sequence
+from functools import cache, partialmethod
 from typing import NoReturn
 
 from apache_beam.options.pipeline_options import (
@@ -12,6 +13,7 @@ from apache_beam.options.pipeline_options import (
     SparkRunnerOptions,
     StandardOptions,
 )
+from apache_beam.runners.worker.statesampler import StateSampler
 
 from beam_jobs.settings import DATAFLOW, LOCAL, SPARK, JobSettings
 from matching.errors import InputError
@@ -30,6 +32,12 @@ def pipeline_options(settings: JobSettings, arguments: Sequence[str]) -> Pipelin
 def runs_in_process(options: PipelineOptions) -> bool:
     local = options.view_as(StandardOptions).runner == LOCAL
     return local and options.view_as(DirectOptions).direct_running_mode == "in_memory"
+
+
+@cache
+def end_stages_promptly() -> None:
+    """Each stage ends only when Beam's sampler of metrics next wakes, up to 200 ms later. It has no option for that."""
+    StateSampler.__init__ = partialmethod(StateSampler.__init__, sampling_period_ms=10)
 
 
 def runs_on_cluster(options: PipelineOptions) -> bool:

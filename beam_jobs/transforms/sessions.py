@@ -96,7 +96,7 @@ class BuildSessions(beam.PTransform):
 
 def _logs_per_shard(weight: int) -> int:
     """A few shards even for a small log, so that every worker has some; then as many as keep each one small."""
-    return min(max(weight // 8, 4 * MEGABYTE), 160 * MEGABYTE)
+    return min(max(weight // 8, 4 * MEGABYTE), 320 * MEGABYTE)
 
 
 def _decoders(rules: PageViewRules) -> dict[str, Decoder]:

@@ -89,7 +89,7 @@ class Batch:
     status: np.ndarray
     size: np.ndarray
     fraction: np.ndarray
-    """Microseconds. The column `time` holds whole seconds."""
+    """The microseconds that were taken out of the column `time`, so that it has few distinct values."""
     columns: dict[str, Column]
 
     def __getitem__(self, column: str) -> Column:

@@ -10,7 +10,7 @@ from matching.logs.json_scanner import compile_keys, read_object
 from matching.logs.layouts import Grammar
 from matching.logs.spans import SPACE, find, is_blank, number
 from matching.logs.text_scanner import compile_layouts, follow_layout
-from matching.logs.trimming import end_before_port, take_fraction
+from matching.logs.trimming import end_before_port, take_fraction, take_seconds
 from matching.storage.intrinsics import inlined, kernel, load_word
 
 MAX_LINE = 1 << 20
@@ -115,7 +115,8 @@ def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, lines: tuple) -> 
     statuses, sizes, fractions = lines[2:]
     time, client = fields[_TIME], fields[_CLIENT]
     statuses[line], sizes[line] = status, size
-    fractions[line] = take_fraction(buffer, np.int64(time.start), np.int64(time.end))
+    start, end = np.int64(time.start), np.int64(time.end)
+    fractions[line] = 1_000_000 * take_seconds(buffer, start, end) + take_fraction(buffer, start, end)
     client.end = end_before_port(buffer, np.int64(client.start), np.int64(client.end))
     if not is_blank(buffer, fields[_REQUEST].start, fields[_REQUEST].end):
         fields[_METHOD].end = fields[_URI].end = fields[_PATH].end = fields[_QUERY].end = 0

@@ -5,8 +5,27 @@ import numpy as np
 from matching.logs.spans import find
 from matching.storage.intrinsics import inlined
 
-_COLON, _DOT, _ZERO, _ONE, _NINE = b":.019"
+_COLON, _DOT, _SLASH, _DASH, _ZERO, _ONE, _FIVE, _NINE = b":./-0159"
 _EPOCH_DIGITS = 10
+
+
+@inlined
+def take_seconds(buffer: np.ndarray, start: int, end: int) -> int:
+    """The seconds of a time, whose digits then read as zeros. Only in spellings where their place is sure."""
+    if end - start == 8:  # 13:55:36
+        clock = start
+    elif end - start >= 20 and buffer[start + 2] == _SLASH and buffer[start + 11] == _COLON:  # 10/Oct/2000:13:55:36
+        clock = start + 12
+    elif end - start >= 19 and buffer[start + 4] == _DASH and buffer[start + 7] == _DASH:  # 2000-10-10T13:55:36
+        clock = start + 11
+    else:
+        return 0
+    tens, ones = buffer[clock + 6], buffer[clock + 7]
+    is_clock = buffer[clock + 2] == _COLON and buffer[clock + 5] == _COLON
+    if not (is_clock and _ZERO <= tens <= _FIVE and _ZERO <= ones <= _NINE):
+        return 0
+    buffer[clock + 6] = buffer[clock + 7] = _ZERO
+    return 10 * (tens - _ZERO) + ones - _ZERO
 
 
 @inlined

@@ -265,3 +265,12 @@ def test_real_logs_agree_with_a_plain_split(admatch, shared_data, tmp_path):
 )
 def test_fractions_of_a_second_are_kept_to_the_microsecond(parse, time):
     assert parse(json.dumps(NGINX | {"time_iso8601": time}))[0]["time"] == EXPECTED["time"].replace(microsecond=123456)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%b/%Y:%H:%M:%S +0000", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f"])
+def test_every_second_of_a_minute_is_read_and_no_other(parse, spelling):
+    times = [datetime(2026, 12, 31, 23, 59, second, tzinfo=UTC) for second in range(60)]
+    texts = [time.strftime(spelling) for time in times]
+    impossible = [texts[7].replace(":07", wrong) for wrong in (":61", ":7x")]
+    lines = "\n".join(json.dumps(NGINX | {"time_iso8601": text}) for text in texts + impossible)
+    assert [request["time"] for request in parse(lines)] == times
