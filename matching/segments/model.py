@@ -13,13 +13,14 @@ from matching.segments.matrix import Vocabulary, main_pages, users_of
 from matching.segments.settings import MIN_SEGMENT_USERS
 from matching.storage.hashing import reseeded
 
+_LOT_SEED = 0x107  # apart from the sample's draw and the shard, which the same hash decides
 _WHOLE_VOTE = 10_000
 """Votes are whole numbers, so that they add up the same in any order."""
 
 
 @dataclass(frozen=True)
 class SegmentModel:
-    """Segments are in order of size, so whoever and whatever the sample says nothing about falls into the largest."""
+    """Segments are in order of size, so a page that the sample says nothing about falls into the largest."""
 
     ids: list[int]
     """None at all on a site with too few users for one segment."""
@@ -31,7 +32,15 @@ class SegmentModel:
     def place_users(self, user_pages: pl.DataFrame) -> pl.DataFrame:
         """(user, user_id, segment) for each user."""
         cells = main_pages(user_pages)
-        return self._with_segments(users_of(cells), nearest(self.vocabulary.matrix(cells), self.user_centroids))
+        users, rows = users_of(cells), self.vocabulary.matrix(cells)
+        has_known_page = np.diff(rows.indptr) > 0
+        labels = np.where(has_known_page, nearest(rows, self.user_centroids), self._by_lot(users["user"].to_numpy()))
+        return self._with_segments(users, labels)
+
+    def _by_lot(self, users: np.ndarray) -> np.ndarray:
+        """In proportion to the segments' reading. All in the largest, they would swing sizes from night to night."""
+        bounds = np.cumsum(self.segment_votes)[:-1] / self.segment_votes.sum()
+        return np.searchsorted(bounds, reseeded(users, _LOT_SEED) / 2**64)
 
     def place_pages(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """(page, users, segment) for each page of `count_pairs`' table. A page's segment is named after the users'

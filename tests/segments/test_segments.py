@@ -141,3 +141,10 @@ def test_sensitive_pages_count_on_request(find, readers):
     found = find(readers(golf=100, cancer=100), use_sensitive_pages=True)
     assert sorted(found.ids) == ["Cancer", "Golf"]
     assert found["user_pages"]["page"].null_count() == 0
+
+
+def test_users_whose_pages_say_nothing_swell_no_one_segment(find, readers):
+    strays = views_of(*((f"stray-{user}", f"/only-{user}") for user in range(600)))
+    found = find(pl.concat([readers(golf=101, physics=100), strays]))
+    sizes = found["user_segments"].filter(GROUP == "stray")["segment"].value_counts()["count"]
+    assert sizes.to_list() == pytest.approx([300, 300], abs=50)
