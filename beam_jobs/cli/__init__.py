@@ -1,6 +1,7 @@
 """The `admatch` command. Nothing slow is imported until a command runs, so `--help` answers at once."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -40,6 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(level=logging.CRITICAL)
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as when piped into `head`; Python would try to flush again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except InputError as error:
         return _fail(str(error), 2)
     except OSError as error:

@@ -11,7 +11,7 @@ from matching.storage.runs import StoredRun
 from matching.storage.tally import Tally
 
 _TELLING_TABLES = {"requests": "requests", "pageviews": "page views", "pages": "pages", "ads": "ads"}
-_FAR_FEWER = 5  # times; a quiet Sunday has half of a Monday's traffic
+_FAR_FEWER = 2  # times
 
 
 def finish_run(draft: Draft, tally: Tally, description: dict[str, Any]) -> tuple[StoredRun, list[str]]:
@@ -53,6 +53,10 @@ def _loss(now: dict[str, Any], before: dict[str, Any]) -> str | None:
         has, had = now["tables"].get(table, 0), before["tables"].get(table, 0)
         if has * _FAR_FEWER < had:
             return f"This run has far fewer {rows} than the one that it replaces: {has:,} against {had:,}."
+    is_for_a_later_day = now["findings"].get("date", "") > before["findings"].get("date", "")
+    period, earlier_period = now["findings"].get("period"), before["findings"].get("period")
+    if is_for_a_later_day and period and earlier_period and period[1] <= earlier_period[1]:
+        return f"The logs end on {period[1]}, no later than those of the run that this one replaces."
     return None
 
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Self
 
 import numpy as np
@@ -41,9 +42,10 @@ class Survey:
     busiest_addresses: Counter[int] = field(default_factory=Counter)
     with_field: Counter[str] = field(default_factory=Counter)
     latest: tuple[int, int] = (0, 0)
-    """The time of the last view, and the log's offset then."""
+    """The time of the last view, to the minute, and the log's offset then."""
     hours: set[int] = field(default_factory=set)
     """Those in which there was a view."""
+    is_dated: bool = True
 
     @classmethod
     def of(cls, views: Lines) -> Self:
@@ -64,9 +66,10 @@ class Survey:
         survey.busiest_addresses[int(common)] = int(np.count_nonzero(address == common))
         for name in {"forwarded", "cookie"} & set(views.all):
             survey.with_field[name] = int(np.count_nonzero(views[name].array("hash")))
-        times = _used(views["time"], "time", "offset", "hour")
+        times = _used(views["time"], "time", "offset", "hour", "dated")
         survey.latest = times.select("time", "offset").row(times["time"].arg_max() or 0)
         survey.hours = set(times["hour"].unique())
+        survey.is_dated = times["dated"].all()
         return survey
 
     @classmethod
@@ -79,6 +82,7 @@ class Survey:
             total.busiest_addresses.update(survey.busiest_addresses)
             total.with_field.update(survey.with_field)
             total.hours |= survey.hours
+            total.is_dated &= survey.is_dated
             total.latest = max(total.latest, survey.latest)
             if len(survey.pages):
                 total.pages = np.union1d(total.pages, survey.pages)[:_SKETCH]
@@ -119,7 +123,8 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
         raise InputError(f"--site {' '.join(rules.sites)}: the log has no page view of it. It has {_listed(survey)}.")
     referring = {site for site, _ in survey.referrers}
     own = tuple(host for host in hosts if host in referring) or _host_whose_paths_are_held(survey)
-    tally = Tally(findings={"sites": list(hosts or own), "utc_offset_minutes": survey.latest[1]})
+    findings = {"sites": list(hosts or own), "utc_offset_minutes": survey.latest[1], "period": _period(survey)}
+    tally = Tally(findings=findings)
 
     home, other = (sum(survey.referrers[host, is_home] for host in own) for is_home in (True, False))
     if home >= 100 and other < 0.01 * home:
@@ -129,6 +134,14 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
     if survey.views >= _ONE_ADDRESS_VIEWS and busiest >= _ONE_ADDRESS_SHARE * survey.views:
         tally.notes.add(PROXY_NOTE)
     return Site(hosts, own, survey.latest[1], _days(survey.hours)), tally
+
+
+def _period(survey: Survey) -> list[str] | None:
+    """The first and the last hour with a page view, on the site's clock. None for a log that names no month."""
+    if not survey.hours or not survey.is_dated:
+        return None
+    first, last = (datetime(1970, 1, 1) + timedelta(hours=hour) for hour in (min(survey.hours), max(survey.hours)))
+    return [f"{first:%Y-%m-%d %H}:00", f"{last:%Y-%m-%d %H}:59"]
 
 
 def _days(hours: set[int]) -> int:

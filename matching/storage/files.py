@@ -118,6 +118,8 @@ def find_inputs(files: FileSystem, patterns: Iterable[str]) -> list[FileInfo]:
         matches = files.find(pattern)
         if len(matches) > 1:
             matches = [match for match in matches if not os.path.basename(match.path).startswith(".")]
+        if not matches and os.path.isdir(os.path.expanduser(pattern)):
+            raise InputError(f"{pattern}: the folder is empty. Check the path, and whatever should have filled it.")
         if not matches:
             raise InputError(f"{pattern}: no file matches. Check the path; it may be a file, a folder or a glob.")
         found.update(matches)

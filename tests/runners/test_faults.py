@@ -184,3 +184,15 @@ def test_a_far_smaller_log_does_not_replace_a_run_quietly(site, out, admatch):
     assert "far fewer page views than the one that it replaces: 1 against" in admatch(*command).out
     assert_whole(out)
     assert json.loads((out / "run.json").read_text())["earlier_runs"]
+
+
+def test_a_later_day_with_the_same_logs_is_pointed_out(site, out, admatch):
+    printed = admatch(*(word.replace("2026-03-08", "2026-03-09") for word in main_job(site, out))).out
+    assert "no later than those of the run that this one replaces" in printed
+
+
+def test_a_reader_that_stops_early_is_no_error():
+    done = subprocess.run(
+        f"set -o pipefail; '{ADMATCH}' --version | true", shell=True, executable="bash", capture_output=True
+    )
+    assert done.stderr == b""
