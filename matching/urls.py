@@ -22,9 +22,13 @@ IGNORED_PARAMETER = (
     r"|(access|auth|csrf|reset|id)token|(api|access|auth|reset|activation)[_-]?key|_wpnonce|login"
     r"|(first|last|full|sur|given|family)[_-]?name|[fl]name|dob|ssn|moderation-hash|unapproved|nk"
     r"|invite|friend|redirect(_?(to|ur[il]))?|return_?(to|url)"
+    r"|([^=]*[_-])?(subscriber|recipient)([_-]?(id|hash|key))?|sc_(cid|src|lid|llid|uid|eh|customer)|_bhlid|__s|vgo_ee"
+    r"|dm_i|elq(track(id)?|campaignid)?|ss_(source|campaign_[a-z_]+|email_id)|(jetpack|relatedposts)_[a-z_]+"
+    r"|like_comment|like_actor|showcomment|spref|sfnsn|noamp|no_?redirect|(wpmp|wptouch)_switch(er)?"
 )
 # These go by their value: a short `sid=` is a story's number, and `phone=pixel-9` is a product.
 PERSONAL_PARAMETER = r"(s|sid|session)=[0-9a-z]{24,}|(phone|tel|mobile)=(%2[0B]|[0-9().-]){6,}"
+_SWITCH = r"(m|mobile)=(0|1|true|false)|(nb|like|shared)=(1|true|email)"  # `m=202603` is a month's archive
 EMAIL = r"[\w.+-]+(@|%(25)*40)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}"
 
 # The browser snippet runs these too. So case is ASCII's, and `\w` is Unicode's only within brackets.
@@ -43,8 +47,20 @@ _SAME_AS_PARENT = re.compile(
     _ANY_CASE,
 )
 _ESCAPED_AMPERSAND = re.compile(r"^(?:amp;)+", _ANY_CASE)  # what is left of HTML's `&amp;` after a split at `&`
-_IGNORED = re.compile(f"^(?:({IGNORED_PARAMETER})(=.*)?|{PERSONAL_PARAMETER})$", _ANY_CASE)
+_IGNORED = re.compile(f"^(?:({IGNORED_PARAMETER})(=.*)?|{PERSONAL_PARAMETER}|{_SWITCH})$", _ANY_CASE)
 _EMAIL = re.compile(r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+"))  # no leading repeat, so that a search is linear
+# A path that names one article: it has a date and a name, or ends in several words and is no script or section.
+ARTICLE = re.compile(
+    r"/[0-9]{4}/[0-9]{2}/(?:[0-9]{2}/)?(?![0-9]*$|page$)[^/]+$"
+    r"|/(?![0-9_-]*$|[^/]*(?:\.(?:php|aspx?|jsp|cfm|cgi|pl|do)|[_-](?:news|blog|posts|stories))$)[^/_-]+[_-][^/]+$",
+    _ANY_CASE,
+)
+LATER_PAGE = re.compile(r"/(?:(?:page[/-]?)?[0-9]{1,2}|amp|print)$", _ANY_CASE)
+SELECTS_CONTENT = re.compile(
+    r"(?:^|&)(?:[pqstvf]|(?:[a-z]+_|[a-z]|page|post|story|item|news|article)?id|query|search|title|name|slug|article"
+    r"|story|item|product|topic|tag|cat|category|lang|hl|locale)=",
+    _ANY_CASE,
+)
 # These stay escaped: they would change how the key splits, cannot be seen, or stand for a byte that is not UTF-8.
 _KEEP_ESCAPED = rf"\x00-\x20\x7f-\xa0%#\udc80-\udcff{_SPACES}"
 _UNSAFE_IN_PATH = re.compile(f"[{_KEEP_ESCAPED}/?]")
@@ -113,6 +129,13 @@ def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
     return keys
 
 
+def same_article(key: str) -> str | None:
+    """The article that a key shows, if the key only adds a page number or a query that selects nothing else."""
+    path, _, query = key.partition("?")
+    path = LATER_PAGE.sub("", path)
+    return path if path != key and ARTICLE.search(path) and not SELECTS_CONTENT.search(query) else None
+
+
 def key_spelling(target: str) -> str:
     """A path and query, percent-encoded as in a key, with nothing left out."""
     path, mark, query = target.partition("?")
@@ -131,6 +154,9 @@ def patterns_for_javascript() -> dict[str, tuple[str, str]]:
         "escapedAmpersand": _ESCAPED_AMPERSAND,
         "ignored": _IGNORED,
         "email": _EMAIL,
+        "article": ARTICLE,
+        "laterPage": LATER_PAGE,
+        "selectsContent": SELECTS_CONTENT,
         "unsafeInPath": _UNSAFE_IN_PATH,
         "unsafeInQuery": _UNSAFE_IN_QUERY,
     }

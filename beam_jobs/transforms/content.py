@@ -27,6 +27,7 @@ from matching.ranking.inputs import AdInputs, PageInputs
 from matching.ranking.safety import OTHER_LANGUAGES
 from matching.ranking.settings import RankingSettings
 from matching.ranking.tallies import page_tally
+from matching.ranking.variants import without_needless_articles
 from matching.storage.tally import Tally
 
 
@@ -101,7 +102,7 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
 
 
 def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:
-    pages = classify_pages(model, shard.read())
+    pages = classify_pages(model, without_needless_articles(model, shard.read()))
     yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, page_topics(model, pages)))
     yield shard.number, Packed(job, pages)
 

@@ -7,9 +7,11 @@ import apache_beam as beam
 import polars as pl
 
 from beam_jobs.job import Job
+from beam_jobs.transforms.context import Grouped
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.content.pages import PAGE_SCHEMA, PageSource, read_pages
+from matching.ranking import variants
 from matching.ranking.classified import as_listed, with_traffic
 from matching.ranking.inputs import PageInputs
 from matching.storage.hashing import hash_text
@@ -53,11 +55,17 @@ class MergePages(beam.PTransform):
         self._exchange, self._page_stats = exchange, page_stats
 
     def expand(self, parcels: beam.PCollection) -> beam.PCollection:
-        exchange, job, has_logs = self._exchange, self._exchange.job, self._page_stats is not None
-        if has_logs:
-            seen = self._page_stats | Step("Listing pages", job, _seen, exchange, outputs=[exchange.name])
-            parcels = (parcels, seen[exchange.name]) | beam.Flatten()
-        return (parcels | Gather() | Step("Merging pages", job, _merge, exchange, has_logs)).main
+        exchange, job, name = self._exchange, self._exchange.job, self._exchange.name
+        if self._page_stats is None:
+            return (parcels | Gather() | Step("Merging pages", job, _merge, job)).main
+        seen = self._page_stats | Step("Listing pages", job, _seen, exchange, outputs=[name])
+        shards = (parcels, seen[name]) | beam.Flatten() | Gather()
+        # A variant and its article lie in different shards, so the one asks and the other answers.
+        merged = shards | Step("Merging pages", job, _merge_and_claim, exchange, outputs=[name])
+        claimed = {"pages": merged.main, "claims": merged[name]} | "By article" >> beam.CoGroupByKey()
+        granted = claimed | Step("Finding articles", job, _grant, exchange, outputs=[name])
+        answered = {"pages": merged.main, "grants": granted[name]} | "By variant" >> beam.CoGroupByKey()
+        return (answered | Step("Joining variants", job, _inherit, job)).main
 
 
 def _read(source: PageSource | None, exchange: Exchange, sites: tuple[str, ...]) -> Iterator[Any]:
@@ -74,7 +82,35 @@ def _seen(page_stats: Shard, exchange: Exchange) -> Iterator[Any]:
     yield from exchange.send(as_listed(pages), hash_text(pages["page"]))
 
 
-def _merge(shard: Shard, exchange: Exchange, has_logs: bool) -> Iterator[Shard]:
-    pages = with_traffic(shard.consume(), has_logs)
+def _merge(shard: Shard, job: Job) -> Iterator[Shard]:
+    yield _of_the_site(job, shard.number, with_traffic(shard.consume(), has_logs=False))
+
+
+def _merge_and_claim(shard: Shard, exchange: Exchange) -> Iterator[Any]:
+    pages = with_traffic(shard.consume(), has_logs=True)
+    claims = variants.claims(pages)
+    yield from exchange.send(claims, hash_text(claims["article"]))
+    yield shard.number, as_shard(exchange.job, shard.number, pages)
+
+
+def _grant(grouped: Grouped, exchange: Exchange) -> Iterator[Any]:
+    number, parts = grouped
+    if parcels := list(parts["claims"]):
+        claims = Shard(number, parcels).consume()
+        for shard in parts["pages"]:
+            grants = variants.granted(shard.read(), claims)
+            yield from exchange.send(grants, hash_text(grants["page"]))
+
+
+def _inherit(grouped: Grouped, job: Job) -> Iterator[Shard]:
+    number, parts = grouped
+    for shard in parts["pages"]:
+        pages = shard.consume()
+        if parcels := list(parts["grants"]):
+            pages = variants.with_articles(pages, Shard(number, parcels).consume())
+        yield _of_the_site(job, number, pages)
+
+
+def _of_the_site(job: Job, number: int, pages: pl.DataFrame) -> Shard:
     # A restricted page that nobody asked for is no page of the site, and its address stays out of the output.
-    yield as_shard(exchange.job, shard.number, pages.filter(~pl.col("restricted") | (pl.col("views") > 0)))
+    return as_shard(job, number, pages.filter(~pl.col("restricted") | (pl.col("views") > 0)))

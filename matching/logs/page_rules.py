@@ -54,6 +54,7 @@ _NOT_PAGES = {
         rf"^[^?]*\.({'|'.join(_ASSET_ENDINGS.split())})($|\?|%20)"
         r"|^/(\.well-known|cdn-cgi|_next/(static|image)|_nuxt|wp-content|wp-includes)($|[/?])"
         r"|^/(cgi-bin|htbin)/(imagemap|htimage)|\.axd($|\?)"
+        r"|^/((readme|liesmich)\.html|wp-(config|load|settings|blog-header|links-opml|mail|trackback)\.php)($|\?)"
     ),
     Drop.FEED: (
         r"^([^?]*(\.(xml|rss|atom|rdf)|(?-i:/(feed|rss2?|feed/atom)))|/atom)($|\?)"
@@ -92,6 +93,8 @@ _HARMLESS_PARAMETER = (
     r"(p|pg|page|paged|start|offset|cat|f|t|sid|(page|post|tag|topic|article|story|news|item|product|cat)?_?id)=\d{1,7}"
     r"|(lang|hl|locale)=[a-z]{2}([_-][a-z]{2})?"
 )
+# No person asks for these: the crawlers' rules, and the secrets that scanners hope to find.
+_ONLY_FOR_MACHINES = r"^/(robots\.txt$|\.(env($|\.)|(git|svn|aws|ssh)/|htpasswd$)|wp-config\.php|vendor/phpunit/)"
 _PREFETCHING = r"(?i)prefetch|prerender|preview"
 
 
@@ -121,6 +124,10 @@ def doubt_pages(pages: pl.Series) -> pl.Series:
         is_harmless = _found(page, rf"^[^?]*\?(({_HARMLESS_PARAMETER})(&|$))+$")
         doubt = doubt.when(pl.lit(has_query) & ~is_harmless).then(int(Doubt.QUERY))  # type: ignore[assignment]
     return pages.to_frame("page").select(doubt=doubt.otherwise(int(Doubt.NONE)).cast(pl.UInt8)).to_series()
+
+
+def are_for_machines(pages: pl.Series) -> pl.Series:
+    return pages.str.contains(_ONLY_FOR_MACHINES).fill_null(False)
 
 
 def judge_purposes(texts: pl.Series) -> pl.DataFrame:

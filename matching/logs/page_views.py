@@ -12,7 +12,14 @@ from matching.logs import values
 from matching.logs.ad_urls import judge_ad_urls
 from matching.logs.batches import Batch, Decoder, Lines
 from matching.logs.crawlers import judge_agents
-from matching.logs.page_rules import Drop, doubt_pages, judge_content_types, judge_pages, judge_purposes
+from matching.logs.page_rules import (
+    Drop,
+    are_for_machines,
+    doubt_pages,
+    judge_content_types,
+    judge_pages,
+    judge_purposes,
+)
 from matching.logs.requests import LogReader
 from matching.logs.settings import ViewSettings
 from matching.logs.times import local_day, local_hour
@@ -24,14 +31,13 @@ from matching.urls import keys_of, page_keys, site_of, split_urls
 _JUDGED = ("target", "time", "agent", "purpose", "content_type")
 _NO_NAME = r"^([0-9.]+|\[?[0-9a-f:]*:[0-9a-f:.]*\]?|_|localhost|)$"
 _EPOCH = date(1970, 1, 1)
-_ROBOTS_FILE = "/robots.txt"
 _NO_REQUEST = len(Drop)  # in place of a `Drop`, for a line that was rejected or skipped
 
 
 class Selection(NamedTuple):
     views: Lines
     robots: Lines
-    """The lines where something that claims to be a browser asks for robots.txt."""
+    """The lines where something that claims to be a browser asks for robots.txt, or probes for a secret."""
     tally: Tally
 
 
@@ -77,7 +83,7 @@ class PageViewRules:
             doubt_pages(page),
             key=hash_text(page),
             drop=pl.when(pl.col("method") == "GET").then(drop).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
-            robots=(page == _ROBOTS_FILE).fill_null(False),
+            robots=are_for_machines(page),
         ).with_columns(ignored=pl.col("drop").is_between(1, int(Drop.ASSET)) & ~pl.col("robots"))
         if events is None:
             return judged

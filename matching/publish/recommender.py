@@ -12,6 +12,7 @@ import polars as pl
 from matching.content.pages import conform_pages
 from matching.errors import InputError
 from matching.publish.arguments import as_day, as_texts
+from matching.publish.articles import Articles
 from matching.ranking.classified import ClassifiedPages, as_listed, classify_pages, with_traffic
 from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
@@ -75,6 +76,7 @@ class Recommender:
             self._leanings = leanings_of(self._interests, ads["ad_id"])
             self._barred = barred_by_page(run.frame("interest_bars"), ads["ad_id"])
         self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=settings["site"]))
+        self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.blocklist).answering_for)
         self._on = lru_cache(32)(self._catalogue_on)
         self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)
 
@@ -110,14 +112,18 @@ class Recommender:
         return self._as_recommendations(bids or [])
 
     def _named(self, page: str, content: Content) -> tuple[str, Content | None]:
-        """The page's key, and the content if the run has no text of its own for it."""
+        """The key of the page, or of the article that answers for it; and the content if the run has no text there."""
         if not isinstance(page, str):
             raise InputError(f"page={page!r}: give the page's key or URL, as text.")
         key = page if page in self._parts else self._key(page)
-        if key in self._parts and key not in self._textless:
+        is_open = key in self._parts and key not in self._closed
+        if is_open and key not in self._textless:
             return key, None
         title, text = " ".join(as_texts("title", content[0])), " ".join(as_texts("text", content[1]))
-        return key, (title, text, as_texts("sizes", content[2])) if title or text else None
+        if (title or text or not is_open) and (article := self._article(key)):
+            return article, None
+        is_described = (title or text) and (key not in self._parts or key in self._textless)
+        return key, (title, text, as_texts("sizes", content[2])) if is_described else None
 
     def _day(self, day: date | str | None) -> date:
         if day is None:

@@ -37,6 +37,9 @@ class Blocklist:
     def blocks(self, pages: pl.Series) -> pl.Series:
         return _matches(self._patterns, pages.str.to_lowercase())
 
+    def blocks_one(self, page: str) -> bool:
+        return bool(self.entries) and self.blocks(pl.Series([page]))[0]
+
     def notes(self, unassigned: pl.DataFrame) -> list[str]:
         """On entries that cover no page of the run, as a misspelt one does."""
         blocked = sorted(unassigned.filter(reason="blocklist")["page"].str.to_lowercase())

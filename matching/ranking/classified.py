@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _NAMES_A_TOPIC = 0.15  # a less likely category is a guess, and would mislead in a segment's label
 LIKELY = 0.25  # a page counts as being in every category that is at least this likely
 TEXT_AND_CONTEXT = pl.concat_str("text", "context", separator=" ", ignore_nulls=True)
+_BY_AUTHOR = r"^[^?]*/author/[^/?]+(/page/[0-9]+)?$"  # a writer's name says nothing of what they write about
 _TRAFFIC = {"views": pl.Int64, "users": pl.Int64}
 
 
@@ -31,18 +32,31 @@ def with_traffic(listed: pl.DataFrame, has_logs: bool) -> pl.DataFrame:
     """One row for each page, sorted: page, url, title, text, categories, sizes, has_text, views, users.
 
     A page that only the logs know has no `url`, and the words of its address as its text. Each also has a null
-    `context` and `context_pages`, for what it may borrow.
+    `context`, `context_pages` and `variant_of`, for what it may take from other pages.
     """
     traffic = listed.drop_nulls("views").select("page", *_TRAFFIC)
     in_files = listed.filter(pl.col("views").is_null()).drop(*_TRAFFIC)
     unseen = url_pages(traffic.join(in_files, on="page", how="anti")["page"])
+    unseen = unseen.with_columns(
+        text=pl.when(pl.col("page").str.contains(_BY_AUTHOR)).then(pl.lit("")).otherwise("text")
+    )
     pages = distinct_pages(pl.concat([in_files.with_columns(links=pl.lit([], pl.List(pl.String))), unseen]))
     has_text = pl.col("url").is_not_null() & ((pl.col("title") != "") | (pl.col("text") != ""))
     pages = pages.drop("links").with_columns(
-        has_text=has_text, context=pl.lit(None, pl.String), context_pages=pl.lit(None, pl.List(pl.String))
+        has_text=has_text,
+        context=pl.lit(None, pl.String),
+        context_pages=pl.lit(None, pl.List(pl.String)),
+        variant_of=pl.lit(None, pl.String),
     )
     pages = pages.join(traffic, on="page", how="left", maintain_order="left")
     return pages.with_columns(pl.col(*_TRAFFIC).fill_null(0)) if has_logs else pages
+
+
+def as_articles(pages: pl.DataFrame) -> pl.DataFrame:
+    """Each variant under its article's address, so that the two are judged alike. Older runs know of no variants."""
+    if "variant_of" not in pages:
+        return pages
+    return pages.with_columns(page=pl.coalesce("variant_of", "page"), url=pl.coalesce("url", "variant_of"))
 
 
 def is_public(min_users: int) -> pl.Expr:
@@ -57,7 +71,7 @@ def in_sample_order(pages: pl.DataFrame, labels: pl.DataFrame | None, min_users:
     """
     from matching.storage.hashing import hash_text, reseeded
 
-    pages = pages.filter(is_public(min_users))
+    pages = pages.filter(is_public(min_users), as_articles(pages)["page"] == pages["page"])
     labelled = pages["page"].is_in([] if labels is None else labels["page"].drop_nulls().implode())
     tier = np.where(labelled, 0, np.where(pages["has_text"], 1, 2))
     # 63 bits in all, since Beam's whole numbers are signed.
@@ -111,7 +125,7 @@ class ClassifiedPages:
 
 
 def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
-    descriptions = model.describe_pages(pages.with_columns(TEXT_AND_CONTEXT))
+    descriptions = model.describe_pages(as_articles(pages).with_columns(TEXT_AND_CONTEXT))
     found = model.categories(descriptions, k=int(1 / LIKELY)).filter(
         (pl.col("rank") == 1) | (pl.col("probability") >= LIKELY)
     )

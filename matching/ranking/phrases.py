@@ -3,6 +3,7 @@
 import polars as pl
 
 from matching.content.url_words import url_words
+from matching.ranking.classified import as_articles
 
 # A script without spaces is matched character by character. `+` and `#` count, so that `C++` is not `C`.
 _ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}+#"
@@ -17,6 +18,7 @@ def spaced(texts: pl.Series) -> pl.Series:
 
 def page_wording(pages: pl.DataFrame) -> pl.Series:
     """All that a reader sees of each page, `spaced`: its title, its whole text and its address."""
+    pages = as_articles(pages)
     address = pl.when(pl.col("url").is_not_null()).then(url_words(pages["page"]))
     return spaced(pages.select(pl.concat_str("title", "text", address, separator=" ", ignore_nulls=True)).to_series())
 

@@ -16,7 +16,7 @@ from matching.ranking.inputs import AdInputs
 from matching.ranking.pctr import Rates, RateSource
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.rules import Eligibility, Rules, ad_bar, page_bars
+from matching.ranking.rules import Eligibility, Rules, ad_bar, is_utility_page, page_bars
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import best_ads
 
@@ -218,11 +218,18 @@ class Ranker:
             bar=eligibility.bars(page_rows, found["ad_row"]),
         )
         is_relevant = pl.col("relevance") >= self.relevance.floor
-        reason = pl.when(is_relevant).then(pl.lit("no_eligible_ad")).when(~is_relevant).then(pl.lit("no_relevant_ad"))
-        detail = pl.when(is_relevant).then(pl.format("the closest ad, {}, is barred: {}", "ad_id", "bar"))
+        is_utility = pl.col("is_utility")
+        reason = pl.when(is_utility | is_relevant).then(pl.lit("no_eligible_ad"))
+        reason = reason.when(~is_relevant).then(pl.lit("no_relevant_ad"))  # type: ignore[assignment]
+        detail = (
+            pl.when(is_utility)
+            .then(pl.lit("a legal or contact page gets no ad, unless --allow-pages names it"))
+            .when(is_relevant)
+            .then(pl.format("the closest ad, {}, is barred: {}", "ad_id", "bar"))
+        )
         return (
             pages.frame.select("page", "url")[rows]
-            .with_columns(page_row=rows)
+            .with_columns(page_row=rows, is_utility=is_utility_page(pages.frame["page"][rows], self.settings))
             .join(closest, on="page_row", how="left")
             .select(
                 "page",

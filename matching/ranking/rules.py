@@ -12,17 +12,27 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from matching.content.pages import url_pages
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
 from matching.content.vectors import blocks
 from matching.errors import InputError
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.classified import TEXT_AND_CONTEXT, is_public
+from matching.ranking.classified import TEXT_AND_CONTEXT, as_articles, is_public
 from matching.ranking.phrases import page_wording, phrases_in, spaced
 from matching.ranking.safety import harms_in
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import BLOCK_PAIRS
 
 PAGE_BARS = ("blocklist", "restricted", "brand_safety", "too_few_users")
+
+_UTILITY_PAGE = (
+    r"(?i)^[^/]*(/[a-z]{2}([-_][a-z]{2})?)?(/(about|about-us|legal|policies|pages|info|help|company|site))?"
+    r"/(privacy([-_]?(policy|notice|statement))?|cookies?[-_]?(policy|notice|settings)(-[a-z]{2})?"
+    r"|terms([-_](and[-_])?conditions|[-_]of[-_](use|service|sale))?|tos|legal([-_]notice)?|disclaimer|imprint"
+    r"|(affiliate[-_])disclosure|accessibility[-_]statement|contact([-_]?(us|me))?|gdpr|dmca"
+    r"|impressum|datenschutz(erkl(ae|ä)rung)?|agb|kontakt|mentions-l[eé]gales|politique-de-confidentialit[eé]"
+    r"|aviso-legal|pol[ií]tica-de-(privacidade?|cookies)|contacto|contatti|privacybeleid)(\.[a-z]+)?($|\?)"
+)
 
 Check = Callable[[slice | np.ndarray], np.ndarray]
 """Takes some rows of pages, and marks pairs among those pages × all ads."""
@@ -51,7 +61,8 @@ def ad_bar(day: date) -> pl.Expr:
 
 def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettings) -> pl.DataFrame:
     """For each page, the `reason` why it gets no ad at all, or null, and a `detail` for the user."""
-    harms = harms_in(pages).filter(~pl.col("harm").is_in(settings.allow))
+    vouched = _vouched_for(pages["page"], settings).arg_true().implode()
+    harms = _harms_of(pages).filter(~pl.col("harm").is_in(settings.allow), ~pl.col("row").is_in(vouched))
     evidence = harms.group_by("row").agg(
         harms=pl.format("{}: {}", "harm", pl.col("words").list.join(", ")).sort().str.join("; ")
     )
@@ -67,6 +78,27 @@ def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettin
     )
     judged = pages.with_row_index("row").join(evidence, on="row", how="left", maintain_order="left")
     return judged.select(reason=reason, detail=pl.when(reason == "brand_safety").then("harms"))
+
+
+def _harms_of(pages: pl.DataFrame) -> pl.DataFrame:
+    """A variant has those of its article, and those of its own address."""
+    rows = (as_articles(pages)["page"] != pages["page"]).arg_true()
+    if rows.is_empty():
+        return harms_in(pages)
+    own = harms_in(url_pages(pages["page"].gather(rows)))
+    both = pl.concat([harms_in(pages), own.with_columns(row=rows.gather(own["row"]))])
+    return both.unique(["row", "harm"], keep="first", maintain_order=True)
+
+
+def is_utility_page(pages: pl.Series, settings: RankingSettings) -> pl.Series:
+    """Legal and contact pages are about no product, whatever their words. A bare /cookies may well hold recipes."""
+    return pages.str.contains(_UTILITY_PAGE) & ~_vouched_for(pages, settings)
+
+
+def _vouched_for(pages: pl.Series, settings: RankingSettings) -> pl.Series:
+    """Whether `--allow-pages` covers each key. Keys start with a host only in a run of several sites."""
+    hosts = pages.str.extract("^([^/]+)").drop_nulls().unique().to_list() if settings.allow_pages else []
+    return Blocklist.of(settings.allow_pages, hosts * 2).blocks(pages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +217,9 @@ class Rules:
         )
 
     def eligibility(self, pages: pl.DataFrame, day: date) -> Eligibility:
-        checks = {}
+        checks: dict[str, Check] = {}
+        if (is_utility := is_utility_page(pages["page"], self.settings).to_numpy()).any():
+            checks["utility_page"] = lambda rows: is_utility[rows, None].repeat(len(self.ads), axis=1)
         if self.negative_keywords.count > 1:
             checks["negative_keyword"] = self.negative_keywords.shared_with(self._keywords_in(pages), len(pages))
         if self.blocked_categories.count > 1:

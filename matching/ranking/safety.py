@@ -1,4 +1,4 @@
-"""Brand safety: finding the pages that are about death, disaster, crime, hate or sex.
+"""Brand safety: finding the pages that are about death or personal loss, disaster, crime, hate or sex.
 
 `data/harms.tsv` holds the evidence. A term weighs 3 if it is nearly always meant literally, 2 if mostly, and 1 if it
 only supports others; spellings joined by `/` are one term. An `idiom` hides the terms within it. `harmless` words, of
@@ -33,6 +33,9 @@ def harms_in(pages: pl.DataFrame) -> pl.DataFrame:
     """
     parts = page_wording(pages), spaced(pages["text"].str.extract(_OPENING)), spaced(pages["title"])
     found = [_terms_in(part) for part in parts]
+    # A term that is all there is, as in /tag/grief, is no figure of speech.
+    is_all = (_WEIGHT > 1) & (pl.col("phrase") == parts[0].gather(found[0]["row"]))
+    found[0] = found[0].with_columns(weight=pl.when(is_all).then(_LITERAL).otherwise(_WEIGHT))
     harmless = found[0].filter(harm="harmless").group_by("row").agg(harmless=pl.len())
     evidence = pl.concat(map(_evidence, parts, found)).join(harmless, on="row", how="left", maintain_order="left")
     unsafe = evidence.filter(_POINTS >= _NEEDED).unique(["row", "harm"], keep="first", maintain_order=True)

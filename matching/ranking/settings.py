@@ -63,6 +63,8 @@ class RankingSettings:
     """The most ads of one advertiser on a page; by default there is no limit."""
     allow: tuple[Risk, ...] = ()
     """Subjects that ads may appear beside; `unread` lets a page with no text get the ads of those read with it."""
+    allow_pages: tuple[str, ...] = ()
+    """Pages, or patterns such as /reviews/*, that get ads though they look unsafe, or like a legal or contact page."""
     click_model: Literal["auto", "none", "lr", "boosted", "deepfm", "lookalike"] = "auto"
     """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""
     explore: float = 0.05
@@ -76,6 +78,11 @@ class RankingSettings:
             f"--{name} {value}: give a number from 1 to {MAX_PLACES}."
             for name, value in places.items()
             if value is not None and not 1 <= value <= MAX_PLACES
+        ]
+        mistakes += [
+            f"--allow-pages {page}: give an address or a pattern, such as /reviews/* or https://example.com/page."
+            for page in self.allow_pages
+            if not page.startswith(("/", "*")) and "." not in page.partition("://")[2] + page.partition("/")[0]
         ]
         if not 0 <= self.explore <= 1:
             mistakes.append(f"--explore {self.explore}: give a share from 0 to 1.")

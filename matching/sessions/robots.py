@@ -23,7 +23,7 @@ def find_robots(
     """Fills in a `Drop` for each user, whose rows run in order of time from `starts[user]`."""
     for user in range(len(verdicts)):
         first, stop = starts[user], starts[user + 1]
-        # A crawler asks for robots.txt before it reads; a curious person does so afterwards.
+        # A machine asks for robots.txt or a secret before it reads; a curious person does so afterwards.
         verdict = Drop.ROBOT_BEHAVIOUR.value if kind[first] == Kind.ROBOTS_FILE.value else Drop.KEPT.value
         if stop - first >= POLLING_VIEWS:
             if _too_fast(time, first, stop) or _polls(time, key, first, stop):

@@ -25,6 +25,10 @@ def harms(text, title=""):
         ("Free porn videos", {"adult"}),
         ("Two killed in shooting at golf club", {"death"}),
         ("Nach dem Erdbeben suchen Rettungskräfte in den Trümmern.", {"disaster"}),
+        ("We lost the baby at eleven weeks. There was no heartbeat at the scan.", {"death"}),
+        ("Living with a terminal diagnosis", {"death"}),
+        ("What I packed away after my mum died", {"death"}),
+        ("How I lost the baby weight, and why my fine was a miscarriage of justice.", set()),
         ("A killer recipe that is to die for.", set()),
         ("Murder them from the baseline. You will murder every short shot.", set()),
         ("Food porn: oilseed rape in bloom, seen with the naked eye.", set()),
@@ -43,6 +47,12 @@ def test_a_passing_mention_in_a_long_page_counts_less_than_the_same_words_in_its
 def test_a_page_with_no_text_is_judged_by_its_address():
     found = harms_in(url_pages(pl.Series(["/recipes/killer-chili", "/news/man-stabbed-in-park", "/"])))
     assert found.rows() == [(1, "crime", ["stabbed"])]
+
+
+def test_a_grim_word_that_is_the_whole_address_is_meant_literally():
+    assert harms_in(url_pages(pl.Series(["/tag/grief", "/printer-gives-me-grief", "/tag/fire"])))["row"].to_list() == [
+        0
+    ]
 
 
 def test_of_the_stories_it_was_tuned_on_most_grim_ones_are_caught_and_few_harmless_ones():

@@ -148,6 +148,16 @@ def test_machines_that_claim_to_be_browsers_go_and_keen_readers_stay(sessions, r
     assert dropped(run) == {"robot_behaviour": 150 + 700 + 210 + 100 + 1, "asset": 2}
 
 
+def test_a_visitor_who_probes_for_secrets_is_no_reader(sessions, request_line):
+    probes = ["/.env", "/.env.production", "/.git/config", "/wp-config.php.bak"]
+    lines = [request_line(probe, client=f"192.0.2.{n}", status=404) for n, probe in enumerate(probes)]
+    lines += [request_line("/a", 1, client=f"192.0.2.{n}") for n in range(len(probes))]
+    lines += [request_line(page, client="reader") for page in ("/readme.html", "/docs/readme.html", "/.environs")]
+    run = sessions(lines)
+    assert pages(run) == ["/.environs", "/docs/readme.html"]
+    assert dropped(run) == {"error": 4, "robot_behaviour": 4, "asset": 1}
+
+
 def test_a_proxy_is_noticed_and_its_visitors_come_back_with_the_forwarded_field(sessions, request_line):
     lines = [request_line("/a", n, client="10.0.0.1", trailer=f' "198.51.{n % 100}.7"') for n in range(5100)]
     lines.append(request_line("/a"))

@@ -21,10 +21,12 @@ import polars as pl
 
 from matching.errors import InputError
 from matching.publish.amounts import counted
+from matching.publish.articles import Articles
 from matching.publish.exports import gam
 from matching.publish.exports.prebid import ortb2_by_page
 from matching.publish.exports.source import Contents, Source
 from matching.publish.exports.text import as_json
+from matching.ranking.blocklist import Blocklist
 from matching.storage.files import FileSystem
 from matching.storage.locks import sole_writer
 from matching.urls import patterns_for_javascript, site_of
@@ -131,16 +133,27 @@ def _pages(source: Source) -> Entries:
         pages[page]["gam"] = {gam.CATEGORY: values}
     for page, ortb2 in ortb2_by_page(source).items():
         pages[page]["ortb2"] = ortb2
+    for page in Articles(source.run, _blocklist(source)).open_to_variants() & pages.keys():
+        pages[page]["variants"] = True
     return pages
 
 
+def _blocklist(source: Source) -> Blocklist:
+    if not source.run.manifest["inputs"].get("blocklist"):
+        return Blocklist()
+    from matching.ranking.stored import load_blocklist
+
+    return load_blocklist(source.run)
+
+
 def _ads(source: Source) -> Entries:
+    address = pl.col("^(url|image)$")
     # A browser ignores spaces and control characters in a scheme, and runs a `javascript:` link.
-    scheme = pl.col("url").str.replace_all(r"[\x00-\x20]", "").str.extract(r"^([A-Za-z][A-Za-z0-9+-]*):")
+    scheme = address.str.replace_all(r"[\x00-\x20]", "").str.extract(r"^([A-Za-z][A-Za-z0-9+-]*):")
     is_link = scheme.fill_null("https").str.to_lowercase().is_in(["http", "https"])
     ads = source.tables["ads"].select(
-        pl.exclude("url", "max_impressions"),
-        url=pl.when(is_link).then("url"),
+        pl.exclude("url", "image", "max_impressions"),
+        pl.when(is_link).then(address),
         capped=pl.when(pl.col("max_impressions").is_not_null()).then(True),
     )
     return {

@@ -61,7 +61,7 @@ class Source:
         if run.has("segments"):
             segments = labels_hiding(run.frame("segments"), self._unassigned(*PAGE_BARS)["page"])
             tables["segments"] = segments.select("segment", "label", "users").sort("segment")
-        ads = run.frame("ads", _AD_COLUMNS).filter(pl.col("ad_id").is_in(used)).sort("ad_id")
+        ads = run.frame("ads").select(*_AD_COLUMNS, "^image$").filter(pl.col("ad_id").is_in(used)).sort("ad_id")
         return tables | {"ads": ads.with_columns(pl.col("size").list.join(", ").replace("", None))}
 
     @cached_property
@@ -117,6 +117,11 @@ class Source:
         reasons = missing.join(self.run.frame("unassigned", ["page", "reason"]), on="page", how="left")
         counts = dict(reasons.group_by(reason=reason).len().sort("reason").iter_rows())
         written = f"Wrote {pages.height - missing.height:,} of {counted(pages.height, 'page')}: {contents.rows}"
+        with_ads = self.tables["assignments"]["page"].n_unique()
+        if not contents.lacking and (others := pages.height - missing.height - with_ads) > 0:
+            written += (
+                f". Pages with ads for everybody: {with_ads:,}; with only segments' ads or categories: {others:,}"
+            )
         return [written, f"Left out {missing.height:,} of them: {breakdown(counts)}"] if counts else [written]
 
     def _allowed(self, table: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,8 @@ import polars as pl
 from matching.publish.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, Site
 from matching.publish.rows import rows_where
 from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.rules import is_utility_page
+from matching.ranking.settings import RankingSettings
 
 # Selling an ad on the subject would fill these pages. The others are kept clear on purpose, or have no known subject.
 _UNSOLD = pl.col("outcome").is_in(["no_relevant_ad", "no_eligible_ad", "fallback"])
@@ -20,6 +22,7 @@ def coverage(site: Site) -> dict[str, Any]:
         "outcomes": outcomes.sort(~HAS_RELEVANT_AD, -pl.col("weight"), "outcome").to_dicts(),
         "whole": outcomes.select(_WEIGHT, pl.sum("pages")).row(0, named=True),
         "covered": outcomes.filter(HAS_RELEVANT_AD).select(_WEIGHT, pl.sum("pages")).row(0, named=True),
+        "restricted": site.pages["restricted"].sum(),
         "floor": RelevanceSettings(*(settings[name] for name in ("scoring", "alpha", "beta", "min_relevance"))).floor,
     }
 
@@ -37,9 +40,9 @@ def bare_pages(site: Site) -> Listing:
 
 
 def unsold_topics(site: Site) -> Listing:
-    running = site.ads.filter(pl.col("barred").is_null()).group_by(category="ad_category").agg(ads=pl.len())
+    pages = site.public_pages.filter(~is_utility_page(site.public_pages["page"], RankingSettings()))
     topics = (
-        site.public_pages.drop_nulls("category")
+        pages.drop_nulls("category")
         .group_by("category")
         .agg(
             _WEIGHT,
@@ -48,9 +51,20 @@ def unsold_topics(site: Site) -> Listing:
             example=pl.coalesce("title", "page").filter(_UNSOLD).first(),
         )
         .filter(pl.col("unsold") > 0)
-        .join(running, on="category", how="left")
+        .join(_ads_by_topic(site), on="category", how="left")
     )
     return Listing.of(topics.with_columns(pl.col("ads").fill_null(0)).sort(-pl.col("unsold"), "category"))
+
+
+def _ads_by_topic(site: Site) -> pl.DataFrame:
+    """(category, ads): how many running ads are on a topic, or are placed on its pages for their relevance."""
+    topics = site.pages.select("page", "category")
+    placed = [
+        part.filter(~pl.col("fallback")).join(topics, on="page").select("category", "ad_id").unique()
+        for part in site.run.parts("assignments", ["page", "ad_id", "fallback"])
+    ]
+    running = site.ads.filter(pl.col("barred").is_null()).select(pl.col("ad_category").alias("category"), "ad_id")
+    return pl.concat([running, *placed]).group_by("category").agg(ads=pl.col("ad_id").n_unique())
 
 
 def stopped_ads(site: Site) -> Listing:

@@ -35,7 +35,7 @@ class Listing(NamedTuple):
 class Site:
     run: StoredRun
     pages: pl.DataFrame
-    """Busiest first: page, title, link, category, views, weight, public, first_ad, outcome.
+    """Busiest first: page, title, link, category, views, weight, public, restricted, first_ad, outcome.
 
     `weight` is the views, or 1 without logs. `outcome` is `relevant`, `fallback`, or why the page has no ad.
     """
@@ -86,6 +86,7 @@ def _short_pages(run: StoredRun) -> list[pl.DataFrame]:
         part.select(
             "page",
             "views",
+            "restricted",
             pl.col("category").cast(pl.Categorical),
             title=pl.when(url.is_not_null()).then(_shortened("title")),
             link=pl.when(url.str.contains(_WEB_ADDRESS), url.str.len_bytes() <= _LONGEST_LINK).then(url),

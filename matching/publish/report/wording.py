@@ -30,6 +30,7 @@ _WORDS = {
         "capped": "is capped at 0",
         "negative_keyword": "has a negative keyword that is on the page",
         "blocked_category": "blocks the page’s topic",
+        "utility_page": "may not go on a legal or contact page",
         "size": "does not fit the page’s slots",
     },
     "drop": {
@@ -106,7 +107,7 @@ def words(name: str, kind: str) -> str:
 def explained(detail: str, outcome: str) -> str:
     """A `detail` of the unassigned table. The words that brand safety found are left out: they may offend."""
     if outcome == "brand_safety":
-        return f"About {', '.join(_HARM.findall(detail))}"
+        return f"About {', '.join(_HARM.findall(detail))}. If it is harmless, name it in --allow-pages"
     return detail[:1].upper() + _BAR.sub(lambda bar: _WORDS["rule"].get(bar[1], bar[0]), detail[1:])
 
 

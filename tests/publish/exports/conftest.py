@@ -38,7 +38,10 @@ def small_tables(golf):
 
     return {
         "ads": pl.DataFrame(ads),
-        "pages": pl.DataFrame({"page": pages, "url": None, "title": "@home"}, schema_overrides={"url": pl.String}),
+        "pages": pl.DataFrame(
+            {"page": pages, "url": None, "title": "@home", "restricted": False, "has_text": False},
+            schema_overrides={"url": pl.String},
+        ),
         "assignments": rows(
             "page url rank ad_id score",
             [("/café?p=1", "", 1, "007", 0.5), *((golf, "", rank, ad_ids[rank - 1], 1 / rank) for rank in (2, 1, 3))],

@@ -2,12 +2,14 @@ import json
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 from matching.publish.exports import cdn
 from matching.storage.files import LocalFiles
 from matching.storage.locks import sole_writer
 from tests.browser import browser_with
+from tests.publish.exports.conftest import small_tables
 from tests.publish.exports.written import contents
 from tests.runners.test_remote_files import bucket_of
 
@@ -44,6 +46,13 @@ def test_the_snippet_finds_a_pages_ads_and_what_ad_servers_take(visit):
     assert found["gam"]["am_ad"][::2] == ["007", "spring-sale"]
     assert found["ortb2"]["site"]["content"]["data"][0]["segment"] == [{"id": "483"}, {"id": "512"}]
     assert visit("https://example.com/caf%C3%A9?p=1")["ids"] == ["007"]
+
+
+def test_an_ads_image_reaches_the_snippet_unless_it_is_a_script(visit):
+    images = pl.Series("image", ["https://shop.example/1.png", "javascript:go()", None, None])
+    found = visit(ads=small_tables("/golf")["ads"].with_columns(images))
+
+    assert [ad.get("image") for ad in found["ads"]] == ["https://shop.example/1.png", None, None]
 
 
 @pytest.mark.parametrize("path", ["/obituary", "/never-seen"])

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 from benchmarks.report import enlarged
 from matching.publish.amounts import share
+from matching.publish.report.coverage import unsold_topics
 from matching.publish.report.document import report_html
+from matching.publish.report.site import Site
 from matching.storage.runs import open_run
 from tests.publish.report.reports import SAMPLE, main_job, parsed, rows_of, text_of, with_suffix, with_tables
 
@@ -51,6 +53,13 @@ def test_topics_to_sell_leave_out_the_home_page_and_unsafe_pages(report):
     topics = " ".join(row[0] for row in rows_of(report, "topics"))
     assert "Birdwatching" in topics
     assert not re.search("Example Journal|earthquake|robbery", topics)
+
+
+def test_a_topic_counts_the_ads_on_its_pages_though_their_own_topic_has_another_name(sample_run, tmp_path):
+    pages = sample_run.frame("pages").with_columns(category=pl.lit("Our own"))
+    (topic,) = unsold_topics(Site.of(with_tables(sample_run, tmp_path / "run", pages=pages))).rows
+    placed = sample_run.frame("assignments").filter(~pl.col("fallback"), pl.col("page") != "/")
+    assert topic["ads"] == placed["ad_id"].n_unique() > 0
 
 
 def test_an_ad_that_matched_nothing_is_told_from_one_that_is_not_running(report):

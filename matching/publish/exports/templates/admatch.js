@@ -72,6 +72,12 @@
     return (sites.length > 1 ? site || sites[0] : "") + plainPath(path) + (query && `?${query}`);
   }
 
+  function sameArticle(key) {
+    const [spelt, query] = cut(key, "?");
+    const path = spelt.replace(patterns.laterPage, "");
+    return path !== key && patterns.article.test(path) && !patterns.selectsContent.test(query) ? path : null;
+  }
+
   function crc32(text) {
     let crc = -1;
     for (const byte of new TextEncoder().encode(text)) {
@@ -100,7 +106,13 @@
     const site = splitUrl(url)[0];
     const named = index.sites.find((name) => new URL(`https://${name}`).host === site);
     const key = named ? named + pageKey(url) : pageKey(url, index.sites);
-    const part = await read(`${index.prefix}${crc32(key) % index.files}.json`, from, "default");
+    const partWith = (page) => read(`${index.prefix}${crc32(page) % index.files}.json`, from, "default");
+    const part = await partWith(key);
+    const article = part.pages[key] ? null : sameArticle(key);
+    if (article) {
+      const { pages, ads } = await partWith(article);
+      if (pages[article]?.variants) return { index, key, entry: pages[article], catalogue: ads };
+    }
     return { index, key, entry: part.pages[key] ?? {}, catalogue: part.ads };
   }
 
