@@ -5,20 +5,39 @@ import polars as pl
 from matching.content import ads_editor
 from matching.content.ad_columns import COLUMNS, STATUSES, bid_types, is_running
 from matching.content.fields import category_paths, slot_sizes
-from matching.errors import InputError
+from matching.errors import InputError, Mistakes
 from matching.storage.cells import Cells, cells_of
 from matching.storage.columns import ROW, match_header, plain_name, spellings
 from matching.storage.files import FileSystem
 from matching.storage.formats import read_batches
-from matching.storage.tables import conform, read_cells, table_files
+from matching.storage.tables import read_cells, readable_columns, table_files
 
 _COLUMNS_NAMED = 20
+_BIDS = ("bid", "max_cpc", "max_cpm")
+_HOST_FIRST = r"^(?:[\p{L}\d][\p{L}\d-]*\.)+(?:\p{L}{2,}|xn--[\w-]+)(?::\d+)?(?:[/?#]|$)"
+_FILE_NAME = r"(?i)^[^/?#]*\.(?:[sx]?html?|php|aspx?|jsp|cgi|pdf|png|jpe?g|gif)(?:[/?#]|$)"
+_FAULTS = (
+    ("ad_id", pl.col("ad_id").is_null(), "needs an id. Give each ad one, or delete the row."),
+    (
+        "ad_id",
+        pl.col("ad_id").str.contains(r"^\d[.,]\d+E\+\d\d$"),
+        "is an id that a spreadsheet has rounded. Format the column as text and enter the ids again.",
+    ),
+    (
+        "ad_id",
+        pl.col("title").is_null() & pl.col("description").is_null() & (pl.col("keywords").list.len() == 0),
+        "has no title, description or keywords. Add one, or delete the row.",
+    ),
+    ("end", pl.col("end") < pl.col("start"), "is before the ad's start. Correct one of the dates."),
+    *((name, pl.col(name) < 0, "is negative. A bid is 0 or more.") for name in _BIDS),
+)
+"""The column to point at, the rows that are wrong, and what to say."""
 
 
 def read_ads(files: FileSystem, path: str) -> pl.DataFrame:
     """The ads of a file, folder or glob, as `conform_ads` gives them."""
     parts = table_files(files, path)
-    return _catalogue([_ads(_priced(read_cells(files, part, ads_editor.COLUMNS)), part) for part in parts], path)
+    return _catalogue({part: _priced(read_cells(files, part, ads_editor.COLUMNS)) for part in parts}, path)
 
 
 def column_notes(files: FileSystem, path: str) -> list[str]:
@@ -46,7 +65,7 @@ def column_notes(files: FileSystem, path: str) -> list[str]:
 
 def _price_as_bid(header: list[str]) -> str | None:
     """Beside a bid, a price is the product's."""
-    bids = spellings(column for column in COLUMNS if column.name in ("bid", "max_cpc", "max_cpm"))
+    bids = spellings(column for column in COLUMNS if column.name in _BIDS)
     if ads_editor.is_editor_export(header) or bids & set(map(plain_name, header)):
         return None
     return next((name for name in header if plain_name(name) == "price"), None)
@@ -58,31 +77,46 @@ def _priced(frame: pl.DataFrame) -> pl.DataFrame:
 
 def conform_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     """One row for each ad, sorted by `ad_id`. Title, description and lists are never null; other blanks are."""
-    return _catalogue([_ads(frame, source)], source)
+    return _catalogue({source: frame}, source)
 
 
-def _ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
+def _catalogue(parts: dict[str, pl.DataFrame], source: str) -> pl.DataFrame:
+    """From each file's cells. The mistakes of all are reported together."""
+    with Mistakes() as mistakes:
+        tables = {part: mistakes.attempt(_checked, cells, part, mistakes) for part, cells in parts.items()}
+        mistakes.attempt(_check_ids, {part: table for part, table in tables.items() if table is not None}, source)
+    ads = pl.concat(_ads(table, part) for part, table in tables.items()).sort("ad_id")
+    if ads.is_empty():
+        raise InputError(f"{source}: there are no ads below the header.")
+    return ads
+
+
+def _checked(frame: pl.DataFrame, source: str, mistakes: Mistakes) -> pl.DataFrame:
+    """One file, typed. Each check is made if the columns that it needs could be read."""
     if ads_editor.is_editor_export(frame.columns):
         table = ads_editor.editor_ads(frame, source)
     else:
-        table = conform(frame, COLUMNS, source)
+        table = readable_columns(frame, COLUMNS, source, mistakes)
+    for name, is_bad, problem in _FAULTS:
+        if {name, *is_bad.meta.root_names()} <= set(table.columns):
+            mistakes.attempt(cells_of(table, name, source).refuse, table.select(is_bad).to_series(), problem)
+    for name, read in {"size": slot_sizes, "bid_type": bid_types, **dict.fromkeys(STATUSES, is_running)}.items():
+        if name in table:
+            mistakes.attempt(read, cells_of(table, name, source))
+    if {*_BIDS, "bid_type"} <= set(table.columns):
+        mistakes.attempt(_bids, table, source)
+    return table
 
+
+def _ads(table: pl.DataFrame, source: str) -> pl.DataFrame:
     def cells(name: str) -> Cells:
         return cells_of(table, name, source)
 
-    cells("ad_id").refuse(table["ad_id"].is_null(), "needs an id. Give each ad one, or delete the row.")
-    cells("ad_id").refuse(
-        table["ad_id"].str.contains(r"^\d[.,]\d+E\+\d\d$"),
-        "is an id that a spreadsheet has rounded. Format the column as text and enter the ids again.",
-    )
-    wordless = table["title"].is_null() & table["description"].is_null() & (table["keywords"].list.len() == 0)
-    cells("ad_id").refuse(wordless, "has no title, description or keywords. Add one, or delete the row.")
-    cells("end").refuse(table["end"] < table["start"], "is before the ad's start. Correct one of the dates.")
     bid, bid_type = _bids(table, source)
     return table.select(
         "ad_id",
         pl.col("title", "description").fill_null(""),
-        "url",
+        _with_scheme(pl.col("url")),
         category_paths(pl.col("category")).list.join("; ").replace("", None),
         "advertiser",
         "exclusive_group",
@@ -102,15 +136,17 @@ def _ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
         "end",
         "impression_goal",
         "max_impressions",
-        "row",
-        pl.lit(source).alias("source"),
     )
+
+
+def _with_scheme(link: pl.Expr) -> pl.Expr:
+    """A browser would take `www.shop.example/mixer` for a path on the publisher's own site."""
+    starts_with_host = link.str.contains(_HOST_FIRST) & ~link.str.contains(_FILE_NAME)
+    return pl.when(starts_with_host).then("https://" + link).otherwise(link).alias("url")
 
 
 def _bids(table: pl.DataFrame, source: str) -> tuple[pl.Series, pl.Series]:
     """A column named for a kind of bid, such as `CPM`, says the kind too."""
-    for name in ("bid", "max_cpc", "max_cpm"):
-        cells_of(table, name, source).refuse(table[name] < 0, "is negative. A bid is 0 or more.")
     stated = bid_types(cells_of(table, "bid_type", source))
     general, per_click, per_mille = table["bid"], table["max_cpc"], table["max_cpm"]
     cells_of(table, "max_cpm", source).refuse(
@@ -127,17 +163,17 @@ def _bids(table: pl.DataFrame, source: str) -> tuple[pl.Series, pl.Series]:
     return bid, kind
 
 
-def _catalogue(parts: list[pl.DataFrame], source: str) -> pl.DataFrame:
-    ads = pl.concat(parts).sort("ad_id", "source", "row")
-    if ads.is_empty():
-        raise InputError(f"{source}: there are no ads below the header.")
+def _check_ids(tables: dict[str, pl.DataFrame], source: str) -> None:
+    parts = [table.select("ad_id", "row", source=pl.lit(part)) for part, table in tables.items() if "ad_id" in table]
+    if not parts:
+        return
+    ads = pl.concat(parts).drop_nulls("ad_id").sort("ad_id", "source", "row")
     place = pl.format("{} of {}", "row", "source") if len(parts) > 1 else pl.col("row").cast(pl.String)
     repeated = ads.filter(pl.col("ad_id").is_duplicated()).group_by("ad_id", maintain_order=True).agg(place.head(5))
     if repeated.height:
         shown = "; ".join(f"{ad_id!r} is on rows {' and '.join(rows)}" for ad_id, rows in repeated.head(5).rows())
         more = f"; and {repeated.height - 5:,} more ids repeat" if repeated.height > 5 else ""
         raise InputError(f"{source}: the ad_id {shown}{more}. Give each ad an id of its own.")
-    return ads.drop("row", "source")
 
 
 def as_catalogued(ids: pl.Series, ad_ids: pl.Series) -> pl.Series:

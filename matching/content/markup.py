@@ -14,11 +14,21 @@ _ENTITY = re.compile(r"&#?\w{2,10};")
 _UNSEEN = ("script", "noscript", "style", "template", "svg", "iframe")
 _INLINE = frozenset({"a", "abbr", "b", "code", "em", "font", "i", "mark", "s", "small", "span", "strong", "u", "wbr"})
 
+MAX_ATTRIBUTES = 2_000  # lxml's time for one tag grows with the square of their number
+_ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?+"""
+_WITHIN_LIMIT = re.compile(
+    r"(?:[^<]++|<!--.*?(?:-->|\Z)|<(?:script\b.*?(?:</script|\Z)|style\b.*?(?:</style|\Z))"
+    rf"|<[a-z][^\s/>]*+(?:{_ATTRIBUTE}){{0,{MAX_ATTRIBUTES}}}+[\s/]*+(?:>|\Z)|<(?![a-z]))*+",
+    re.ASCII | re.DOTALL | re.IGNORECASE,
+)
+
 
 def parse_html(markup: str, source: str) -> Any:
     """The root of an lxml tree, without comments."""
     from lxml import etree, html
 
+    if not _WITHIN_LIMIT.fullmatch(markup):
+        raise InputError(f"{source}: a tag is over the limit of {MAX_ATTRIBUTES:,} attributes. Take the page out.")
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     # lxml.html's own parser calls Python to choose a class for each element.
     parser.set_element_class_lookup(etree.ElementDefaultClassLookup(element=html.HtmlElement))

@@ -24,6 +24,7 @@ _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _EXCEL_EPOCH = -25569  # Excel's day 0, in days since 1970
 _EXACT_FLOATS = 2**53
+_ROWS_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Cells:
             return
         value = self.values[places[0]]
         shown = "the empty cell" if value is None else repr(str(value)[:80])
-        more = f" ({len(places):,} rows are like this.)" if len(places) > 1 else ""
+        rows = ", ".join(map(str, self.rows[places[:_ROWS_NAMED]])) + " and more" * (len(places) > _ROWS_NAMED)
+        more = f" ({len(places):,} rows are like this: {rows}.)" if len(places) > 1 else ""
         place = f"{self.source}, row {self.rows[places[0]]}, column {self.values.name.strip()!r}"
         raise InputError(f"{place}: {shown} {problem}{more}")
 

@@ -104,6 +104,9 @@ def match_header(header: Sequence[str], columns: Sequence[Column], source: str) 
             mistakes.append(f"There is no column {choices}: add one, or rename the one that holds it.")
     if mistakes:
         shown = ", ".join(repr(name.strip()[:40]) for name in header[:20] if name != ROW and name.strip())
+        unread = ", ".join(repr(given[name][0].strip()[:40]) for name in strangers[:20])
+        if found and unread:
+            mistakes.append(f"These names are not known: {unread}.")
         raise InputError(f"{source}: {' '.join(mistakes)} The header has {shown or 'no names'}.")
     return found
 

@@ -138,6 +138,8 @@ def _read_zip(content: BinaryIO, path: str, columns: Sequence[Column]) -> Iterat
                 return
             if not {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
                 raise InputError(f"{path}: the archive holds {len(members):,} files. Unpack it, and name the table.")
+            if "xl/workbook.bin" in archive.namelist():
+                raise InputError(f"{path}: a binary workbook (.xlsb) cannot be read. Save it as .xlsx or CSV.")
             _check_whole(unpacked, path)
             check_sheet_sizes(archive, path)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:

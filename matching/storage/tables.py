@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from matching.errors import InputError
+from matching.errors import InputError, Mistakes
 from matching.storage.cells import READERS, Cells
 from matching.storage.columns import ROW, Column, match_header, plain_name, spellings
 from matching.storage.files import FileSystem, find_inputs
 from matching.storage.formats import read_batches
 
-__all__ = ["Column", "conform", "read_cells", "read_table", "stream_table", "table_files"]
+__all__ = ["Column", "conform", "read_cells", "read_table", "readable_columns", "stream_table", "table_files"]
 
 MAX_TABLE_BYTES = 8 << 30
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|gesamt|summe|totale|totaal):?")
@@ -38,8 +38,17 @@ def conform(frame: pl.DataFrame, columns: Sequence[Column], source: str, keep_ot
     """Every declared column, typed, and `row`: the row's number as the user sees it. Empty rows are dropped.
 
     An empty cell, and each cell of an absent column, is null, or in a list column an empty list. Other columns, if
-    kept, have the user's names and the types that they came with, which for CSV is text.
+    kept, have the user's names and the types that they came with, which for CSV is text. The mistakes of all
+    columns are reported together.
     """
+    with Mistakes() as mistakes:
+        return readable_columns(frame, columns, source, mistakes, keep_others)
+
+
+def readable_columns(
+    frame: pl.DataFrame, columns: Sequence[Column], source: str, mistakes: Mistakes, keep_others: bool = False
+) -> pl.DataFrame:
+    """`conform` for a reader with checks of its own. A column with a bad cell is left out, and added to `mistakes`."""
     found = match_header(frame.columns, columns, source)
     if ROW not in frame.columns:
         frame = frame.with_row_index(ROW, 1)
@@ -51,7 +60,8 @@ def conform(frame: pl.DataFrame, columns: Sequence[Column], source: str, keep_ot
         alike = (other.name for other in columns if other != column and other.kind == column.kind)
         peers = tuple(frame[found[name]] for name in alike if name in found)
         values = frame[found[column.name]] if column.name in found else absent
-        typed[column.name] = READERS[column.kind](Cells(values, rows, source, peers))
+        if (read := mistakes.attempt(READERS[column.kind], Cells(values, rows, source, peers))) is not None:
+            typed[column.name] = read
     for name in frame.columns if keep_others else ():
         if name.strip() and name != ROW and name not in found.values():
             kept = name.strip()

@@ -13,6 +13,35 @@ def ad(**cells):
     return conform_ads(pl.DataFrame([{"ad_id": "a", "title": "Golf clubs", **cells}]), "ads.csv").row(0, named=True)
 
 
+@pytest.mark.parametrize("link", ["www.shop.example/mixer", "shop.example", "bücher.example:8080?a=b.html"])
+def test_a_link_that_starts_with_a_host_is_https(link):
+    assert ad(url=link)["url"] == f"https://{link}"
+
+
+@pytest.mark.parametrize(
+    "link",
+    ["/mixer", "shop/a.b", "offer.html", "go.php?id=1", "../a", "http://a.example", "mailto:a@b.example", "v1.2/a"],
+)
+def test_any_other_link_stays(link):
+    assert ad(url=link)["url"] == link
+
+
+def test_the_mistakes_of_all_rows_are_reported_together(tmp_path):
+    (tmp_path / "ads.csv").write_text(
+        "id,title,status,end,bid\n1,A,,,\n1,B,,,\n3,C,Actve,,\n4,D,,31/02/2027,\n,E,,,\n6,F,,,-1\n7,G,Pased,,\n"
+    )
+    with pytest.raises(InputError) as raised:
+        read_ads(LOCAL, str(tmp_path / "ads.csv"))
+    assert len(str(raised.value).splitlines()) == 5
+    for said in ("rows 2 and 3", "'Actve'", "like this: 4, 8", "is not a date", "needs an id", "is negative"):
+        assert said in str(raised.value)
+
+
+def test_a_header_with_a_column_missing_is_told_which_names_are_not_known():
+    with pytest.raises(InputError, match=r"no column `ad_id`.*not known: 'No\.', 'Blurb'\. "):
+        conform_ads(pl.DataFrame({"No.": [1], "Name": "Golf", "Blurb": "Clubs"}), "ads.csv")
+
+
 def test_a_full_row_in_an_ad_servers_words(tmp_path):
     (tmp_path / "ads.csv").write_text(
         "ID;Headline;Landing page;Category;Brand;Tags;Negatives;Excluded categories;Creative size;Rate;Cost type;"
