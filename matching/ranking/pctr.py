@@ -10,8 +10,9 @@ from matching.content.fields import AD_ID, CATEGORY, PAGE_URL, category_path
 from matching.content.taxonomy import Taxonomy
 from matching.errors import InputError
 from matching.storage.cells import cells_of
+from matching.storage.columns import match_header
 from matching.storage.files import FileSystem
-from matching.storage.tables import Column, read_table
+from matching.storage.tables import Column, conform, read_cells, table_files
 from matching.urls import page_keys
 
 _RATE = ("ctr", "predicted ctr", "click rate", "click through rate", "p click", "click probability", "probability")
@@ -22,6 +23,7 @@ COLUMNS = (
     Column("category", synonyms=(*CATEGORY, "page category")),
     Column("segment", synonyms=("segment id", "user segment")),
 )
+_PLAUSIBLE_RATE = 0.15  # display ads are mostly clicked less than once in a hundred times
 _KEY = ("ad_id", "page", "category", "segment")
 # A sum of whole numbers is the same in any order.
 _MEAN = ((pl.col("pctr") * 1e15).round().cast(pl.Int128).sum().cast(pl.Float64) / pl.len() / 1e15).round(15)
@@ -29,18 +31,40 @@ _MEAN = ((pl.col("pctr") * 1e15).round().cast(pl.Int128).sum().cast(pl.Float64) 
 
 def read_ctr(files: FileSystem, path: str, sites: Sequence[str] = ()) -> pl.DataFrame:
     """Sorted (ad_id, page, category, segment, pctr, rows). Rows for the same thing are counted and averaged."""
-    table = read_table(files, path, COLUMNS)
+    parts = {part: read_cells(files, part, COLUMNS) for part in table_files(files, path)}
+    table = pl.concat(conform(cells, COLUMNS, part) for part, cells in parts.items())
     if table.is_empty():
         raise InputError(f"{path}: there are no rates below the header.")
     cells_of(table, "ad_id", path).refuse(table["ad_id"].is_null(), "needs an ad's id. Add it, or delete the row.")
     rates = cells_of(table, "pctr", path)
     rates.refuse(table["pctr"].is_null(), "needs a rate. Add it, or delete the row.")
     rates.refuse(~table["pctr"].is_between(0, 1), "is not a rate from 0 to 1. Write 0.025, or 2.5%.")
+    if not any(_states_its_unit(cells, part) for part, cells in parts.items()):
+        _check_plausible(table["pctr"], path)
     keyed = table.with_columns(
         page=page_keys(table["page"], sites),
         category=pl.when(pl.col("page").is_null()).then(category_path(pl.col("category"))),
     )
     return keyed.group_by(_KEY).agg(_MEAN, rows=pl.len()).sort(_KEY)
+
+
+def _states_its_unit(cells: pl.DataFrame, source: str) -> bool:
+    """By a percent sign, by the word probability, or by the columns that `admatch ctr predict` writes."""
+    rates = cells[match_header(cells.columns, COLUMNS, source)["pctr"]]
+    has_signs = rates.dtype == pl.String and rates.str.contains("%", literal=True).any()
+    is_predicted = rates.name == "pctr" and "row" in cells
+    return has_signs or is_predicted or "%" in rates.name or "probability" in rates.name.lower()
+
+
+def _check_plausible(rates: pl.Series, source: str) -> None:
+    """Percentages under 1 look like fractions. Zeros are the same either way, and tell nothing."""
+    rates = rates.filter(rates > 0)
+    if len(high := rates.filter(rates > _PLAUSIBLE_RATE)) * 2 > len(rates):
+        raise InputError(
+            f"{source}: most rates are over {_PLAUSIBLE_RATE}, so {high[0]:g} could mean {high[0]:g}% or "
+            f"{high[0] * 100:g}%. If they are percentages, divide them by 100 or write them like {high[0]:g}%. "
+            "If they are fractions, name the column `probability`."
+        )
 
 
 class RateSource(Protocol):

@@ -7,7 +7,7 @@ from matching.ranking.pctr import Rates, read_ctr
 from matching.storage.files import LOCAL
 
 TAXONOMY = Taxonomy().with_paths(["Sports > Golf > Putting", "Sports > Tennis", "Food"])
-RATES = """ad_id,page,category,segment,pctr
+RATES = """ad_id,page,category,segment,probability
 007,https://example.com/putters/?utm_source=x,,,0.5
 007,,sports/golf,,0.9
 007,,Sports>Golf,,0.4
@@ -72,3 +72,23 @@ def test_a_models_prediction_for_each_impression_is_averaged(read):
 def test_a_bad_row_is_refused_with_its_place(read, rows, message):
     with pytest.raises(InputError, match=message):
         read(f"ad_id,pctr\n{rows}\n")
+
+
+def test_rates_that_could_be_percentages_are_refused(read):
+    with pytest.raises(InputError, match=r"0\.4 could mean 0\.4% or 40%.*`probability`"):
+        read("ad_id,ctr\na,0.4\nb,0.8\nc,0.1\nd,0\ne,0\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "rate"),
+    [
+        ("ad_id,ctr\na,0.4%", 0.004),
+        ("ad_id,ctr\na,40%", 0.4),
+        ("ad_id,CTR (%)\na,40", 0.4),
+        ("ad_id,probability\na,0.4", 0.4),
+        ("row,ad_id,pctr\n2,a,0.4", 0.4),
+        ("ad_id,ctr\na,0.4\nb,0.01\nc,0.02", 0.4),
+    ],
+)
+def test_a_high_rate_is_taken_where_the_table_shows_its_unit(read, text, rate):
+    assert read(text)["pctr"][0] == rate
