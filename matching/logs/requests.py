@@ -1,5 +1,7 @@
 """Requests and rejects: what each line of a log turned out to be."""
 
+import os
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -138,7 +140,7 @@ def check_readable(accounts: Mapping[str, FileAccount], settings: LogSettings) -
         if not read:
             raise InputError(
                 f"{path}: no line can be read as a web server's access log ({first}). "
-                "Leave the file out, or describe its lines with --log-format."
+                f"Leave the file out{_pattern_without(path, accounts)}, or describe its lines with --log-format."
             )
         if bad > FEW_REJECTS and bad > settings.max_rejects * (read + bad):
             raise InputError(
@@ -147,3 +149,10 @@ def check_readable(accounts: Mapping[str, FileAccount], settings: LogSettings) -
             )
     if not any(account.outcomes[Outcome.REQUEST] for account in accounts.values()):
         raise InputError(f"{' '.join(settings.logs)}: there is no request in it. Check the path.")
+
+
+def _pattern_without(stranger: str, accounts: Mapping[str, FileAccount]) -> str:
+    """A web server's folder also holds its error log. The access logs there mostly start with one name."""
+    logs = [path for path, account in accounts.items() if account.outcomes[Outcome.REQUEST]]
+    start = os.path.commonprefix(logs)  # noqa: RUF071 (the start of a name is what is wanted)
+    return "" if stranger.startswith(start) else f", as with --logs {shlex.quote(start + '*')}"
