@@ -1,7 +1,6 @@
 """Clicks → (shuffle by page) → counts and a sample → a ranker with click rates."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -15,23 +14,14 @@ from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.clicks.audience import other_key
-from matching.clicks.counting import (
-    all_pairs,
-    count_pairs,
-    counts_table,
-    impressions_table,
-    narrowed,
-    possible_pairs,
-    sample_impressions,
-    widened,
-)
+from matching.clicks.counting import impressions_table, narrowed, widened
 from matching.clicks.joining import Catalogue, Digest, Source, Totals, sum_up
 from matching.clicks.reports import read_clicks
 from matching.ranking.classified import ClassifiedPages
 from matching.ranking.inputs import AdInputs
-from matching.ranking.learning import Learner, catalogue_of, sampled_relevance, saved_model_rates
+from matching.ranking.learning import Learner, catalogue_of, sampled_relevance
 from matching.ranking.ranker import Ranker
-from matching.ranking.stored import save_learnt_rates
+from matching.ranking.rating import count_clicks, with_learnt_rates, with_saved_model
 from matching.sessions.ad_events import impressions_of
 from matching.sessions.survey import Site
 from matching.sessions.users import SecretKey
@@ -133,12 +123,12 @@ def _sum_up(catalogue: Catalogue, digests: list[Digest], source: Source) -> tupl
 
 def _count(shard: Shard, job: Job, inputs: AdInputs, catalogue: Catalogue, totals: Totals) -> Iterator[Any]:
     rows = widened(_parcels(shard))
-    pairs = count_pairs(rows, totals)
-    yield job.draft.write_table("click_counts", shard.number, counts_table(pairs, catalogue))
+    counted = count_clicks(job.draft, shard.number, rows, catalogue, totals, job.seed)
+    yield counted.tally
     if inputs.clicks is None:
         yield job.draft.write_table("impressions", shard.number, impressions_table(rows, catalogue))
-    yield Exchange(job, "pairs", 1).send_to(0, narrowed(pairs))
-    yield Exchange(job, "sample", 1).send_to(0, sample_impressions(rows, totals, job.seed))
+    yield Exchange(job, "pairs", 1).send_to(0, counted.pairs)
+    yield Exchange(job, "sample", 1).send_to(0, counted.sample)
 
 
 def _relevance(
@@ -159,19 +149,15 @@ def _learn(
     written: list[Tally],
 ) -> Iterator[Any]:
     learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
-    possible, left_out = possible_pairs(all_pairs(_parcels(pairs)), catalogue)
-    rates, tally = learner.learn(possible, sample.read(), pl.concat(relevance))
+    rated = with_learnt_rates(job.draft, learner, _parcels(pairs), sample.read(), relevance)
     return_freed_memory()  # or ranking would add its own peak on top of the fits'
-    assert rates.counted is not None
-    yield from (left_out, tally, job.draft.write_table("click_rates", 0, rates.counted.nodes))
-    yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
+    yield from rated
 
 
 def _use_model(
     ranker: Ranker, job: Job, inputs: AdInputs, pages: list[pl.DataFrame], written: list[Tally]
 ) -> Iterator[Any]:
-    rates = saved_model_rates(ranker, inputs, pages, _so_far(job, written))
-    yield from (save_learnt_rates(job.draft, rates), replace(ranker, rates=rates))
+    yield from with_saved_model(job.draft, ranker, inputs, pages, _so_far(job, written))
 
 
 def _parcels(shard: Shard) -> list[pl.DataFrame]:

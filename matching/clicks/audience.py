@@ -35,8 +35,9 @@ def check_users(sample: pl.DataFrame, run: StoredRun | None, source: str, needed
         raise other_key(source)
     if needed:
         raise InputError(
-            f"--click-model lookalike: {source} names no user of this run. It needs --impression-url and --click-url, "
-            "or a `user` column with the user_id of a run that had the same --key-file."
+            f"--click-model lookalike: {source} names no user of this run. It needs `admatch run` with "
+            "--impression-url and --click-url, or with a `user` column that has the user_id of a run with the same "
+            "--key-file."
         )
     if run is None or named.is_empty():
         return None

@@ -1,15 +1,18 @@
 """A trained CTR model."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
 from matching.ctr.features import Field, Rows, encode
-from matching.ctr.sampling import Table
+from matching.ctr.sampling import Table, as_table
 from matching.ctr.scorers import Scorer
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BATCH = 1 << 16
 _SUREST = 16.0  # log-odds; no click is ever called certain or impossible
@@ -58,9 +61,9 @@ class CtrModel:
         """The columns that `predict` needs. Their case and spacing do not matter."""
         return list(dict.fromkeys(field.column for field in self.fields))
 
-    def predict(self, frame: pl.DataFrame, source: str = "the table") -> np.ndarray:
+    def predict(self, frame: "pl.DataFrame | pd.DataFrame", source: str = "the table") -> np.ndarray:
         """Each row's chance of a click. Unseen values and empty cells are ordinary; `source` is for messages."""
-        return self.predict_encoded(self.encode(Table(frame, source)))
+        return self.predict_encoded(self.encode(as_table(frame, source)))
 
     def encode(self, table: Table) -> Rows:
         table.require(self.columns, "the model needs")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,9 @@ from matching.storage.columns import ROW, Column, plain_name
 from matching.storage.files import FileSystem
 from matching.storage.formats import read_batches
 from matching.storage.tables import table_files
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_COLUMNS = 500
 MAX_CELLS = 20_000_000
@@ -63,6 +67,16 @@ class Table:
 
     def cells(self, name: str) -> Cells:
         return Cells(self.frame.get_column(self.find(name) or name), self.row_numbers, self.source)
+
+
+def as_table(frame: "pl.DataFrame | pd.DataFrame", source: str = "the table") -> Table:
+    return Table(frame if isinstance(frame, pl.DataFrame) else _from_pandas(frame, source), source)
+
+
+def _from_pandas(frame: "pd.DataFrame", source: str) -> pl.DataFrame:
+    from matching.storage.pandas_frames import as_arrow
+
+    return pl.DataFrame(as_arrow(frame, source)).with_columns(pl.col(pl.Categorical).cast(pl.String))
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def save_model(files: FileSystem, folder: str, model: CtrModel) -> None:
 
 def load_model(files: FileSystem, folder: str) -> CtrModel:
     if not files.find(_path(folder)):
-        raise InputError(f"{folder}: there is no {MODEL_FILE} here. Name the --out folder of `admatch ctr train`.")
+        raise InputError(f"{folder}: there is no {MODEL_FILE} here. Name the folder that `admatch ctr train` wrote.")
     return read_bundle(files, _path(folder), FORMAT_VERSION, _assemble, "Copy it again, or train the model again.")
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,12 +18,15 @@ from matching.ctr.features import Rows
 from matching.ctr.linear import Linear
 from matching.ctr.metrics import Scored
 from matching.ctr.model import CtrModel, Member, Training
-from matching.ctr.sampling import Sample, Table, draw_sample
+from matching.ctr.sampling import Sample, Table, as_table, draw_sample
 from matching.ctr.scorers import Learner
 from matching.ctr.settings import LOOKALIKES, NEURAL, DataSettings, NetworkSettings, check_model_name
 from matching.ctr.splits import FOLDS, Arranged, arrange
 from matching.ctr.trees import Boosted, Forest
 from matching.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SMALL_TABLE = 20_000
 _LEAK_AUC = 0.995
@@ -31,7 +34,7 @@ _T = TypeVar("_T")
 
 
 def train(
-    data: pl.DataFrame | Sample,
+    data: "pl.DataFrame | pd.DataFrame | Sample",
     settings: DataSettings,
     model: str = "auto",
     network: NetworkSettings = NetworkSettings(),
@@ -39,7 +42,7 @@ def train(
 ) -> CtrModel:
     """`data` is a frame with the label, or what `draw_sample` kept of a longer table."""
     check_available(model, browsing is not None)
-    sample = data if isinstance(data, Sample) else draw_sample([Table(data)], settings)
+    sample = data if isinstance(data, Sample) else draw_sample([as_table(data)], settings)
     if browsing is not None and model in LOOKALIKES:
         from matching.ctr.browsing import shared_fields
         from matching.ctr.lookalike import lookalike

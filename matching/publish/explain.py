@@ -1,18 +1,19 @@
 """Why a page has the ads that it has, in plain words."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from matching.content.near_misses import suggestion
 from matching.errors import InputError
 from matching.publish.amounts import counted
-from matching.publish.near_misses import near_misses
-from matching.publish.report.wording import day, explained, words
+from matching.publish.report.wording import day, words
 from matching.publish.rows import rows_where
-from matching.publish.verdicts import verdict_on
+from matching.publish.verdicts import barred, verdict_on
 from matching.ranking.rules import PAGE_BARS
 from matching.ranking.stored import check_ranks_ads, classify_again, load_ranker, stored_page
 from matching.storage.runs import StoredRun
@@ -21,6 +22,9 @@ from matching.urls import page_key
 Line = tuple[str, str]
 """A label and a text. A line with no text is a heading."""
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a title must not steer the terminal
+_CLOSEST = re.compile(r"the closest ad, (.*), (?:is barred: (\w+)|(has relevance \S+))", re.DOTALL)
+
 
 def explain(run: StoredRun, page: str, ad_id: str | None = None) -> list[Line]:
     check_ranks_ads(run)
@@ -28,8 +32,13 @@ def explain(run: StoredRun, page: str, ad_id: str | None = None) -> list[Line]:
     if ad_id is None:
         return [*story.about_page(), *story.about_ads(), *story.about_segments()]
     if ad_id not in story.ads["ad_id"]:
-        raise _unknown(f"--ad {ad_id}: this run has no such ad.", ad_id, story.ads.select("ad_id", "title"))
+        raise InputError(f"--ad {ad_id}: this run has no such ad. {suggestion(ad_id, story.ads['ad_id', 'title'])}")
     return [*story.about_page(), *story.about_ad(ad_id), *story.about_segments(ad_id)]
+
+
+def as_text(lines: Iterable[Line]) -> str:
+    rows = (f"  {label:<13} {text}" if text else label for label, text in lines)
+    return "\n".join("\n" * (not row.startswith(" ")) + _CONTROL.sub(" ", row) for row in rows).lstrip("\n")
 
 
 def _find_page(run: StoredRun, typed: str) -> pl.DataFrame:
@@ -39,16 +48,19 @@ def _find_page(run: StoredRun, typed: str) -> pl.DataFrame:
         for number, part in enumerate(parts):
             if key in part["page"]:
                 return stored_page(run, key, number)
-    raise _unknown(
-        f"--page {typed}: neither the pages nor the logs of this run have it.", spellings[1], pl.concat(parts)
-    )
+    known = pl.concat(part.with_columns(part=number) for number, part in enumerate(parts))
+    titled = known.filter(_plain(pl.col("title")) == _plain(pl.lit(typed)).replace("", None))
+    if titled.height == 1:
+        return stored_page(run, titled["page"].item(), titled["part"].item())
+    if titled.height:
+        raise InputError(f"--page {typed}: {titled.height:,} pages have this title. {suggestion(typed, titled)}")
+    sought = spellings[1] if "/" in typed else typed
+    raise InputError(f"--page {typed}: neither the pages nor the logs of this run have it. {suggestion(sought, known)}")
 
 
-def _unknown(problem: str, typed: str, known: pl.DataFrame) -> InputError:
-    alike = near_misses(typed, known)
-    return InputError(
-        f"{problem} " + (f"Is it {' or '.join(map(repr, alike))}?" if alike else f"Name one like {known[0, 0]!r}.")
-    )
+def _plain(title: pl.Expr) -> pl.Expr:
+    """Without letter case and punctuation, which nobody types as the page has them."""
+    return title.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\W+", " ").str.strip_chars()
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +121,9 @@ class _Story:
         reasons, pair = verdict_on(ranker, classify_again(ranker.model, self.frame), ad_ids.index(ad_id), placed)
         yield from (("Why", reason) for reason in reasons)
         yield from self._about_pair(pair)
-        if winners := [f"{other} (score {score:.4g})" for other, score in self.assignments["ad_id", "score"].rows()]:
+        if winners := [
+            f"{self._named(ad)} (score {score:.4g})" for ad, score in self.assignments["ad_id", "score"].rows()
+        ]:
             yield "On the page", ", ".join(winners)
 
     def about_segments(self, ad_id: str | None = None) -> Iterator[Line]:
@@ -129,7 +143,7 @@ class _Story:
         liked = set(self.run.frame("segment_interests", ["segment", "ad_id"]).rows())
         for segment, users in visits.select("segment", "users").rows():
             ads = [
-                ad + " (by interest)" * (ad not in relevant and (segment, ad) in liked)
+                self._named(ad) + " (by interest)" * (ad not in relevant and (segment, ad) in liked)
                 for ad in ranked.filter(segment=segment)["ad_id"]
             ]
             yield (
@@ -166,19 +180,38 @@ class _Story:
             terms.append(f"bid {pair['bid']:g} " + ("/ 1000 impressions" if per_mille else "a click"))
             if self.ads.filter(ad_id=pair["ad_id"])["bid"][0] is None:
                 yield "Bid", "Its bid is blank, and counts as the lowest."
-        yield "Score", f"{pair['score']:.4g} = {' × '.join(terms)}"
+        if len(terms) == 1:
+            yield "Score", f"{pair['score']:.3f}, which is its relevance"
+        else:
+            yield "Score", f"{pair['score']:.4g} = {' × '.join(terms)}"
 
     def _why_none(self, reason: str, detail: str | None) -> str:
+        if reason == "too_little_text":
+            return self._why_unread()
+        if closest := _CLOSEST.fullmatch(detail or ""):
+            return self._why_not_closest(*closest.groups())
         floor = self.run.manifest["settings"]["min_users"]
         return {
             "blocklist": "The page is on the --blocklist.",
             "brand_safety": f"Brand safety keeps the page clear, for these words. {detail}. --allow lifts a subject.",
             "restricted": "The WordPress export has it as a draft, or as private or password-protected.",
             "too_few_users": f"It may be private: no pages file lists it, and under {floor} users saw it.",
-            "too_little_text": "It has too little text to match. Give it some in --pages, or name a --fallback-ad.",
-            "no_relevant_ad": f"No ad reaches --min-relevance: {detail}.",
-            "no_eligible_ad": f"Rules bar every relevant ad. {explained(detail or '', reason)}.",
+            "no_eligible_ad": f"Rules bar every ad: {detail}.",
+            "no_relevant_ad": "No ad reaches --min-relevance.",
         }[reason]
+
+    def _why_unread(self) -> str:
+        why = "It has too little text to match. Give it some in --pages, or name a --fallback-ad."
+        if self.page["views"] and not self.page["has_text"] and "unread" not in self.run.manifest["settings"]["allow"]:
+            why += " With --allow unread it may get the ads of the pages that are read with it."
+        return why
+
+    def _why_not_closest(self, ad_id: str, rule: str | None, relevance: str | None) -> str:
+        if rule is None:
+            return f"No ad reaches --min-relevance: the closest ad, {self._named(ad_id)}, {relevance}."
+        ranker = load_ranker(self.run)
+        bar = barred(ranker, classify_again(ranker.model, self.frame), self.ads["ad_id"].to_list().index(ad_id), rule)
+        return f"Rules bar every relevant ad. The closest ad is {self._named(ad_id)}. {bar}"
 
     def _named(self, ad_id: str) -> str:
         _, title, description, _ = self.ads.filter(ad_id=ad_id).row(0)

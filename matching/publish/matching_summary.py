@@ -24,7 +24,8 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
     counts, findings = manifest["counts"], manifest["findings"]
     views = counts.get("pageviews")
     if "pages" in counts:
-        text = f"{counts['pages']:,}, of which {counts['pages_with_text']:,} have a text"
+        with_text = counts["pages_with_text"]
+        text = f"{counts['pages']:,}, of which {with_text:,} {'has' if with_text == 1 else 'have'} a text"
         if views:
             text += f"; {_out_of(counts.get('views_with_text', 0), views)} page views found their page's text"
         yield "Pages", text

@@ -37,8 +37,12 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
 
 def _segments(run: StoredRun) -> str:
     largest = run.frame("segments").sort("users", descending=True, maintain_order=True)
-    names = [f"{label} ({users:,} users)" for label, users in largest.select("label", "users").head(5).iter_rows()]
-    text = f"{largest.height}: " + "; ".join(names + ["..."] * (largest.height > len(names)))
+    names = [
+        f"{label} ({counted(users, 'user')})" for label, users in largest.select("label", "users").head(5).iter_rows()
+    ]
+    text = f"{largest.height}: " + "; ".join(
+        names + [f"and {largest.height - len(names)} more"] * (largest.height > len(names))
+    )
     changes = run.manifest["findings"]["segments"]
     if changes["previous_run"]:
         text += f". Since the last run: {len(changes['appeared'])} appeared, {len(changes['ended'])} ended"

@@ -24,7 +24,7 @@ def verdict_on(ranker: Ranker, page: ClassifiedPages, ad: int, placed: list[int]
     [shared] = ranker.model.shared_words(page.descriptions, ranker.described_ads[ad])
     pair: dict = scored.row(0, named=True) | {"shared_words": ", ".join(shared), "fallback": False}
     eligibility = ranker.rules.eligibility(page.frame, ranker.day)
-    reasons = [_barred(ranker, page, ad, rule) for rule in eligibility.all_bars(0, ad)]
+    reasons = [barred(ranker, page, ad, rule) for rule in eligibility.all_bars(0, ad)]
     if not page.descriptions.enough_text[0]:
         reasons.append("The page has too little text to match any ad on.")
     elif pair["relevance"] < ranker.relevance.floor:
@@ -37,7 +37,8 @@ def verdict_on(ranker: Ranker, page: ClassifiedPages, ad: int, placed: list[int]
     return Verdict(reasons, pair)
 
 
-def _barred(ranker: Ranker, page: ClassifiedPages, ad: int, rule: str) -> str:
+def barred(ranker: Ranker, page: ClassifiedPages, ad: int, rule: str) -> str:
+    """How a rule keeps an ad off one page."""
     own = ranker.ads.row(ad, named=True)
     if rule == "ended":
         evidence = f"its last day was {day(own['end'])}"

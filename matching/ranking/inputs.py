@@ -1,14 +1,13 @@
 """The small inputs of a run, read and checked before any work. All mistakes in them are reported together."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from matching.content.ads import as_catalogued, column_notes, read_ads
 from matching.content.labels import read_labels
+from matching.content.near_misses import suggestion
 from matching.content.pages import PageSource, plan_pages
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, read_taxonomy
@@ -100,13 +99,15 @@ def load_ads(
 
             bandit = mistakes.attempt(lambda folder: read_state(folder, files).condensed(), paths.bandit_state)
         if settings.click_model not in ("auto", "none"):
-            mistakes.attempt(_check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs)
+            mistakes.attempt(
+                _check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs, views
+            )
         blocklist = Blocklist()
         if paths.blocklist is not None:
             blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.site)
         if ads is not None:
             if settings.fallback_ad is not None:
-                mistakes.attempt(_check_fallback, settings.fallback_ad, ads["ad_id"].to_list(), paths.ads)
+                mistakes.attempt(_check_fallback, settings.fallback_ad, ads, paths.ads)
             if paths.clicks is not None:
                 from matching.clicks.reports import ClickFiles
 
@@ -134,18 +135,20 @@ def load_ads(
     )
 
 
-def _check_click_model(name: str, has_clicks: bool) -> None:
+def _check_click_model(name: str, has_clicks: bool, views: ViewSettings | None) -> None:
     from matching.ctr.training import check_available
 
     if not has_clicks:
-        raise InputError(f"--click-model {name} learns from clicks. Add --clicks, or --impression-url and --click-url.")
+        from_logs = ", or --impression-url and --click-url" if views else ""
+        raise InputError(f"--click-model {name} learns from clicks. Add --clicks{from_logs}.")
     check_available(name, has_browsing=True)
 
 
-def _check_fallback(ad_id: str, known: Sequence[str], path: str) -> None:
-    if ad_id not in known:
-        alike = get_close_matches(ad_id, known, 1, cutoff=0)
-        raise InputError(f"--fallback-ad {ad_id}: {path} has no ad with this id. Name one, such as {alike[0]!r}.")
+def _check_fallback(ad_id: str, ads: pl.DataFrame, path: str) -> None:
+    if ad_id not in ads["ad_id"]:
+        raise InputError(
+            f"--fallback-ad {ad_id}: {path} has no ad with this id. {suggestion(ad_id, ads['ad_id', 'title'])}"
+        )
 
 
 def _with_catalogued_ids(ctr: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:

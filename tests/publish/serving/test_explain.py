@@ -69,7 +69,7 @@ def test_an_ads_rule_or_rank_is_named(admatch, out, ad_id, said):
 @pytest.mark.parametrize(
     ("page", "said", "of_an_ad"),
     [
-        ("/soup", "No ad reaches --min-relevance: the closest ad", "not relevant enough"),
+        ("/soup", "No ad reaches --min-relevance: the closest ad, ", "not relevant enough"),
         ("/empty", "too little text", "too little text"),
         ("/members", "on the --blocklist", "on the --blocklist"),
         ("/crash", "Brand safety", "wreckage"),
@@ -94,7 +94,8 @@ def test_each_scores_terms_multiply_to_the_assignments_score(admatch, sample_out
 
 def test_the_segments_of_a_page_and_their_ads_are_shown(admatch, sample_out):
     assert re.search(
-        r"Sports, \d+ users: .*golf-lessons \(by interest\)", admatch("explain", sample_out, "--page=/").out
+        r'Sports, \d+ users: .*golf-lessons "Fix your golf slice for good" \(by interest\)',
+        admatch("explain", sample_out, "--page=/").out,
     )
     of_one_ad = admatch("explain", sample_out, "--page=/", "--ad=golf-lessons").out
     assert re.findall(r"Segment \d+ +(\w+)", of_one_ad) == ["Sports"]
@@ -124,3 +125,27 @@ assert "apache_beam" not in sys.modules
     printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
     assert "putters" in printed
     assert "\x1b" not in printed
+
+
+def test_a_page_is_found_by_its_title(admatch, out):
+    assert admatch("explain", out, "--page", "onion SOUP!").out == admatch("explain", out, "--page=/soup").out
+
+
+def test_the_closest_ad_has_its_title_and_the_keyword_that_bars_it(admatch, tmp_path):
+    (tmp_path / "pages").write_text("url,title\n/a,Free golf putters\n/b,Free golf putters\n/c,Golf putters\n")
+    (tmp_path / "ads").write_text("ad_id,title,negative_keywords\n22,Golf putters,cheap;free\n")
+    admatch("match", "--pages", tmp_path / "pages", "--ads", tmp_path / "ads", "--out", tmp_path / "out")
+    assert re.search(r'22 "Golf putters".* on the page: free ', admatch("explain", tmp_path / "out", "--page=/a").out)
+    assert re.search(
+        r"Relevance +([\d.]+),.*\n +Score +\1, which is its relevance",
+        admatch("explain", tmp_path / "out", "--page=/c").out,
+    )
+    assert "2 pages have this title" in admatch("explain", tmp_path / "out", "--page=Free golf putters", expect=2).err
+
+
+def test_only_a_visited_page_with_no_text_is_told_of_allow_unread(admatch, out, tmp_path):
+    line = '10.0.0.{} - - [08/Mar/2026:10:00:00 +0000] "GET /7 HTTP/1.1" 200 5 "-" "Mozilla/5.0 Firefox/140.0"\n'
+    (tmp_path / "log").write_text("".join(map(line.format, range(6))))
+    admatch("run", "--logs", tmp_path / "log", "--ads", out.parent / "ads", "--out", tmp_path / "out")
+    assert "--allow unread" in admatch("explain", tmp_path / "out", "--page=/7").out
+    assert "--allow unread" not in admatch("explain", out, "--page=/empty").out

@@ -9,7 +9,15 @@ _ALIKE = 0.6
 _LONGEST = 200
 
 
-def near_misses(typed: str, known: pl.DataFrame) -> list[str]:
+def suggestion(typed: str, known: pl.DataFrame) -> str:
+    """A sentence that offers some of the `known` names, which are in the first column, each with its `title`."""
+    alike = _near_misses(typed, known)
+    titles = dict(known.filter(pl.first().is_in(alike or [known[0, 0]])).select(pl.first(), "title").rows())
+    named = [repr(name) + (f" ({titles[name][:60]})" if titles[name] else "") for name in alike or titles]
+    return f"Is it {' or '.join(named)}?" if alike else f"Name one like {named[0]}."
+
+
+def _near_misses(typed: str, known: pl.DataFrame) -> list[str]:
     """From the first column: those most like the text, or that hold it there or in the `title`."""
     typed = typed.lower().strip("/ ")[:_LONGEST]
     if not typed:
