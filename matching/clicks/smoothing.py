@@ -65,11 +65,13 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     factors = _fit_tree(catalogue.named(leaves), _FACTOR_TREE, 1.0)
 
     of_pages = nearest(catalogue.pages, factors, FACTORS)[0].fill_null(1)
-    category = pl.lit(catalogue.pages["category"].cast(pl.Categorical)).gather(pl.col("page_row"))
-    leaves = _pooled(pairs, _of_rows(of_pages, "page_row"), "ad_row", unless_thin.then("page_row"), category)
-    leaves = catalogue.named(leaves).with_columns(rough.gather(leaves["ad_row"]), leaves["category"].cast(pl.String))
+    pages = _coded(catalogue.pages.with_columns(section=SECTIONS["section"]))
+    ads = _coded(catalogue.ads.with_columns(ad_section=SECTIONS["ad_section"])).with_columns(rough)
+    topics = (pl.lit(pages[name]).gather(pl.col("page_row")) for name in ("section", "category"))
+    leaves = _pooled(pairs, _of_rows(of_pages, "page_row"), "ad_row", unless_thin.then("page_row"), *topics)
+    leaves = leaves.with_columns(pages["page"].gather(leaves["page_row"]), *ads[leaves["ad_row"]])
     root = pl.DataFrame({"level": "overall", "impressions": shown, "clicks": clicked, "estimate": overall})
-    return pl.concat([factors, _fit_tree(leaves.with_columns(**SECTIONS), _RATE_TREE, overall), root], how="diagonal")
+    return pl.concat([factors, _fit_tree(leaves, _RATE_TREE, overall), root], how="diagonal")
 
 
 def nearest(pairs: pl.DataFrame, nodes: pl.DataFrame, levels: Sequence[str]) -> tuple[pl.Series, pl.Series]:
@@ -88,6 +90,11 @@ def nodes_at(pairs: pl.DataFrame, nodes: pl.DataFrame, level: str) -> pl.DataFra
     if not keys:
         return own[np.zeros(pairs.height, np.uint32)]
     return pl.DataFrame(keys).join(own, on=list(keys), how="left", maintain_order="left")
+
+
+def _coded(names: pl.DataFrame) -> pl.DataFrame:
+    """Texts as small numbers that sort as they do, since the tree may have millions of leaves."""
+    return names.cast({column.name: pl.Enum(column.drop_nulls().unique().sort()) for column in names})
 
 
 def _rough_rates(pairs: pl.DataFrame, catalogue: Catalogue, overall: float) -> pl.Series:
@@ -139,9 +146,10 @@ def _fit_tree(leaves: pl.DataFrame, levels: dict[str, str], root: float) -> pl.D
         own = (nodes["evidence"].to_numpy() + 1 / spread) / (nodes["exposure"].to_numpy() + 1 / (spread * prior))
         rates = np.where(has_own, own, prior)
         if level := levels[key]:
-            ad, place = (pl.col(name) if name else pl.lit(None, pl.String) for name in LEVELS[level])
-            named_nodes = nodes.with_columns(level=pl.lit(level), ad=ad, place=place, estimate=rates).filter(has_own)
-            fitted.append(named_nodes.select("level", "ad", "place", "impressions", "clicks", "estimate"))
+            ad, place = ((pl.col(name) if name else pl.lit(None)).cast(pl.String) for name in LEVELS[level])
+            kept = nodes.with_columns(estimate=rates).filter(has_own)
+            kept = kept.with_columns(level=pl.lit(level), ad=ad, place=place)
+            fitted.append(kept.select("level", "ad", "place", "impressions", "clicks", "estimate"))
     return pl.concat(fitted)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from matching.clicks.models import LearntRates
 from matching.ranking.classified import ClassifiedPages, category_table, sensitive_paths
 from matching.ranking.pctr import Rates
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
@@ -154,13 +155,20 @@ class SegmentRanker:
             liked = own["page", "page_row"].join(
                 self.interests.filter(segment=segment), how="cross", maintain_order="left_right"
             )
-            stored = Candidates.of(offered.with_columns(self._rates(segment, pages, offered)), ad_ids)
+            if self._rates_differ_by_segment:
+                offered = offered.with_columns(self._rates(segment, pages, offered))
+            stored = Candidates.of(offered, ad_ids)
             rates = self._rates(segment, pages, liked).fill_null(1).to_numpy().reshape(own.height, len(leaning.ads))
             for page, here in zip(own["page"], rates.tolist(), strict=True):
                 ads = {ad: (liking[0], pctr) for (ad, liking), pctr in zip(leaning.ads.items(), here, strict=True)}
                 on_page = Leaning(ads, barred=barred.get(page, frozenset()))
                 rows += self._rows(segment, page, day.fill(stored.on(page), True, ranker.settings.top_k, on_page))
         return self._table(rows)
+
+    @property
+    def _rates_differ_by_segment(self) -> bool:
+        has_model = isinstance(self.ranker.rates, LearntRates) and bool(self.ranker.rates.models)
+        return has_model or self.ctr is not None or self.ranker.exploration is not None
 
     def _rates(self, segment: int, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.Series:
         """The segment's pCTR for each (page_row, ad_id)."""
