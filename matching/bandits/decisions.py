@@ -9,6 +9,8 @@ import math
 import numpy as np
 from numba import njit
 
+from matching.storage.intrinsics import compiled_with
+
 LANES = 32  # dot products of a multiple of this length have no slow tail
 _WORTH_NARROWING = 0.01  # smaller changes to a variance are saved up
 _BLOCK = 64
@@ -16,7 +18,7 @@ _TINY = np.float32(1e-12)
 _GRID = 40
 _REACH = 4.0  # in standard deviations
 
-_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_compiled = compiled_with(fastmath=True, error_model="numpy")
 _inlined = njit(inline="always", fastmath=True, error_model="numpy")
 
 

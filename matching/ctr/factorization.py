@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
 from matching.ctr.calibration import base_logit
 from matching.ctr.features import Rows
 from matching.ctr.scorers import Scorer
 from matching.ctr.stopping import Staged
+from matching.storage.intrinsics import compiled_with
 
 _SIZE = 8
 _PENALTIES = (60.0, 20.0, 6.0, 2.0)
@@ -33,7 +33,7 @@ def small_machine(seed: int) -> Staged:
     return Staged(epochs, _PENALTIES)
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@compiled_with(fastmath=True)
 def _descend(
     codes: np.ndarray,
     clicked: np.ndarray,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numba import njit
 
 from matching.ctr.features import Rows
 from matching.ctr.networks import NETWORKS
 from matching.ctr.rates import tree_inputs
+from matching.storage.intrinsics import compiled_with
 
 Arrays = Mapping[str, np.ndarray]
 KINDS = {*NETWORKS, "boosted", "forest", "vote"}
@@ -59,7 +59,7 @@ def vote_of(arrays: Arrays, codes: np.ndarray) -> np.ndarray:
     return np.tanh(network_logits("lstm", arrays, codes) / 2)
 
 
-@njit(nogil=True, cache=True, boundscheck=True)
+@compiled_with(boundscheck=True)
 def _sum_of_leaves(
     inputs: np.ndarray,
     roots: np.ndarray,

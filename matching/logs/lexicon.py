@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from numba import njit
 
 from matching.logs.formats import Slot
 from matching.logs.spans import is_blank
 from matching.logs.values import PERCENT
 from matching.storage.hashing import combine, hash_bytes
-from matching.storage.intrinsics import inlined, kernel, prefetch
+from matching.storage.intrinsics import compiled_with, inlined, kernel, prefetch
 
 # A value is known by its hash alone: among a million values, the odds that any two share one are 1 in 18 million.
 _ENTRY = np.dtype([("hash", np.uint64), ("code", np.uint32)])
@@ -62,7 +61,7 @@ class Lexicon:
             self._text = np.concatenate([self._text, np.empty_like(self._text)])
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled_with(error_model="numpy")
 def _encode(
     buffer: np.ndarray,
     spans: np.ndarray,

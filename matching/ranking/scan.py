@@ -7,6 +7,7 @@ from scipy import sparse
 from matching.content.vectors import Descriptions
 from matching.ranking.relevance import evidence, formula
 from matching.ranking.relevance_settings import RelevanceSettings
+from matching.storage.intrinsics import compiled_with
 
 _RUN = 64  # ads that are passed over at once if none beats the page's worst so far
 _Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -37,7 +38,7 @@ def _rows(matrix: sparse.csr_array) -> _Rows:
     return starts, columns, matrix.data
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled_with()
 def _scan(
     best: np.ndarray,
     words: _Rows,

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numba import njit, uint64
+from numba import uint64
 
-from matching.storage.intrinsics import folded_product, inlined, load_word
+from matching.storage.intrinsics import compiled_with, folded_product, inlined, load_word
 
 _ODD = (uint64(0xA0761D6478BD642F), uint64(0xE7037ED1A0B428DB), uint64(0x8EBC6AF09C88C6E3))
 _ALL_BITS = uint64(2**64 - 1)
@@ -42,7 +42,7 @@ def _low_bytes(count: int) -> np.uint64:
     return ~(_ALL_BITS << half << half)
 
 
-@njit(nogil=True, cache=True)
+@compiled_with()
 def _hash_spans(buffer: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(bounds) - 1, np.uint64)
     for row in range(len(hashes)):
@@ -50,7 +50,7 @@ def _hash_spans(buffer: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return hashes
 
 
-@njit(nogil=True, cache=True)
+@compiled_with()
 def combine_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(first), np.uint64)
     for row in range(len(hashes)):

@@ -1,13 +1,27 @@
 """Machine operations on byte buffers that Numba does not offer. LLVM compiles them for whatever processor it is on."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+
+def compiled_with(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Numba's `njit`, without the GIL, and cached if there is anywhere to write: a service account may have no home."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(nogil=True, cache=True, **options)(function)
+        except RuntimeError:
+            return njit(nogil=True, **options)(function)
+
+    return decorate
+
+
 # Code that allocates nothing needs no reference counts, which would cost more than the work itself.
-kernel = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")
+kernel = compiled_with(_nrt=False, error_model="numpy")
 inlined = njit(forceinline=True, _nrt=False, error_model="numpy")
 
 VECTOR = 64

@@ -17,6 +17,7 @@ from beam_jobs.depot import DEPOT
 from beam_jobs.progress import PROGRESS
 from beam_jobs.transforms import publish
 from matching.storage.drafts import FIXED_COPIES, Draft
+from matching.storage.intrinsics import compiled_with
 from matching.storage.runs import open_run
 from tests.deployed.machines import running, wait_until
 from tests.runners.sample_runs import main_job, sample_site, save
@@ -196,3 +197,9 @@ def test_a_reader_that_stops_early_is_no_error():
         f"set -o pipefail; '{ADMATCH}' --version | true", shell=True, executable="bash", capture_output=True
     )
     assert done.stderr == b""
+
+
+def test_code_is_compiled_even_where_numba_has_nowhere_to_cache_it():
+    names = {}
+    exec("def double(number): return 2 * number", names)  # Numba cannot cache a function with no file either
+    assert compiled_with()(names["double"])(21) == 42
