@@ -28,6 +28,7 @@ COLUMNS = (
             "link",
         ),
     ),
+    Column("image", synonyms=("image url", "image link", "banner", "banner url", "creative url")),
     Column("category", "names", CATEGORY),
     Column("advertiser", synonyms=("advertiser name", "brand", "business name", "sponsor", "client", "advertiser id")),
     Column(

@@ -117,6 +117,7 @@ def _ads(table: pl.DataFrame, source: str) -> pl.DataFrame:
         "ad_id",
         pl.col("title", "description").fill_null(""),
         _with_scheme(pl.col("url")),
+        _with_scheme(pl.col("image")).alias("image"),
         category_paths(pl.col("category")).list.join("; ").replace("", None),
         "advertiser",
         "exclusive_group",
