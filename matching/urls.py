@@ -16,7 +16,7 @@ IGNORED_PARAMETER = (
     r"(utm|pk|mtm|matomo|piwik|hsa|mc|oly|vero|wt|_ga|gad|itm|at|ns|sfmc|bsft|__cf|x-amz|x-goog|fb)[_.-].*"
     r"|(g|d|fb|y|tt|tw)clid|(msclk|igsh|cmp|srslt|mibext|irclick|nc|oc|ic|sm)id"
     r"|__?hs(enc|mi|tc|sc|fp)|_ga|_gl|_ke|_kx|_|[gw]braid|gclsrc|igsh|li_fat_id|rdt_cid|epik|mkt_tok|s_k?wcid|s_cid"
-    r"|xtor|ref|ref_src|ref_url|referr?er|share|amp|print|printable|replytocom|nocache|cachebust"
+    r"|xtor|ito|ref|ref_src|ref_url|referr?er|share|amp|print|printable|replytocom|nocache|cachebust"
     r"|(php|j|asp)?_?sess(ion)?_?id|aspsessionid.*|cfid|cftoken|oscsid|zenid"
     r"|([^=]*[_-])?(token|secret|passw(or)?d|pwd|signature|sig|nonce|jwt|otp|auth|e-?mail)"
     r"|(access|auth|csrf|reset|id)token|(api|access|auth|reset|activation)[_-]?key|_wpnonce|login"
@@ -28,7 +28,8 @@ IGNORED_PARAMETER = (
 )
 # These go by their value: a short `sid=` is a story's number, and `phone=pixel-9` is a product.
 PERSONAL_PARAMETER = r"(s|sid|session)=[0-9a-z]{24,}|(phone|tel|mobile)=(%2[0B]|[0-9().-]){6,}"
-_SWITCH = r"(m|mobile)=(0|1|true|false)|(nb|like|shared)=(1|true|email)"  # `m=202603` is a month's archive
+# So do these: `m=202603` is a month's archive, and `cmp=12` may compare products.
+_SWITCH = r"(m|mobile)=(0|1|true|false)|(nb|like|shared)=(1|true|email)|(output(type)?|format|view)=amp|cmp=[a-z].*"
 EMAIL = r"[\w.+-]+(@|%(25)*40)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}"
 
 # The browser snippet runs these too. So case is ASCII's, and `\w` is Unicode's only within brackets.
@@ -56,6 +57,8 @@ ARTICLE = re.compile(
     _ANY_CASE,
 )
 LATER_PAGE = re.compile(r"/(?:(?:page[/-]?)?[0-9]{1,2}|amp|print)$", _ANY_CASE)
+# As in `/amp/a-story` and `a-story.amp.html`. It stays in the key, since `/amp/fender-twin` may be a page of its own.
+AMP_MARK = re.compile(r"/amp(/)|\.amp([./?]|$)", _ANY_CASE)
 SELECTS_CONTENT = re.compile(
     r"(?:^|&)(?:[pqstvf]|(?:[a-z]+_|[a-z]|page|post|story|item|news|article)?id|query|search|title|name|slug|article"
     r"|story|item|product|topic|tag|cat|category|lang|hl|locale)=",
@@ -129,9 +132,13 @@ def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
     return keys
 
 
+def without_amp(key: str) -> str:
+    return AMP_MARK.sub(r"\1\2", key, count=1)
+
+
 def same_article(key: str) -> str | None:
-    """The article that a key shows, if the key only adds a page number or a query that selects nothing else."""
-    path, _, query = key.partition("?")
+    """The article that a key shows, if it only adds AMP's mark, a page number or a query that selects nothing else."""
+    path, _, query = without_amp(key).partition("?")
     path = LATER_PAGE.sub("", path)
     return path if path != key and ARTICLE.search(path) and not SELECTS_CONTENT.search(query) else None
 
@@ -155,6 +162,7 @@ def patterns_for_javascript() -> dict[str, tuple[str, str]]:
         "ignored": _IGNORED,
         "email": _EMAIL,
         "article": ARTICLE,
+        "ampMark": AMP_MARK,
         "laterPage": LATER_PAGE,
         "selectsContent": SELECTS_CONTENT,
         "unsafeInPath": _UNSAFE_IN_PATH,

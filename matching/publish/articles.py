@@ -1,5 +1,7 @@
 """Which of a finished run's pages answers for an address that no pages file lists."""
 
+import re
+
 import polars as pl
 
 from matching.ranking.blocklist import Blocklist
@@ -34,6 +36,8 @@ class Articles:
         blocked = [key for keys in self._blocklist.entries.values() for key in keys]
         if any("*" in key and ("?" in key or "=" in key or LATER_PAGE.search(key)) for key in blocked):
             return set()
-        stems = (key.removesuffix("*").removesuffix("/") for key in blocked)
+        stems = [key.removesuffix("*").removesuffix("/") for key in blocked]
+        if any(re.search(r"\bamp\b", stem) and ("*" in stem or not same_article(stem)) for stem in stems):
+            return set()  # as with /amp/*, which bars a copy of every article
         closed = {same_article(key.lower()) for key in (*self._barred, *stems)}
         return {page for page in self._with_text if ARTICLE.search(page) and page.lower() not in closed}

@@ -15,7 +15,7 @@ from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
 from matching.storage.tables import Column, read_table, table_files
 from matching.storage.text import open_text
-from matching.urls import page_key, split_url
+from matching.urls import AMP_MARK, page_key, split_url
 
 COLUMNS = (Column("url", synonyms=(*PAGE_URL, "pattern", "urls", "pages", "patterns", "blocklist"), required=True),)
 _PATTERNS_AT_ONCE = 200  # a regular expression has a size limit
@@ -35,7 +35,9 @@ class Blocklist:
         return cls({entry: sorted({page_key(entry, order).lower() for order in orders}) for entry in entries})
 
     def blocks(self, pages: pl.Series) -> pl.Series:
-        return _matches(self._patterns, pages.str.to_lowercase())
+        """An entry covers its pages' AMP copies too."""
+        pages = pages.str.to_lowercase()
+        return _matches(self._patterns, pages) | _matches(self._patterns, pages.str.replace(AMP_MARK.pattern, "$1$2"))
 
     def blocks_one(self, page: str) -> bool:
         return bool(self.entries) and self.blocks(pl.Series([page]))[0]

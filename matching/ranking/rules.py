@@ -62,7 +62,8 @@ def ad_bar(day: date) -> pl.Expr:
 def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettings) -> pl.DataFrame:
     """For each page, the `reason` why it gets no ad at all, or null, and a `detail` for the user."""
     vouched = _vouched_for(pages["page"], settings).arg_true().implode()
-    harms = _harms_of(pages).filter(~pl.col("harm").is_in(settings.allow), ~pl.col("row").is_in(vouched))
+    harms = _harms_of(pages, settings.unsafe_words)
+    harms = harms.filter(~pl.col("harm").is_in(settings.allow), ~pl.col("row").is_in(vouched))
     evidence = harms.group_by("row").agg(
         harms=pl.format("{}: {}", "harm", pl.col("words").list.join(", ")).sort().str.join("; ")
     )
@@ -80,13 +81,13 @@ def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettin
     return judged.select(reason=reason, detail=pl.when(reason == "brand_safety").then("harms"))
 
 
-def _harms_of(pages: pl.DataFrame) -> pl.DataFrame:
+def _harms_of(pages: pl.DataFrame, unsafe_words: Sequence[str]) -> pl.DataFrame:
     """A variant has those of its article, and those of its own address."""
-    rows = (as_articles(pages)["page"] != pages["page"]).arg_true()
+    harms, rows = harms_in(pages, unsafe_words), (as_articles(pages)["page"] != pages["page"]).arg_true()
     if rows.is_empty():
-        return harms_in(pages)
-    own = harms_in(url_pages(pages["page"].gather(rows)))
-    both = pl.concat([harms_in(pages), own.with_columns(row=rows.gather(own["row"]))])
+        return harms
+    own = harms_in(url_pages(pages["page"].gather(rows)), unsafe_words)
+    both = pl.concat([harms, own.with_columns(row=rows.gather(own["row"]))])
     return both.unique(["row", "harm"], keep="first", maintain_order=True)
 
 

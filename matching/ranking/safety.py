@@ -5,6 +5,7 @@ only supports others; spellings joined by `/` are one term. An `idiom` hides the
 fiction, games, cooking or advice, raise what it takes to call a page unsafe, and so does a text's length.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files as package_files
 
@@ -16,6 +17,7 @@ OTHER_LANGUAGES = (
     "Brand safety knows English, and the commonest terms in German, French, Spanish, Italian, Portuguese and Dutch. "
     "Put sections with grim news on the --blocklist."
 )
+OWN_WORDS = "unsafe_words"
 _LITERAL = 3
 _OPENING = r"^\s*((?:\S+\s*){0,40})"
 _WORDS_SHOWN = 5
@@ -26,10 +28,11 @@ _HARMLESS = pl.when(pl.col("harmless") > 1).then(pl.col("harmless").clip(0, 5)).
 _NEEDED = (0.8 * pl.col("length") ** 0.4).clip(_LITERAL) * (1 + 0.2 * _HARMLESS)
 
 
-def harms_in(pages: pl.DataFrame) -> pl.DataFrame:
+def harms_in(pages: pl.DataFrame, unsafe_words: Sequence[str] = ()) -> pl.DataFrame:
     """(row, harm, words) for each harm that a page is about, with the terms that say so.
 
     A report gives its news first, so the title and the opening are each judged apart from the whole.
+    One of the site's own `unsafe_words` is enough, anywhere.
     """
     parts = page_wording(pages), spaced(pages["text"].str.extract(_OPENING)), spaced(pages["title"])
     found = [_terms_in(part) for part in parts]
@@ -39,7 +42,16 @@ def harms_in(pages: pl.DataFrame) -> pl.DataFrame:
     harmless = found[0].filter(harm="harmless").group_by("row").agg(harmless=pl.len())
     evidence = pl.concat(map(_evidence, parts, found)).join(harmless, on="row", how="left", maintain_order="left")
     unsafe = evidence.filter(_POINTS >= _NEEDED).unique(["row", "harm"], keep="first", maintain_order=True)
-    return unsafe.select("row", "harm", "words")
+    harms = unsafe.select("row", "harm", "words")
+    if not unsafe_words:
+        return harms
+    own = phrases_in(parts[0], spaced(pl.Series(unsafe_words))).group_by("row", maintain_order=True)
+    words = _as_written(pl.col("phrase").unique().sort().head(_WORDS_SHOWN))
+    return pl.concat([harms, own.agg(harm=pl.lit(OWN_WORDS), words=words)])
+
+
+def _as_written(phrases: pl.Expr) -> pl.Expr:
+    return phrases.str.strip_chars().str.replace_all(" +", " ")
 
 
 def _evidence(wording: pl.Series, found: pl.DataFrame) -> pl.DataFrame:
@@ -53,7 +65,7 @@ def _evidence(wording: pl.Series, found: pl.DataFrame) -> pl.DataFrame:
         strong=_POINTS.filter(_WEIGHT > 1).sum(),
         weak=_POINTS.filter(_WEIGHT == 1).sum(),
         supporters=(_WEIGHT == 1).sum(),
-        words=words.str.strip_chars().str.replace_all(" +", " "),
+        words=_as_written(words),
     )
     # One term of weight 2 with little support is how a figure of speech looks, however often it is used.
     literal = of_harm.join(of_page, on="row").filter(pl.max_horizontal("telling", "supporters") >= _LITERAL)

@@ -1,6 +1,7 @@
 """What to match, and the rules and limits of the matching."""
 
 import datetime
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,6 +66,8 @@ class RankingSettings:
     """Subjects that ads may appear beside; `unread` lets a page with no text get the ads of those read with it."""
     allow_pages: tuple[str, ...] = ()
     """Pages, or patterns such as /reviews/*, that get ads though they look unsafe, or like a legal or contact page."""
+    unsafe_words: tuple[str, ...] = ()
+    """Your own words or phrases that keep every ad off a page that has one in its title, text or address."""
     click_model: Literal["auto", "none", "lr", "boosted", "deepfm", "lookalike"] = "auto"
     """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""
     explore: float = 0.05
@@ -83,6 +86,11 @@ class RankingSettings:
             f"--allow-pages {page}: give an address or a pattern, such as /reviews/* or https://example.com/page."
             for page in self.allow_pages
             if not page.startswith(("/", "*")) and "." not in page.partition("://")[2] + page.partition("/")[0]
+        ]
+        mistakes += [
+            f"--unsafe-words {words!r}: give each word or phrase by itself, as in --unsafe-words layoffs 'food recall'."
+            for words in self.unsafe_words
+            if not re.search(r"[^\W_]", words) or re.search(r"[,;*\n]|\.(txt|csv)$", words)
         ]
         if not 0 <= self.explore <= 1:
             mistakes.append(f"--explore {self.explore}: give a share from 0 to 1.")

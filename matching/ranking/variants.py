@@ -1,4 +1,4 @@
-"""Other addresses of a listed page: the page plus a query, a page number or an attachment.
+"""Other addresses of a listed page: its AMP copy, or the page plus a query, a page number or an attachment.
 
 A *variant* is a page that only the logs know; its *article* is the nearest listed page that it belongs to. It shares
 whatever keeps ads off the article, and where it is surely the same text, it takes that too.
@@ -15,7 +15,7 @@ from matching.content.model import ContentModel
 from matching.content.url_words import url_words
 from matching.ranking.classified import classify_pages, page_topics
 from matching.ranking.safety import harms_in
-from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article
+from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article, without_amp
 
 _DEPTH = 2  # as in /post/attachment/photo
 _SECTION_DEPTH = 4  # as in /news/2026/03/15/story
@@ -39,20 +39,27 @@ class Tie(IntEnum):
 
 def possible_articles(key: str) -> Iterator[tuple[str, Tie]]:
     """The pages that an address may be a variant of, the nearest first. The home page is never one."""
+    yield from _shorter_addresses(key)
+    if (plain := without_amp(key)) != key:
+        yield plain, Tie.SAME
+        yield from _shorter_addresses(plain)
+
+
+def _shorter_addresses(key: str) -> Iterator[tuple[str, Tie]]:
     path, _, query = key.partition("?")
     same = same_article(key)
     selecting = "&".join(filter(SELECTS_CONTENT.search, query.split("&")))
     if selecting and selecting != query:
         yield f"{path}?{selecting}", Tie.VIEW
     if query and not path.endswith("/") and (not selecting or ARTICLE.search(path)):
-        yield path, Tie.SAME if path == same else Tie.VIEW
+        yield path, Tie.SAME if without_amp(path) == same else Tie.VIEW
     above = path
     for _ in range(_DEPTH):
         above = above.rpartition("/")[0]
         if "/" not in above:
             return
         rest = path[len(above) :]
-        if above == same:
+        if without_amp(above) == same:
             yield above, Tie.SAME
         elif _PICTURE.fullmatch(rest):
             yield above, Tie.VIEW

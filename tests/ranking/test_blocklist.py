@@ -29,6 +29,12 @@ def test_an_entry_covers_its_page_and_what_lies_below(entry, expected):
     assert blocked(Blocklist.of([entry])) == expected
 
 
+def test_an_entry_covers_amp_copies():
+    copies = ["/amp/news/a", "/AMP/news/a?page=2", "/story.amp.html", "/news.amp"]
+    pages = pl.Series([*copies, "/camp/news", "/news.ample", "/amp/golf"])
+    assert blocked(Blocklist.of(["/news", "/story.html"]), pages) == copies
+
+
 def test_an_entry_without_a_host_holds_for_every_site():
     blocklist = Blocklist.of(["/news", "b.example/shop"], ["a.example", "b.example"])
     pages = pl.Series(["a.example/news", "b.example/news/1", "a.example/shop", "b.example/shop"])

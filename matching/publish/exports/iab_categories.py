@@ -3,6 +3,7 @@
 from dataclasses import fields
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from matching.content.iab import taxonomy_table
 from matching.content.model import FIT_PAGES, fit_content
@@ -11,6 +12,7 @@ from matching.ranking.classified import category_table, classify_pages, in_sampl
 from matching.storage.runs import StoredRun
 
 
+@threadpool_limits.wrap(1, "blas")  # the products are small, so further threads would only spin
 def builtin_categories(run: StoredRun, pages: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
     """(page, category, probability) by the text alone, and the taxonomy table of those categories.
 

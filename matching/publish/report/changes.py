@@ -5,12 +5,14 @@ from typing import Any
 import polars as pl
 
 from matching.errors import InputError
-from matching.publish.report.site import HAS_RELEVANT_AD, Listing, Site, first_ads
+from matching.publish.report.site import HAS_RELEVANT_AD, Listing, Site, first_ads, short_ads
 from matching.storage.runs import StoredRun
 
 _NOW, _BEFORE = pl.col("first_ad"), pl.col("earlier_ad")
 _CHANGE = (
-    pl.when(_NOW.eq_missing(_BEFORE))
+    pl.when(pl.col("was_there").is_null())
+    .then(pl.lit("new"))
+    .when(_NOW.eq_missing(_BEFORE))
     .then(None)
     .when(_BEFORE.is_null())
     .then(pl.lit("gained"))
@@ -27,12 +29,13 @@ def changes(site: Site, previous: StoredRun | None) -> dict[str, Any] | None:
     try:
         earlier = first_ads(previous)
         earlier_pages = previous.frame("pages", ["page", "views"])
-        earlier_ads = previous.frame("ads", ["ad_id", "barred"])
+        earlier_ads = short_ads(previous)
     except (InputError, pl.exceptions.PolarsError):
         return None
     weights = earlier_pages.select("page", weight=pl.col("views").fill_null(1))
     covered = weights.join(earlier.filter(HAS_RELEVANT_AD), on="page", how="semi")
-    running, ran = (ads.filter(pl.col("barred").is_null()).select("ad_id") for ads in (site.ads, earlier_ads))
+    running, ran = (ads.filter(pl.col("barred").is_null()) for ads in (site.ads, earlier_ads))
+    before = earlier_pages.select("page", was_there=True).join(earlier, on="page", how="left")
     return {
         "manifest": previous.manifest,
         "same_measure": site.has_logs == ("pageviews" in previous.manifest["counts"]),
@@ -40,18 +43,21 @@ def changes(site: Site, previous: StoredRun | None) -> dict[str, Any] | None:
         "covered": {"weight": covered["weight"].sum(), "pages": covered.height},
         "started_ads": Listing.of(running.join(ran, on="ad_id", how="anti").sort("ad_id")),
         "stopped_ads": Listing.of(ran.join(running, on="ad_id", how="anti").sort("ad_id")),
-        **_page_changes(site, earlier.select("page", earlier_ad="first_ad")),
+        "ad_titles": dict(site.ads.select("ad_id", "ad_title").iter_rows()),
+        "earlier_titles": dict(earlier_ads.select("ad_id", "ad_title").iter_rows()),
+        **_page_changes(site, before.select("page", "was_there", earlier_ad="first_ad")),
     }
 
 
 def _page_changes(site: Site, earlier: pl.DataFrame) -> dict[str, Any]:
     compared = site.pages.join(earlier, on="page", how="left", maintain_order="left")
     changed = compared.with_columns(change=_CHANGE).drop_nulls("change")
-    named = changed.filter("public")
-
+    by_kind = {kind: changed.filter(change=kind) for kind in ("new", "gained", "lost", "swapped")}
     return {
-        "kinds": dict(changed["change"].value_counts().iter_rows()),
-        "gone": earlier.height - compared["earlier_ad"].count(),
-        "pages": Listing.of(named),
-        "ad_titles": dict(site.ads.select("ad_id", "ad_title").iter_rows()),
+        "new_with_ads": by_kind["new"]["first_ad"].count(),
+        "gone": earlier["earlier_ad"].count() - compared["earlier_ad"].count(),
+        # Each list's total is its figure, though only public pages are named.
+        "pages": {
+            kind: Listing(Listing.of(pages.filter("public")).rows, pages.height) for kind, pages in by_kind.items()
+        },
     }

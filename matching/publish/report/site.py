@@ -53,7 +53,7 @@ class Site:
             .sort(-pl.col("weight"), "page")
         )
         pages = pages.with_columns(category=pl.when(_HAS_TOPIC).then("category"))
-        return cls(run, pages, pages.filter("public"), _short_ads(run))
+        return cls(run, pages, pages.filter("public"), short_ads(run))
 
     @property
     def has_logs(self) -> bool:
@@ -97,7 +97,7 @@ def _short_pages(run: StoredRun) -> list[pl.DataFrame]:
     ]
 
 
-def _short_ads(run: StoredRun) -> pl.DataFrame:
+def short_ads(run: StoredRun) -> pl.DataFrame:
     ads = run.frame("ads", ["ad_id", "title", "description", "advertiser", "barred"])
     topics = rows_where(run, "ad_categories", pl.col("rank") == 1, ["ad_id", "rank", "category"])
     title = pl.coalesce(_shortened("title"), _shortened("description"), "ad_id")

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from matching.content.taxonomy import SEPARATOR
 from matching.publish.amounts import counted, share
 from matching.publish.report.site import LONGEST_TEXT
+from matching.ranking.safety import OWN_WORDS
 
 _WORDS = {
     "outcome": {
@@ -107,7 +108,8 @@ def words(name: str, kind: str) -> str:
 def explained(detail: str, outcome: str) -> str:
     """A `detail` of the unassigned table. The words that brand safety found are left out: they may offend."""
     if outcome == "brand_safety":
-        return f"About {', '.join(_HARM.findall(detail))}. If it is harmless, name it in --allow-pages"
+        harms = ", ".join(_HARM.findall(detail)).replace(OWN_WORDS, "one of your --unsafe-words")
+        return f"About {harms}. If it is harmless, name it in --allow-pages"
     return detail[:1].upper() + _BAR.sub(lambda bar: _WORDS["rule"].get(bar[1], bar[0]), detail[1:])
 
 

@@ -139,7 +139,10 @@ def test_click_rate_coverage_counts_assignments_by_source(sample_run, report):
 
 
 def test_a_second_run_says_what_changed_and_the_summary_names_the_report_first(admatch, tmp_path):
-    admatch(*main_job(tmp_path / "out", logs=None))
+    added = "/sports/choosing-a-putter"
+    pages = pl.read_csv(SAMPLE / "pages.csv", infer_schema=False)
+    pages.filter(~pl.col("url").str.contains(added)).write_csv(tmp_path / "pages.csv")
+    admatch(*main_job(tmp_path / "out", logs=None, pages=tmp_path / "pages.csv"))
     before = open_run(str(tmp_path / "out"))
     ads = pl.read_csv(SAMPLE / "ads.csv", infer_schema=False).filter(pl.col("ad_id") != "telescopes")
     ads.with_columns(pl.col("status").replace("paused", "active")).write_csv(tmp_path / "ads.csv")
@@ -147,12 +150,21 @@ def test_a_second_run_says_what_changed_and_the_summary_names_the_report_first(a
     report = Path(re.search(r"Open +(.*)", printed)[1]).read_bytes()
 
     old, new = first_ads(before), first_ads(open_run(str(tmp_path / "out")))
-    changed = {page for page in old | new if old.get(page) != new.get(page)}
+    changed = {page for page in old | new if old.get(page) != new.get(page)} - {added}
     assert "/science/how-songbirds-navigate" in changed
-    assert {row[0].split()[-1] for row in rows_of(report, "changed-pages")} == changed
     said = text_of(report, "changes")
-    assert f"gained ads{len(new.keys() - old.keys())} Pages that lost all ads{len(old.keys() - new.keys())} " in said
-    assert "Newly running: binoculars. No longer running: telescopes." in said
+    for kind, label, expected in [
+        ("lost", "lost all ads", changed - new.keys()),
+        ("swapped", "a new first ad", changed & old.keys() & new.keys()),
+        ("gained", "gained ads", changed - old.keys()),
+    ]:
+        assert f"{label}{len(expected)} " in said
+        rows = rows_of(report, f"{kind}-pages") if f"{kind}-pages".encode() in report else []
+        assert {row[0].split()[-1] for row in rows} == expected
+    assert "New in the inputs: 1 page, 1 with ads." in said
+    titles = dict(before.frame("ads", ["ad_id", "title"]).rows())
+    assert f"Newly running: {titles['binoculars']} (binoculars)." in said
+    assert f"No longer running: {titles['telescopes']} (telescopes)." in said
     assert text_of(report, "actions").startswith(f"{len(new) / 60:.0%} of pages have a relevant ad")
 
 

@@ -68,6 +68,7 @@ HONOURED = {
         "max_per_advertiser": ({}, 1),
         "allow": ({}, ["death", "disaster"]),
         "allow_pages": ({}, ["/crash"]),
+        "unsafe_words": ({}, ["golf"]),
         "click_model": (SPARSE, "none"),
         "explore": ({"bandit_state": "state"}, 0.5),
         "seed": ({"bandit_state": "state", "explore": 0.2}, 7),

@@ -8,6 +8,10 @@ from polars.testing import assert_frame_equal
 import matching
 from beam_jobs.cli import main
 from beam_jobs.transforms import pages as page_steps
+from matching.errors import InputError
+from matching.publish.articles import Articles
+from matching.ranking.blocklist import Blocklist
+from matching.ranking.settings import RankingSettings
 from matching.storage.runs import open_run
 from matching.urls import same_article
 from tests.browser import browser_with
@@ -32,9 +36,11 @@ POSTS = {
 }
 UNSAFE = ["/2026/03/01/goodbye" + tail for tail in ("?x=1", "/2", "/golf-club", "/attachment/golf")]
 UNSAFE += ["/coach/img_24", "/coach/2", "/coach?x=1", "/?p=7&x=1"]
-RESTRICTED = ["/family/2", "/family?x=1", "/family/golf-photo"]
+UNSAFE += ["/amp/2026/03/01/goodbye", "/amp/2026/03/01/goodbye?page=2", "/coach.amp"]
+RESTRICTED = ["/amp/family", "/family/2", "/family?x=1", "/family/golf-photo"]
 APART = ["/?p=12", "/golf-tips", "/news/golf-tips", "/news?id=3", "/local-life/golf-tips", "/first-clubs/telescope"]
 OTHERS = ["/first-clubs/2", "/first-clubs?x=1", "/my-results/scan", "/author/jo", "/second-clubs?murder=stabbed"]
+OTHERS += ["/amp/first-clubs", "/first-clubs.amp", "/amp/third-clubs/3"]
 ADS = """ad_id,title
 putters,Golf putters and golf clubs
 bakes,Chocolate chip cookies to bake
@@ -96,7 +102,7 @@ def test_a_variant_is_judged_by_its_own_address_too(run):
 
 def test_a_later_page_gets_its_articles_ads_and_an_attachment_keeps_its_own_words(run):
     ads = run.frame("assignments", ["page", "ad_id", "relevance"])
-    for page in ("/first-clubs/2", "/first-clubs?x=1"):
+    for page in ("/first-clubs/2", "/first-clubs?x=1", "/amp/first-clubs", "/first-clubs.amp"):
         assert_frame_equal(ads.filter(page=page).drop("page"), ads.filter(page="/first-clubs").drop("page"))
     assert run.frame("pages").filter(page="/first-clubs/telescope")["text"].item() == "first clubs telescope"
 
@@ -116,8 +122,15 @@ def test_any_sharding_finds_the_same_articles(folder, run, monkeypatch):
 
 
 FOUND = ["/first-clubs?new=1", "/first-clubs/3/", "/first-clubs/page/4?new=1"]
+FOUND += ["/amp/first-clubs?page=2", "/amp/first-clubs/2", "/first-clubs.amp?new=1"]
 NOT_FOUND = ["/first-clubs?id=3", "/first-clubs/photo", "/cookies?new=1", "/?p=99", "/third-clubs/3", "/family/3"]
-NOT_FOUND += ["/2026/03/01/goodbye/3", "/second-clubs?murder=stabbed"]
+NOT_FOUND += [
+    "/amp/third-clubs/3",
+    "/family.amp",
+    "/2026/03/01/goodbye.amp",
+    "/2026/03/01/goodbye/3",
+    "/second-clubs?murder=stabbed",
+]
 
 
 def test_the_lookup_falls_back_to_the_article_only_where_that_is_safe(folder, run):
@@ -167,9 +180,30 @@ def test_allow_pages_lets_the_named_pages_through_and_no_other(folder, run):
     assert matching.load_run(folder / "opened").recommend("/killer-round", k=40)
 
 
+def test_the_sites_own_unsafe_words_keep_a_page_and_its_variants_clear(folder, run):
+    strict = run_on(folder, "strict", "--unsafe-words", "YOUR swing", "choc", "--allow-pages", "/second-clubs")
+    barred = {page for page, reason in reasons(strict).items() if reason == "brand_safety"} - reasons(run).keys()
+    assert barred >= {"/first-clubs", "/first-clubs/2", "/amp/first-clubs"}
+    assert not barred & {"/cookies", "/second-clubs"}
+    assert not matching.load_run(folder / "strict").recommend("/new", text=GOLF)
+    assert "one of your --unsafe-words" in (folder / "strict" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("words", ["layoffs, recall", "layoff*", "words.txt", " "])
+def test_unsafe_words_that_would_match_nothing_are_refused(words):
+    with pytest.raises(InputError, match="each word or phrase by itself"):
+        RankingSettings(unsafe_words=(words,))
+
+
+@pytest.mark.parametrize("entry", ["/amp/*", "*.amp", "/amp/first-clubs"])
+def test_an_article_lends_the_snippet_no_ads_where_its_amp_copy_is_blocked(run, entry):
+    assert "/first-clubs" in Articles(run, Blocklist()).open_to_variants()
+    assert "/first-clubs" not in Articles(run, Blocklist.of([entry])).open_to_variants()
+
+
 def test_the_report_tells_restricted_pages_from_little_seen_ones(folder, run):
     report = (folder / "out" / "report.html").read_text()
-    assert "4 pages of posts that are not public" in report
+    assert "5 pages of posts that are not public" in report
     assert "users saw." not in report.partition('id="bare-pages"')[2].partition('id="topics"')[0]
     assert "name it in --allow-pages" in report
     assert "privacy-policy" not in report.partition('id="topics"')[2].partition('id="idle-ads"')[0]

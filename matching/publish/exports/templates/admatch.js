@@ -73,7 +73,7 @@
   }
 
   function sameArticle(key) {
-    const [spelt, query] = cut(key, "?");
+    const [spelt, query] = cut(key.replace(patterns.ampMark, "$1$2"), "?");
     const path = spelt.replace(patterns.laterPage, "");
     return path !== key && patterns.article.test(path) && !patterns.selectsContent.test(query) ? path : null;
   }
