@@ -86,7 +86,9 @@ class _Story:
         yield f"{page['page']}, in the run for {day(self.run.manifest['findings']['date'])}", ""
         if page["title"]:
             yield "Title", page["title"]
-        if not page["has_text"]:
+        if article := page.get("variant_of"):
+            yield "Text", f"It is another address of {article}, and is judged by that page's text."
+        elif not page["has_text"]:
             yield "Text", "None was given" + (f"; the words of its address are: {page['text']}" if page["text"] else "")
         if page["context"]:
             yield (
@@ -193,8 +195,9 @@ class _Story:
         floor = self.run.manifest["settings"]["min_users"]
         return {
             "blocklist": "The page is on the --blocklist.",
-            "brand_safety": f"Brand safety keeps the page clear, for these words. {detail}. --allow lifts a subject.",
-            "restricted": "The WordPress export has it as a draft, or as private or password-protected.",
+            "brand_safety": f"Brand safety keeps the page clear, for these words. {detail}. "
+            "--allow-pages lets this page through, and --allow lifts a subject on every page.",
+            "restricted": "--pages has it as a draft, or as private or password-protected.",
             "too_few_users": f"It may be private: no pages file lists it, and under {floor} users saw it.",
             "no_eligible_ad": f"Rules bar every ad: {detail}.",
             "no_relevant_ad": "No ad reaches --min-relevance.",

@@ -16,6 +16,8 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
     if "lines" in counts:
         kinds = f"{counted(counts.get('requests', 0), 'request')}, {_listed(counts, 'rejected', 'skipped')}"
         yield "Lines", f"{counts['lines']:,} read: {kinds}"
+    if period := run.manifest["findings"].get("period"):
+        yield "Period", " to ".join(period)
     if "pageviews" in counts:
         dropped = counts.get("dropped", {})
         reasons = _listed(dropped, *sorted(filter(dropped.get, dropped), key=dropped.get, reverse=True))
