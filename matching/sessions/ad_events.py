@@ -37,7 +37,8 @@ def ad_requests(batch: Batch) -> tuple[pl.DataFrame, Tally]:
     columns = {
         "user": identify(lines),
         **{name: target.series(name) for name in ("event", "ad_id", "url")},
-        **{name: time.series(name) for name in ("time", "hour")},
+        "time": lines.times(),
+        "hour": time.series("hour"),
         "site": np.zeros(lines.count, np.uint32) if site is None else site_codes(site),
         "referrer": referrer.series("url"),
         "referrer_site": referrer.series("site_code"),
