@@ -1,12 +1,10 @@
 """Running one pipeline to its end, and leaving the run folder whole if it fails."""
 
 import dataclasses
-import json
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from typing import Any
 
 import apache_beam as beam
@@ -30,9 +28,9 @@ from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
 from beam_jobs.spark import choose_spark_workers, prepare_job_server
 from beam_jobs.transforms.publish import Publish
 from matching.errors import InputError
+from matching.publish.description import describe_run
 from matching.storage.drafts import Draft, clear_dead_drafts
 from matching.storage.locks import sole_writer
-from matching.storage.overwriting import working_folder
 from matching.storage.runs import StoredRun, open_run
 from matching.storage.settings import OutputSettings
 
@@ -100,14 +98,7 @@ class Launcher:
     def _build(
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
     ) -> tuple[beam.Pipeline, Job]:
-        values = {name: value for step in settings for name, value in dataclasses.asdict(step).items()}
-        description = {
-            "command": command,
-            "admatch_version": version("admatch"),
-            "settings": json.loads(json.dumps({"seed": self._settings.seed, **values}, default=str)),
-            "inputs": inputs,
-            "working_folder": working_folder(self._output.out),
-        }
+        description = describe_run(command, self._settings.seed, settings, inputs, self._output.out)
         draft = Draft.begin(self.files, self._output)
         files = BeamFiles(shared_folder=draft.folder if self._on_cluster else None)
         job = Job(dataclasses.replace(draft, files=files), self._settings.seed, runs_in_process(self._options))
@@ -117,7 +108,7 @@ class Launcher:
             raise InputError(" ".join(str(error).split())) from None
         _ = tuple(wiring(pipeline, job)) | Publish(job, description)
         # The key alone is read here and nowhere else.
-        local_inputs = (self.files.local_inputs | files.local_inputs) - {values.get("key_file")}
+        local_inputs = (self.files.local_inputs | files.local_inputs) - {description["settings"].get("key_file")}
         check_workers_reach(self._options, sorted(local_inputs))
         if self._settings.beam_runner == SPARK:
             prepare_job_server(pipeline, show)

@@ -1,6 +1,5 @@
 """The command that says why a page has its ads."""
 
-import re
 import sys
 from typing import Annotated
 
@@ -8,8 +7,6 @@ from cyclopts import Parameter
 
 from beam_jobs.cli.options import BeamArguments
 from beam_jobs.cli.remote import files_for
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a title must not steer the terminal
 
 
 def explain(
@@ -31,10 +28,9 @@ def explain(
     ad
         The id of one ad, to learn which rule kept it off the page, or what rank it had.
     """
+    from matching.publish.explain import as_text
     from matching.publish.explain import explain as explanation
     from matching.storage.runs import open_run
 
     lines = explanation(open_run(folder, files_for([folder], beam_arguments)), page, ad)
-    for number, (label, text) in enumerate(lines):
-        gap = "\n" if number and not text else ""
-        sys.stdout.write(gap + _CONTROL.sub(" ", f"  {label:<13} {text}" if text else label) + "\n")
+    sys.stdout.write(as_text(lines) + "\n")

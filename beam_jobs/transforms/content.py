@@ -11,12 +11,10 @@ from beam_jobs.transforms.context import BorrowContext
 from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
-from matching.content.iab import taxonomy_table
-from matching.content.languages import ENGLISH
 from matching.content.model import FIT_PAGES, ContentModel
+from matching.publish.content_steps import write_pages, write_taxonomy
 from matching.ranking.classified import (
     ClassifiedPages,
-    category_table,
     classify_pages,
     fit_on_sample,
     in_sample_order,
@@ -24,9 +22,7 @@ from matching.ranking.classified import (
     sampled,
 )
 from matching.ranking.inputs import AdInputs, PageInputs
-from matching.ranking.safety import OTHER_LANGUAGES
 from matching.ranking.settings import RankingSettings
-from matching.ranking.tallies import page_tally
 from matching.ranking.variants import without_needless_articles
 from matching.storage.tally import Tally
 
@@ -95,10 +91,7 @@ def _sample(shard: Shard, order: tuple, last: int, ads: pl.DataFrame | None, to_
 def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFrame | None) -> Iterator[Any]:
     model = fit_on_sample(sample.consume(), last, inputs, ads, job.seed)
     yield model
-    yield job.draft.write_table("taxonomy", 0, taxonomy_table(model.taxonomy))
-    yield Tally(notes=set(model.notes))
-    if ads is not None and model.language != ENGLISH:
-        yield Tally(notes={OTHER_LANGUAGES})
+    yield write_taxonomy(job.draft, model, has_ads=ads is not None)
 
 
 def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:
@@ -108,8 +101,4 @@ def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:
 
 
 def _write(shard: tuple[int, Packed[ClassifiedPages]], job: Job, model: ContentModel) -> Iterator[Tally]:
-    number, pages = shard[0], shard[1].open()
-    categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
-    yield job.draft.write_table("pages", number, pages.frame.drop("likely"))
-    yield job.draft.write_table("page_categories", number, categories)
-    yield page_tally(pages.frame)
+    yield write_pages(job.draft, shard[0], model, shard[1].open())

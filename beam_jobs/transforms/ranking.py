@@ -12,14 +12,12 @@ from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_sha
 from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State
 from matching.content.model import ContentModel
-from matching.ranking.classified import ClassifiedPages, category_table
+from matching.publish.content_steps import prepare_ranker, rank_pages, with_bandit
+from matching.ranking.classified import ClassifiedPages
 from matching.ranking.delivery import IS_CAMPAIGN, offers, plan_delivery
-from matching.ranking.exploration import exploration_of, with_exploration
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
-from matching.ranking.rules import ad_bar, today
-from matching.ranking.stored import save_exploration, save_ranker
-from matching.ranking.tallies import assignment_tally, catalogue_tally
+from matching.ranking.rules import today
 from matching.storage.tally import Tally
 
 
@@ -75,31 +73,20 @@ class RankAds(beam.PTransform):
 def _prepare(
     model: ContentModel, job: Job, inputs: AdInputs, offsets: Sequence[int | None], has_logs: bool
 ) -> Iterator[Any]:
-    ranker = Ranker.of(model, inputs, inputs.settings.date or today(inputs.timezone, *offsets))
-    yield job.draft.write_table("ads", 0, inputs.ads.with_columns(ad_bar(ranker.day)))
-    yield job.draft.write_table("ad_categories", 0, category_table(model, ranker.ads[["ad_id"]], ranker.described_ads))
-    if inputs.ctr is not None:
-        yield job.draft.write_table("ctr", 0, inputs.ctr)
-    yield catalogue_tally(ranker, inputs, has_logs)
-    save_ranker(job.draft, ranker)
-    yield ranker
+    day = inputs.settings.date or today(inputs.timezone, *offsets)
+    yield from prepare_ranker(job.draft, model, inputs, day, has_logs)
 
 
 def _with_bandit(ranker: Ranker, job: Job, state: State) -> Iterator[Any]:
-    exploration = exploration_of(ranker, state, job.seed)
-    yield save_exploration(job.draft, exploration, state.answered)
-    yield with_exploration(ranker, exploration)
+    yield from with_bandit(job.draft, ranker, state, job.seed)
 
 
 def _rank(
     shard: tuple[int, Packed[ClassifiedPages]], job: Job, ranker: Ranker, to_plan: Exchange | None, has_logs: bool
 ) -> Iterator[Any]:
     number, pages = shard[0], shard[1].open()
-    assigned, candidates = ranker.assign_with_candidates(pages)
-    yield job.draft.write_table("candidates", number, candidates)
-    yield job.draft.write_table("assignments", number, assigned.assignments)
-    yield job.draft.write_table("unassigned", number, assigned.unassigned)
-    yield assignment_tally(ranker, pages.frame, assigned)
+    assigned, candidates, tally = rank_pages(job.draft, number, ranker, pages)
+    yield tally
     if has_logs:
         yield number, (as_shard(job, number, candidates), as_shard(job, number, assigned.unassigned))
     if to_plan:
