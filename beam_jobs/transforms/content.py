@@ -66,7 +66,7 @@ class ClassifyPages(beam.PTransform):
         sample = (pages | Step("Sampling pages", job, _sample, order, last, ads, to_fit, outputs=["sample"])).sample
         fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, last, ads)
         model = beam.pvalue.AsSingleton(by_reference(job, fitted.main, ContentModel))
-        done = pages | Step("Classifying pages", job, _classify, job, model, outputs=["topics"])
+        done = pages | Step("Classifying pages", job, _classify, job, model, settings, outputs=["topics"])
         classified = done.main
         if self._ads and self._reading:
             by_page, user_views = self._reading
@@ -94,8 +94,8 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
     yield write_taxonomy(job.draft, model, has_ads=ads is not None)
 
 
-def _classify(shard: Shard, job: Job, model: ContentModel) -> Iterator[Any]:
-    pages = classify_pages(model, without_needless_articles(model, shard.read()))
+def _classify(shard: Shard, job: Job, model: ContentModel, settings: RankingSettings) -> Iterator[Any]:
+    pages = classify_pages(model, without_needless_articles(model, shard.read(), settings.unsafe_words))
     yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, page_topics(model, pages)))
     yield shard.number, Packed(job, pages)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from matching.clicks.models import LearntRates
 from matching.ranking.classified import ClassifiedPages, category_table, sensitive_paths
 from matching.ranking.pctr import Rates
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
@@ -167,6 +166,8 @@ class SegmentRanker:
 
     @property
     def _rates_differ_by_segment(self) -> bool:
+        from matching.clicks.models import LearntRates  # here, since the lookup does without Numba
+
         has_model = isinstance(self.ranker.rates, LearntRates) and bool(self.ranker.rates.models)
         return has_model or self.ctr is not None or self.ranker.exploration is not None
 

@@ -5,7 +5,7 @@ whatever keeps ads off the article, and where it is surely the same text, it tak
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -103,12 +103,12 @@ def with_articles(pages: pl.DataFrame, grants: pl.DataFrame) -> pl.DataFrame:
     return pages.update(nearest, on="page")
 
 
-def without_needless_articles(model: ContentModel, pages: pl.DataFrame) -> pl.DataFrame:
+def without_needless_articles(model: ContentModel, pages: pl.DataFrame, unsafe_words: Sequence[str]) -> pl.DataFrame:
     """A variant that is not the same text keeps its article's only if that is restricted, unsafe or sensitive."""
     loose = pages.filter(pl.col("variant_of").is_not_null(), ~pl.col("has_text"), ~pl.col("restricted"))
     if loose.is_empty():
         return pages
-    is_unsafe = np.isin(np.arange(loose.height), harms_in(loose)["row"])
+    is_unsafe = np.isin(np.arange(loose.height), harms_in(loose, unsafe_words)["row"])
     free = loose.filter(~page_topics(model, classify_pages(model, loose))["sensitive"] & pl.Series(~is_unsafe))
     own = free.select(
         "page",

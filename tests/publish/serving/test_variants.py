@@ -107,6 +107,10 @@ def test_a_later_page_gets_its_articles_ads_and_an_attachment_keeps_its_own_word
     assert run.frame("pages").filter(page="/first-clubs/telescope")["text"].item() == "first clubs telescope"
 
 
+def test_an_attachment_shares_the_bar_of_the_sites_own_unsafe_words(folder):
+    assert reasons(run_on(folder, "own", "--unsafe-words=putter"))["/first-clubs/telescope"] == "brand_safety"
+
+
 def test_an_attachment_of_a_sensitive_post_is_as_sensitive(run):
     topics = dict(run.frame("pages", ["page", "category"]).rows())
     assert topics["/my-results/scan"] == topics["/my-results"]
