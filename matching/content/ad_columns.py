@@ -33,7 +33,13 @@ COLUMNS = (
     Column("advertiser", synonyms=("advertiser name", "brand", "business name", "sponsor", "client", "advertiser id")),
     Column(
         "exclusive_group",
-        synonyms=("exclusion group", "competitive group", "competitive exclusion", "competitor group"),
+        synonyms=(
+            "exclusion group",
+            "competitive group",
+            "competitive exclusion",
+            "competitor group",
+            "competitive separation",
+        ),
     ),
     Column("keywords", "list", ("keyword", "tags", "kws")),
     Column(

@@ -60,6 +60,9 @@ def column_notes(files: FileSystem, path: str) -> list[str]:
             f"These columns of the ads are ignored: {', '.join(list(ignored)[:_COLUMNS_NAMED])}{more}. "
             "If one holds a rule or a bid, give it a name such as end, status, negative_keywords or bid."
         )
+    # Such a column may as well list each ad's rivals, and as groups those would keep the wrong ads apart.
+    for name in [name for name in ignored if "compet" in name.lower()][:1]:
+        notes.add(f"If {name} names a group of ads that must not share a page, rename it exclusive_group.")
     return sorted(notes)
 
 
@@ -94,15 +97,20 @@ def _catalogue(parts: dict[str, pl.DataFrame], source: str) -> pl.DataFrame:
 def _checked(frame: pl.DataFrame, source: str, mistakes: Mistakes) -> pl.DataFrame:
     """One file, typed. Each check is made if the columns that it needs could be read."""
     if ads_editor.is_editor_export(frame.columns):
-        table = ads_editor.editor_ads(frame, source)
+        table, spelt = ads_editor.editor_ads(frame, source), match_header(frame.columns, ads_editor.COLUMNS, source)
     else:
         table = readable_columns(frame, COLUMNS, source, mistakes)
+        spelt = match_header(frame.columns, COLUMNS, source)
+
+    def cells(name: str) -> Cells:
+        return Cells(table[name].alias(spelt.get(name, name)), table["row"], source)
+
     for name, is_bad, problem in _FAULTS:
         if {name, *is_bad.meta.root_names()} <= set(table.columns):
-            mistakes.attempt(cells_of(table, name, source).refuse, table.select(is_bad).to_series(), problem)
+            mistakes.attempt(cells(name).refuse, table.select(is_bad).to_series(), problem)
     for name, read in {"size": slot_sizes, "bid_type": bid_types, **dict.fromkeys(STATUSES, is_running)}.items():
         if name in table:
-            mistakes.attempt(read, cells_of(table, name, source))
+            mistakes.attempt(read, cells(name))
     if {*_BIDS, "bid_type"} <= set(table.columns):
         mistakes.attempt(_bids, table, source)
     return table

@@ -1,6 +1,6 @@
 """The content model: fitted once on a sample, it describes any page or ad by its words, categories and meaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 from scipy import sparse
@@ -11,7 +11,7 @@ from matching.content.meaning import Neighbourhood, reading_of
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.text_reader import TextReader, fit_reader
-from matching.content.training import learn, no_topics
+from matching.content.training import broad, learn, no_topics
 from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked
 from matching.content.words import batches
 
@@ -30,6 +30,16 @@ class _Side:
     """(place, key) of those that the labels name."""
     no_topics: list[int]
     """The places of the categories in their file that are passed over."""
+    broad: list[int] = field(default_factory=list)
+    """The places of those that are kept as categories, but hold several topics and so play no part in matching."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Builtin:
+    """Reads pages in the built-in categories, and knows nothing of the user's."""
+
+    classifier: NaiveBayes
+    pages: Neighbourhood
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +54,8 @@ class ContentModel:
     _pages: _Side
     _ads: _Side
     _chance: float
+    _builtin: _Builtin | None = None
+    """None if the user gave no category, label or taxonomy."""
 
     @property
     def language(self) -> str:
@@ -63,9 +75,18 @@ class ContentModel:
 
     def categories(self, descriptions: Descriptions, k: int = 3) -> pl.DataFrame:
         """(row, rank, category, probability): each row's likeliest categories, as paths. An empty text has none."""
-        return _ranked(descriptions.probabilities, k).select(
-            "row", "rank", category=pl.lit(pl.Series(self.taxonomy.paths)).gather("column"), probability="value"
-        )
+        return _categories(descriptions.probabilities, self.taxonomy, k)
+
+    def second_opinion(self, pages: pl.DataFrame, k: int) -> pl.DataFrame:
+        """The built-in `categories` of the pages by their text alone; none if the model reads them so anyway."""
+        parts = [sparse.csr_array((0, len(builtin_taxonomy())))]
+        texts = examples.page_items(pages)["text"]
+        if self._builtin:
+            for rows in batches(texts):
+                tfidf, meaning, _ = self._reader.read(texts[rows])
+                reading = reading_of(self._builtin.classifier, self._reader.vocabulary.vectors(tfidf), meaning)
+                parts.append(self._builtin.pages.averaged(reading)[1])
+        return _categories(sparse.vstack(parts), builtin_taxonomy(), k)
 
     def shared_words(self, page: Descriptions, ad: Descriptions, k: int = 5) -> pl.Series:
         """Row by row, the words that add most to sim_bow, stop words apart."""
@@ -84,9 +105,10 @@ class ContentModel:
         words = self._reader.vocabulary.vectors(tfidf)
         meaning, found = side.neighbourhood.averaged(reading_of(self._classifier, words, own_meaning))
         known = examples.known_places(items, side.labelled, self.taxonomy, side.no_topics)
-        given = KNOWN_SHARE * sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=found.shape)
-        probabilities = sparse_largest(given + sparse.diags_array(1 - given.sum(axis=1)) @ found, LIKELIEST)
-        classes = sparse_unit(probabilities @ self.taxonomy.with_ancestors)
+        probabilities = _with_known(found, known)
+        narrow = known.filter(~pl.col("listed") | ~pl.col("place").is_in(side.broad))
+        topics = probabilities if len(narrow) == len(known) else _with_known(found, narrow)
+        classes = sparse_unit(topics @ self.taxonomy.with_ancestors)
         if side is self._pages:
             words = self._reader.vocabulary.vectors(tfidf, LEAST_PAGE_WORDS)
         return Descriptions(words, classes, meaning, enough_text, probabilities, self._chance)
@@ -110,6 +132,7 @@ def fit_content(
     page_items, ad_items = examples.page_items(pages), examples.ad_items(ads)
     in_files = pl.concat([page_items["categories"], ad_items["categories"]]).explode().drop_nulls()
     labels_alone = taxonomy is None and not keep_builtin and not labels.is_empty()
+    finds_topics = taxonomy is None and keep_builtin
     first_from_files = len(examples.taxonomy_for(taxonomy, labels["category"], in_files.clear(), keep_builtin))
     taxonomy = examples.taxonomy_for(taxonomy, labels["category"], in_files, keep_builtin)
     labels = labels.with_columns(examples.placed(labels["category"], taxonomy))
@@ -120,6 +143,15 @@ def fit_content(
     reader, words, meaning = fit_reader(corpus, taxonomy, settings)
 
     notes = reader.notes(settings.language) + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
+    builtin, sections = None, []
+    if taxonomy != builtin_taxonomy() or (corpus["kind"] == "label").any():
+        untold = learn(examples.builtin_only(corpus), words, meaning, len(builtin_taxonomy()))
+        builtin = _Builtin(untold.classifier, untold.pages)
+        if finds_topics and len(ad_items):
+            narrowest = set(range(len(builtin_taxonomy()))) - set(builtin_taxonomy().parents)
+            in_use = {*labels["place"], *corpus.filter(listed_in="ad")["place"], *narrowest}
+            sections = broad(corpus, meaning, untold.classifier.probabilities(words, meaning))
+            sections = [place for place in sections if place not in in_use]
     passed_over = {}
     for kind in ("page", "ad"):
         places = no_topics(corpus, meaning, kind)
@@ -129,10 +161,13 @@ def fit_content(
         passed_over[kind] = [place for place in places if place >= first_from_files]
         if names := ", ".join(taxonomy.paths[place] for place in passed_over[kind][:5]):
             notes.append(f"These categories of the {kind}s do not tell topics apart, so the text decides: {names}.")
-    trained = learn(corpus, words, meaning, len(taxonomy))
-    page_side = _Side(trained.pages, _labelled(labels, "page"), passed_over["page"])
+    notes += _section_notes(corpus, taxonomy, set(sections) - set(passed_over["page"]))
+    # A built-in category keeps its keywords, while a section's bare name would draw texts from the topics.
+    is_section = pl.col("place").is_in(sections) & ((pl.col("kind") == "label") | (pl.col("place") >= first_from_files))
+    trained = learn(corpus.with_columns(place=pl.when(~is_section).then("place")), words, meaning, len(taxonomy))
+    page_side = _Side(trained.pages, _labelled(labels, "page"), passed_over["page"], sections)
     ad_side = _Side(trained.ads, _labelled(labels, "ad_id"), passed_over["ad"])
-    return ContentModel(taxonomy, notes, reader, trained.classifier, page_side, ad_side, trained.chance)
+    return ContentModel(taxonomy, notes, reader, trained.classifier, page_side, ad_side, trained.chance, builtin)
 
 
 def _corpus(
@@ -153,6 +188,17 @@ def _corpus(
     return pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
 
 
+def _section_notes(corpus: pl.DataFrame, taxonomy: Taxonomy, sections: set[int]) -> list[str]:
+    listed = set(corpus.filter(listed_in="page")["place"].drop_nulls())
+    uses = {"are learnt as topics": listed - sections, "label the pages, but ads go by the text": sections}
+    return [
+        f"Categories from the pages' category, section or topic column {use}: {len(places)}, such as "
+        f"{min(taxonomy.paths[place] for place in places)!r}."
+        for use, places in uses.items()
+        if places
+    ]
+
+
 def _labelled(labels: pl.DataFrame, key: str) -> pl.DataFrame:
     """(place, key) of the labels that name a page, or an ad."""
     return labels.select("place", key=key).drop_nulls()
@@ -160,6 +206,17 @@ def _labelled(labels: pl.DataFrame, key: str) -> pl.DataFrame:
 
 def _if_listed(kind: str) -> pl.Expr:
     return pl.when("listed").then(pl.lit(kind))
+
+
+def _with_known(found: sparse.csr_array, known: pl.DataFrame) -> sparse.csr_array:
+    given = KNOWN_SHARE * sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=found.shape)
+    return sparse_largest(given + sparse.diags_array(1 - given.sum(axis=1)) @ found, LIKELIEST)
+
+
+def _categories(probabilities: sparse.csr_array, taxonomy: Taxonomy, k: int) -> pl.DataFrame:
+    return _ranked(probabilities, k).select(
+        "row", "rank", category=pl.lit(pl.Series(taxonomy.paths)).gather("column"), probability="value"
+    )
 
 
 def _ranked(rows: sparse.csr_array, count: int) -> pl.DataFrame:

@@ -29,6 +29,17 @@ PAGE_SCHEMA = pl.Schema(
         **dict.fromkeys(_LISTS, pl.List(pl.String)),
     }
 )
+_UNPUBLISHED = (
+    r"(auto )?draft|private|pending( review| approval)?|(in|under) review|scheduled|future|embargo(ed)?|trash(ed)?"
+    r"|deleted|(un|not )published|(password )?protected|password"
+)
+_YES, _NO = r"true|t|yes|y|1", r"false|f|no|n|0"
+# What a cell of each column says of a page that is not public.
+_NOT_PUBLIC = {
+    **dict.fromkeys(("status", "post_status", "page_status", "publish_status", "state", "visibility"), _UNPUBLISHED),
+    **dict.fromkeys(("published", "is_published", "public", "is_public"), f"{_NO}|{_UNPUBLISHED}"),
+    **dict.fromkeys(("draft", "is_draft", "private", "is_private"), f"{_YES}|{_UNPUBLISHED}"),
+}
 COLUMNS = (
     Column("url", synonyms=PAGE_URL, required=True),
     Column(
@@ -53,6 +64,8 @@ COLUMNS = (
     ),
     Column("category", "names", CATEGORY),
     size_column("sizes"),
+    # Not flags, since a crawler's `status` is 200 or OK, and `published` is often a date.
+    *(Column(name, "hint") for name in _NOT_PUBLIC),
 )
 BATCH_PAGES = 2000
 _HTML_FILES_PER_SOURCE = 200
@@ -126,7 +139,8 @@ def read_pages(
     if source.kind == "table":
         for table in stream_table(files, source.paths[0], COLUMNS):
             for batch in table.iter_slices(BATCH_PAGES):
-                yield _table_pages(batch, source.paths[0], sites)
+                pages = _table_pages(batch, source.paths[0], sites)
+                yield pages if with_restricted else pages.filter(restricted=False)
         return
     if source.kind == "wordpress":
         records = read_wordpress(files, source.paths[0])
@@ -183,12 +197,22 @@ def _table_pages(table: pl.DataFrame, source: str, sites: Sequence[str]) -> pl.D
     cells_of(table, "url", source).refuse(
         table["url"].is_null(), "needs the page's address. Add it, or delete the row."
     )
+    says = (
+        pl.col(name).str.replace_all(r"[\W_]+", " ").str.strip_chars().str.contains(f"(?i)^({words})$")
+        for name, words in _NOT_PUBLIC.items()
+    )
+    keys = page_keys(table["url"], sites)
+    table = table.with_columns(restricted=pl.any_horizontal(says).fill_null(False))
+    table = table.with_columns(
+        pl.when(~pl.col("restricted")).then(pl.col("url", "title", "text")),
+        pl.when(~pl.col("restricted")).then(pl.col("category", "sizes")).otherwise(pl.lit([], pl.List(pl.String))),
+    )
     return table.select(
-        page=page_keys(table["url"], sites),
+        page=keys,
         url="url",
         title=plain_text(table["title"], source),
         text=plain_text(table["text"], source),
-        restricted=False,
+        restricted="restricted",
         categories=category_paths(pl.col("category")).list.filter(~pl.element().str.contains("(?i)^uncategori[sz]ed$")),
         sizes=slot_sizes(cells_of(table, "sizes", source)),
         links=pl.lit([], pl.List(pl.String)),

@@ -18,8 +18,11 @@ from matching.content.vectors import centred
 CANDIDATE_NEIGHBOURS = 4_000  # of each kind
 FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
 TOPICAL = 0.09  # the mean cosine within a category, where any two texts of the file have 0
+DISTINCT = 0.15  # by how much the mean cosine within a section's topics exceeds that within the whole section
+SURE = 0.7  # the mean probability of the pages' likeliest built-in categories
 LISTED_HEAD_START = 3.0  # in nats
 REPLACED = 4.0  # in nats: the handicap of a category whose texts the labels cover
+_TOPIC_PAGES = 5
 _NEGLIGIBLE = 0.01
 
 
@@ -35,16 +38,41 @@ def no_topics(corpus: pl.DataFrame, meaning: np.ndarray, kind: str) -> list[int]
 
     Learnt as a topic, one of these would swallow all the others.
     """
-    of_kind = meaning[(corpus["kind"] == kind).to_numpy()]
-    usual = of_kind.sum(axis=0) / max(len(of_kind), 1)
+    usual = _usual(corpus, meaning, kind)
     members = corpus.with_row_index("row").filter(listed_in=kind).group_by("place").agg("row")
-    places = []
-    for place, rows in members.filter(pl.col("row").list.len() > 2).iter_rows():
-        vectors = centred(meaning[rows], usual)
-        pairs = (vectors.sum(axis=0) ** 2).sum() - (vectors**2).sum()
-        if pairs < TOPICAL * len(rows) * (len(rows) - 1):
-            places.append(place)
-    return sorted(places)
+    members = members.filter(pl.col("row").list.len() > 2)
+    return sorted(place for place, rows in members.iter_rows() if _likeness(meaning[rows], usual) < TOPICAL)
+
+
+def broad(corpus: pl.DataFrame, meaning: np.ndarray, builtin: sparse.csr_array) -> list[int]:
+    """The categories of the pages that say less than the built-in ones do, whose probabilities are `builtin`.
+
+    Their pages fall into topics that are plainly distinct, or are plainly on built-in topics. Learnt as one topic,
+    "Sport" would make a golf ad as good for a tennis page as a tennis ad, and "Health" would draw the ads for cakes.
+    """
+    usual = _usual(corpus, meaning, "page")
+    pages = corpus.with_row_index("row").with_columns(topic=builtin.argmax(axis=1), sure=builtin.max(axis=1).toarray())
+    pages, places = pages.filter(listed_in="page").drop_nulls("place"), []
+    for (place,), members in pages.group_by("place"):
+        groups = members.group_by("topic").agg("row").sort("topic")["row"]
+        if topics := [rows for rows in groups if len(rows) >= _TOPIC_PAGES]:
+            within = np.average([_likeness(meaning[rows], usual) for rows in topics], weights=list(map(len, topics)))
+            is_mixed = within - _likeness(meaning[members["row"]], usual) > DISTINCT
+            if is_mixed or members["sure"].to_numpy().mean() > SURE:
+                places.append(place)
+    # Where most are such sections, the few that were left to learn would draw the texts of all the others.
+    return sorted(set(pages["place"]) if 2 * pages["place"].is_in(places).sum() > len(pages) else places)
+
+
+def _usual(corpus: pl.DataFrame, meaning: np.ndarray, kind: str) -> np.ndarray:
+    of_kind = meaning[(corpus["kind"] == kind).to_numpy()]
+    return of_kind.sum(axis=0) / max(len(of_kind), 1)
+
+
+def _likeness(meaning: np.ndarray, usual: np.ndarray) -> float:
+    """The mean cosine of two of these texts."""
+    vectors = centred(meaning, usual)
+    return float((vectors.sum(axis=0) ** 2).sum() - (vectors**2).sum()) / (len(vectors) * (len(vectors) - 1))
 
 
 def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, categories: int) -> Trained:

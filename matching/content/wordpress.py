@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import urljoin
 
 from matching.content.markup import strip_markup
 from matching.errors import InputError
@@ -26,6 +27,7 @@ class _Naming(NamedTuple):
     slug: str
     day: str
     """Like 2026/03/15."""
+    id: str
 
 
 def is_wordpress_export(head: bytes) -> bool:
@@ -59,6 +61,8 @@ def read_wordpress(files: FileSystem, path: str) -> Iterator[dict[str, Any]]:
         raise InputError(f'{path}: the export has no published post or page. Export "All content", or leave it out.')
     for kind, naming in restricted:
         yield {"url": naming.link, "restricted": True}
+        if naming.id and "?" not in naming.link:
+            yield {"url": urljoin(naming.link, f"/?p={naming.id}"), "restricted": True}  # its short link
         if kind in examples and (address := _address_when_published(naming, examples[kind])):
             yield {"url": address, "restricted": True}
 
@@ -68,6 +72,7 @@ def _naming(item: Any) -> _Naming:
         _field(item, "link") or f"/?p={_field(item, 'post_id')}",
         _field(item, "post_name").removesuffix("__trashed"),
         _field(item, "post_date")[:10].replace("-", "/"),
+        _field(item, "post_id"),
     )
 
 

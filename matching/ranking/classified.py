@@ -9,7 +9,7 @@ import polars as pl
 
 from matching.content.model import ContentModel, fit_content
 from matching.content.pages import PAGE_SCHEMA, distinct_pages, url_pages
-from matching.content.taxonomy import Taxonomy
+from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.vectors import Descriptions
 
 if TYPE_CHECKING:
@@ -111,7 +111,8 @@ def fit_on_sample(
 @dataclass(frozen=True, eq=False)
 class ClassifiedPages:
     frame: pl.DataFrame
-    """The columns of `with_traffic`, the top `category`, and `likely`: the top, given and `LIKELY` categories."""
+    """The columns of `with_traffic`, the top `category`, and `likely`: the top, given and `LIKELY` categories,
+    with the sensitive built-in ones that the text alone suggests."""
     descriptions: Descriptions
 
     def __len__(self) -> int:
@@ -125,11 +126,13 @@ class ClassifiedPages:
 
 
 def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
-    descriptions = model.describe_pages(as_articles(pages).with_columns(TEXT_AND_CONTEXT))
-    found = model.categories(descriptions, k=int(1 / LIKELY)).filter(
-        (pl.col("rank") == 1) | (pl.col("probability") >= LIKELY)
-    )
-    likely = found.group_by("row").agg(likely=pl.col("category").sort_by("rank"))
+    texts, most = as_articles(pages).with_columns(TEXT_AND_CONTEXT), int(1 / LIKELY)
+    descriptions = model.describe_pages(texts)
+    # No section, label or taxonomy of the user's may hide that a text is on a sensitive subject.
+    hidden = model.second_opinion(texts, most).filter(pl.col("category").is_in(sensitive_paths(builtin_taxonomy())))
+    found = pl.concat([model.categories(descriptions, most), hidden])
+    found = found.filter((pl.col("rank") == 1) | (pl.col("probability") >= LIKELY))
+    likely = found.group_by("row").agg(likely="category")
     names = pages["categories"].explode().drop_nulls().unique()
     paths = {name: model.taxonomy.resolve(name) or name for name in names}
     given = pl.col("categories").list.eval(pl.element().replace(paths))
@@ -153,7 +156,7 @@ def sensitive_paths(taxonomy: Taxonomy) -> list[str]:
 
 def page_topics(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
     """(page, category, sensitive). A page is sensitive if any category that it is likely to be in is."""
-    paths = sensitive_paths(model.taxonomy)
+    paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
     is_sure = pages.descriptions.probabilities.max(axis=1).toarray() >= _NAMES_A_TOPIC
     return pages.frame.select(
         "page",

@@ -76,6 +76,10 @@ def as_text(cells: Cells) -> pl.Series:
     return text.str.strip_chars().replace("", None)
 
 
+def as_hint(cells: Cells) -> pl.Series:
+    return pl.Series([None] * len(cells.values), dtype=pl.String) if cells.values.dtype.is_nested() else as_text(cells)
+
+
 def as_number(cells: Cells, whole: bool = False) -> pl.Series:
     if cells.values.dtype.is_numeric() or cells.values.dtype == pl.Boolean:
         numbers = cells.values.cast(pl.Float64).fill_nan(None)
@@ -214,6 +218,7 @@ def _filled(text: pl.Series) -> pl.Series:
 
 READERS: dict[str, Callable[[Cells], pl.Series]] = {
     "text": as_text,
+    "hint": as_hint,
     "number": as_number,
     "count": as_count,
     "date": as_date,

@@ -23,8 +23,9 @@ _MISSPELT = 0.9  # the likeness of `statuss` to `status`, but not of `stars` to 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["text", "number", "count", "date", "list", "names", "flag"] = "text"
-    """A count is a whole number from 0 up. Names are a list whose items may hold commas."""
+    kind: Literal["text", "number", "count", "date", "list", "names", "flag", "hint"] = "text"
+    """A count is a whole number from 0 up. Names are a list whose items may hold commas. A hint is text that
+    is never refused, as other tools use its name, or one like it, for other things."""
     synonyms: tuple[str, ...] = ()
     """Where a header has several, the name wins, and then the first of these."""
     required: bool = False
@@ -94,7 +95,7 @@ def match_header(header: Sequence[str], columns: Sequence[Column], source: str) 
         if column.name in found:
             continue
         # A misspelt `status` or `end date` that was passed over would publish ads that must not run.
-        if alike := _misspellings(column, strangers):
+        if column.kind != "hint" and (alike := _misspellings(column, strangers)):
             mistakes.append(
                 f"The column {given[alike[0]][0]!r} looks like `{column.name}`: "
                 "give it that name, or a quite different one if it is something else."

@@ -102,7 +102,8 @@ def _bad_json(pieces: Sequence[tuple[int, str]], path: str, cause: Exception) ->
             if not isinstance(json.loads(piece), dict | list):
                 return InputError(f"{path}, line {row}: {piece[:80]!r} is not a JSON object. {fix}")
         except json.JSONDecodeError as error:
-            return InputError(f"{path}, line {row + error.lineno - 1}: this is not JSON ({error.msg}). {fix}")
+            what = f"{error.msg.removesuffix(' at')} at character {error.colno}"
+            return InputError(f"{path}, line {row + error.lineno - 1}: this is not JSON ({what}). {fix}")
     return InputError(
         f"{path}: cannot be read as a table ({str(cause)[:200]}). "
         "Give each key one type of value, and write null for NaN."

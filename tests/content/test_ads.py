@@ -57,6 +57,7 @@ def test_a_full_row_in_an_ad_servers_words(tmp_path):
             "title": "Clubs",
             "description": "",
             "url": "https://a.example",
+            "image": None,
             "category": "Sports > Golf",
             "advertiser": "Acme",
             "exclusive_group": None,
@@ -223,3 +224,15 @@ def test_a_column_that_is_guessed_or_ignored_is_noted_unless_the_editor_wrote_it
     (path := tmp_path / "ads.csv").write_text(f"{header}\n{cells}\n")
     assert read_ads(LOCAL, str(path))["bid"].item() == bid
     assert [note in given for given in column_notes(LOCAL, str(path))] == ([True] if note else [])
+
+
+def test_a_mistake_names_its_column_as_the_file_does():
+    with pytest.raises(InputError, match=r"column 'End date'.*before the ad's start"):
+        ad(**{"Start date": "2026-03-15", "End date": "2026-03-01"})
+
+
+def test_competitive_separation_is_a_group_but_competitors_may_not_be(tmp_path):
+    assert ad(**{"Competitive Separation": "golf"})["exclusive_group"] == "golf"
+    assert ad(Competitors="Rival Ltd")["exclusive_group"] is None
+    (tmp_path / "ads.csv").write_text("ad_id,title,Competitors\na,Golf clubs,Rival Ltd\n")
+    assert "rename it exclusive_group" in " ".join(column_notes(LOCAL, str(tmp_path / "ads.csv")))

@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import stacked
 from matching.errors import InputError
+from matching.ranking.classified import as_listed, classify_pages, page_topics, with_traffic
 
 GOLF = "How to fix your swing with the driver, and sink more putts on the green."
 STARS = "A telescope shows the rings of Saturn and distant galaxies."
@@ -137,3 +139,29 @@ def test_short_pages_of_one_template_keep_their_own_topics(sample_site):
     desks = pages.filter(pl.col("page").is_in(["/health", "/movies", "/sports"])).sort("page")
     found = model.categories(model.describe_pages(desks), 1)["category"]
     assert found.to_list() == ["Healthy Living", "Entertainment > Movies", "Sports"]
+
+
+def test_a_broad_section_stays_the_category_but_ads_go_by_the_text(content):
+    words = [["golf", "putter", "birdie", "fairway", "caddie"], ["tennis", "racket", "backhand", "volley", "tiebreak"]]
+    texts = [" ".join(three) for topic in [*words, BREAD.split()[:5]] for three in combinations(topic, 3)]
+    pages = content.pages(*texts, section=["Games desk"] * 20 + ["Kitchen"] * 10)
+    ads = content.ads("Golf putters", "Tennis rackets")
+    model = content.fit(pages, ads)
+    classes = (model.describe_pages(pages).classes @ model.describe_ads(ads).classes.T).toarray()
+    assert min(classes[:10, 0].min(), classes[10:20, 1].min()) > 0.9
+    assert classes[:10, 1].max() < 0.4
+    assert content.answers(model, pages)[:20] == ["Games desk"] * 20
+    assert "section or topic column label the pages" in model.notes[-1]
+
+
+@pytest.mark.parametrize("way", ["section", "labels", "taxonomy"])
+def test_no_category_of_the_users_hides_a_sensitive_text(content, way):
+    texts = "Insulin and blood sugar for patients with diabetes", GOLF
+    pages = content.pages(*texts, section=["Lifestyle" if way == "section" else None] * 2)
+    options = {
+        "labels": {"labels": content.labels({"category": "Lifestyle", "text": texts[0]}), "keep_builtin": False},
+        "taxonomy": {"taxonomy": Taxonomy().with_paths(["Lifestyle", "Golf"])},
+    }
+    model = content.fit(pages, **options.get(way, {}))
+    topics = page_topics(model, classify_pages(model, with_traffic(as_listed(pages), has_logs=False)))
+    assert topics["sensitive"].to_list() == [True, False]

@@ -197,6 +197,36 @@ def test_a_bad_export_is_refused(tmp_path, content, message):
         pages_in(save(tmp_path, {"blog.xml": content}) / "blog.xml")
 
 
+@pytest.mark.parametrize(
+    ("column", "hidden", "shown"),
+    [
+        *(("status", word, "published") for word in ("Draft", "private", "pending_review", "scheduled", "trash")),
+        ("Post Status", "unpublished", None),
+        ("Status", "draft", "200"),
+        ("published", False, True),
+        ("published", "no", "2026-03-15"),
+        ("draft", 1, 0),
+    ],
+)
+def test_a_row_that_is_not_public_keeps_only_its_key(tmp_path, column, hidden, shown):
+    table = pl.DataFrame({"url": ["/a", "/b"], "text": STORY, "section": "Golf", column: [hidden, shown]})
+    table.write_ndjson(tmp_path / "pages.jsonl")
+    assert list(pages_in(tmp_path / "pages.jsonl")) == ["/b"]
+    assert conform_pages(table, "pages").row(0) == ("/a", None, "", "", True, [], [], [])
+
+
+@pytest.mark.parametrize("other", [{"status": [200, 0]}, {"status": [{"code": 200}] * 2}, {"stats": [1, 2]}])
+def test_a_status_that_means_something_else_restricts_nothing(other):
+    assert not conform_pages(pl.DataFrame({"url": ["/a", "/b"], "text": STORY, **other}), "pages")["restricted"].any()
+
+
+def test_the_short_link_of_a_protected_post_is_restricted(tmp_path):
+    locked = post("deal", more="<wp:post_id>124</wp:post_id><wp:post_password>x</wp:post_password>")
+    (source,) = plan_pages(LOCAL, [str(save(tmp_path, {"blog.xml": export(locked, post("grip"))}))])
+    pages = pl.concat(read_pages(LOCAL, source, (), with_restricted=True))
+    assert pages.filter("restricted")["page"].to_list() == ["/deal", "/?p=124"]
+
+
 def test_table_cells_that_hold_html_become_text_and_prose_stays():
     texts = ["<p>One</p><p>two&nbsp;<script>x()</script></p>", "Use a <div> if a < b", "Q&amp;A at ?a&copy=1", None]
     frame = pl.DataFrame(

@@ -163,7 +163,7 @@ FAULTS = {
     "cut archive": (gzip.compress(CLEAN.encode() * 50)[:-9], "truncated"),
     "cut Parquet": (FORMS["Parquet"][:-9], "truncated"),
     "cut workbook": (FORMS["Excel"][:-99], "truncated"),
-    "cut JSON": ('{"id": 1, "title": "a"}\n\n{"id": 2, "tit', "line 3: this is not JSON"),
+    "cut JSON": ('{"id": 1, "title": "a"}\n\n{"id": 2, "tit', "line 3: this is not JSON.*starting at character 11"),
     "note above JSON": ('# ads\n{"id": 1, "title": "a"}\n', "line 1: this is not JSON"),
     "object in a cell": ('{"id": 1, "title": {"a": 1}}', "row 1, column 'title'.*not plain text"),
     "two sheets, one narrower": (workbook(A=[["id", "title", "bid"]], B=[["id", "title"]]), "'A' and 'B'"),
