@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 from scipy import sparse
 
@@ -55,7 +56,7 @@ class ContentModel:
     _ads: _Side
     _chance: float
     _builtin: _Builtin | None = None
-    """None if the user gave no category, label or taxonomy."""
+    """None if the model itself learnt from nothing that the user gave."""
 
     @property
     def language(self) -> str:
@@ -143,15 +144,15 @@ def fit_content(
     reader, words, meaning = fit_reader(corpus, taxonomy, settings)
 
     notes = reader.notes(settings.language) + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
-    builtin, sections = None, []
-    if taxonomy != builtin_taxonomy() or (corpus["kind"] == "label").any():
-        untold = learn(examples.builtin_only(corpus), words, meaning, len(builtin_taxonomy()))
-        builtin = _Builtin(untold.classifier, untold.pages)
-        if finds_topics and len(ad_items):
-            narrowest = set(range(len(builtin_taxonomy()))) - set(builtin_taxonomy().parents)
-            in_use = {*labels["place"], *corpus.filter(listed_in="ad")["place"], *narrowest}
-            sections = broad(corpus, meaning, untold.classifier.probabilities(words, meaning))
-            sections = [place for place in sections if place not in in_use]
+    builtin, sections = _fit_builtin(corpus, words, meaning, taxonomy), []
+    if builtin and finds_topics and len(ad_items):
+        narrowest = set(range(len(builtin_taxonomy()))) - set(builtin_taxonomy().parents)
+        in_use = {*labels["place"], *corpus.filter(listed_in="ad")["place"], *narrowest}
+        found = broad(corpus, meaning, builtin.classifier.probabilities(words, meaning))
+        sections = [place for place in found if place not in in_use]
+    # A built-in category keeps its keywords, while a section's bare name would draw texts from the topics.
+    is_section = pl.col("place").is_in(sections) & ((pl.col("kind") == "label") | (pl.col("place") >= first_from_files))
+    kept = ~corpus.select(is_section.fill_null(False)).to_series()
     passed_over = {}
     for kind in ("page", "ad"):
         places = no_topics(corpus, meaning, kind)
@@ -162,9 +163,11 @@ def fit_content(
         if names := ", ".join(taxonomy.paths[place] for place in passed_over[kind][:5]):
             notes.append(f"These categories of the {kind}s do not tell topics apart, so the text decides: {names}.")
     notes += _section_notes(corpus, taxonomy, set(sections) - set(passed_over["page"]))
-    # A built-in category keeps its keywords, while a section's bare name would draw texts from the topics.
-    is_section = pl.col("place").is_in(sections) & ((pl.col("kind") == "label") | (pl.col("place") >= first_from_files))
-    trained = learn(corpus.with_columns(place=pl.when(~is_section).then("place")), words, meaning, len(taxonomy))
+    if sections:  # even unlabelled, a second copy of each page would change what every word weighs
+        corpus = corpus.filter(kept)
+        reader, words, meaning = fit_reader(corpus, taxonomy, settings)
+        builtin = _fit_builtin(corpus, words, meaning, taxonomy)
+    trained = learn(corpus, words, meaning, len(taxonomy))
     page_side = _Side(trained.pages, _labelled(labels, "page"), passed_over["page"], sections)
     ad_side = _Side(trained.ads, _labelled(labels, "ad_id"), passed_over["ad"])
     return ContentModel(taxonomy, notes, reader, trained.classifier, page_side, ad_side, trained.chance, builtin)
@@ -186,6 +189,15 @@ def _corpus(
         "ad": examples.sample(ads.select("text"), len(ads), seed),
     }
     return pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
+
+
+def _fit_builtin(
+    corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, taxonomy: Taxonomy
+) -> _Builtin | None:
+    if taxonomy == builtin_taxonomy() and not (corpus["kind"] == "label").any():
+        return None
+    trained = learn(examples.builtin_only(corpus), words, meaning, len(builtin_taxonomy()))
+    return _Builtin(trained.classifier, trained.pages)
 
 
 def _section_notes(corpus: pl.DataFrame, taxonomy: Taxonomy, sections: set[int]) -> list[str]:
