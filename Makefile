@@ -25,7 +25,7 @@ lint: .venv/installed-dev
 
 # The same tests on the newest Python that Beam supports. WordLlama is compiled there, which needs a C++ compiler.
 test-newest: $(NEWEST)/installed
-	$(NEWEST)/bin/pytest --quiet --numprocesses auto --dist loadfile
+	$(NEWEST)/bin/pytest --quiet --numprocesses auto --dist loadfile $(NEWEST_TESTS)
 
 # The installed wheel, S3, Cloud Storage and Dataflow. Needs SeaweedFS's `weed` on the PATH.
 test-deployed: $(CLOUD)/installed

@@ -78,7 +78,7 @@ def options_by_command(group=app, prefix=""):
 @each_page
 def test_every_option_that_is_named_exists(page):
     known, text = options_by_command(), page.read_text().replace("\\\n", " ")
-    typed = re.findall(rf"\badmatch ({'|'.join(known)})\b([^`\n|]*)", text)
+    typed = re.findall(rf"\badmatch ({'|'.join(known)})\b([^`\n|&]*)", text)
     named = [(known[command], option) for command, rest in typed for option in re.findall(r" (--[\w-]+)", rest)]
     # An option on its own may be any command's, or a benchmark's.
     benchmarks = re.findall(r'"(--[\w-]+)"', "".join(map(Path.read_text, CHECKOUT.glob("benchmarks/*.py"))))

@@ -78,10 +78,9 @@ class ContentModel:
         """(row, rank, category, probability): each row's likeliest categories, as paths. An empty text has none."""
         return _categories(descriptions.probabilities, self.taxonomy, k)
 
-    def second_opinion(self, pages: pl.DataFrame, k: int) -> pl.DataFrame:
-        """The built-in `categories` of the pages by their text alone; none if the model reads them so anyway."""
+    def second_opinion(self, texts: pl.Series, k: int) -> pl.DataFrame:
+        """The built-in `categories` of pages or ads by their text alone; none if the model reads them so anyway."""
         parts = [sparse.csr_array((0, len(builtin_taxonomy())))]
-        texts = examples.page_items(pages)["text"]
         if self._builtin:
             for rows in batches(texts):
                 tfidf, meaning, _ = self._reader.read(texts[rows])

@@ -9,7 +9,7 @@ from matching.publish.clicks_summary import click_lines
 _WORDING = {
     "blocklist": "on the blocklist",
     "brand_safety": "kept clear for brand safety",
-    "restricted": "not public in WordPress",
+    "restricted": "not public",
     "too_few_users": "seen by too few users",
     "too_little_text": "with too little text",
     "no_relevant_ad": "with no relevant ad",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from matching.content.examples import page_items
 from matching.content.model import ContentModel, fit_content
 from matching.content.pages import PAGE_SCHEMA, distinct_pages, url_pages
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
@@ -129,7 +130,8 @@ def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
     texts, most = as_articles(pages).with_columns(TEXT_AND_CONTEXT), int(1 / LIKELY)
     descriptions = model.describe_pages(texts)
     # No section, label or taxonomy of the user's may hide that a text is on a sensitive subject.
-    hidden = model.second_opinion(texts, most).filter(pl.col("category").is_in(sensitive_paths(builtin_taxonomy())))
+    by_text = model.second_opinion(page_items(texts)["text"], most)
+    hidden = by_text.filter(pl.col("category").is_in(sensitive_paths(builtin_taxonomy())))
     found = pl.concat([model.categories(descriptions, most), hidden])
     found = found.filter((pl.col("rank") == 1) | (pl.col("probability") >= LIKELY))
     likely = found.group_by("row").agg(likely="category")

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from matching.ranking.classified import ClassifiedPages, category_table, sensitive_paths
+from matching.content.examples import ad_items
+from matching.content.taxonomy import builtin_taxonomy
+from matching.ranking.classified import ClassifiedPages, sensitive_paths
 from matching.ranking.pctr import Rates
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
 from matching.ranking.ranker import Ranker
@@ -66,8 +68,10 @@ def _maybe_sensitive(ranker: Ranker) -> pl.DataFrame:
     model, ads = ranker.model, ranker.ads.select("ad_id")
     if not model.understands_language:
         return ads
-    topics = category_table(model, ads, ranker.described_ads)
-    return topics.filter(pl.col("rank") == 1, pl.col("category").is_in(sensitive_paths(model.taxonomy))).select("ad_id")
+    by_text = model.second_opinion(ad_items(ranker.ads)["text"], 1)
+    topics = pl.concat([model.categories(ranker.described_ads, 1), by_text])
+    paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
+    return ads[topics.filter(pl.col("category").is_in(paths))["row"].unique()]
 
 
 def leanings_of(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, Leaning]:

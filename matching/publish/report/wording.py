@@ -20,7 +20,7 @@ _WORDS = {
         "no_eligible_ad": "Rules bar every relevant ad",
         "brand_safety": "Kept clear for brand safety",
         "blocklist": "On the blocklist",
-        "restricted": "Not public in WordPress",
+        "restricted": "Not public",
         "too_few_users": "Seen by too few users",
         "too_little_text": "Too little text to match",
     },
