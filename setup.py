@@ -9,7 +9,9 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["matching*", "beam_jobs*"]),
     package_data={"": ["py.typed", "data/*", "templates/*"]},
-    entry_points={"console_scripts": ["admatch = beam_jobs.console:console", "admatch-worker = beam_jobs.worker:main"]},
+    entry_points={
+        "console_scripts": ["admatch = beam_jobs.console:console", "admatch-worker = beam_jobs.runners.worker:main"]
+    },
     install_requires=[
         "apache-beam>=2.79",
         "attrs>=23.1",

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from apache_beam.io.filesystem import FileSystem
 
-from beam_jobs.stores import reaching
+from beam_jobs.runners.stores import reaching
 from matching.errors import InputError
 from matching.storage.files import LOCAL, FileInfo
 

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from matching.storage.drafts import Draft
 from matching.storage.files import FileSystem
+from matching.storage.pending_runs import PendingRun
 
 
 @dataclass(frozen=True)
 class Job:
-    draft: Draft
+    pending: PendingRun
     seed: int
     in_process: bool
     """All steps run in the launcher's own process, so they share its cores by threads and pass frames by reference."""
 
     @property
     def files(self) -> FileSystem:
-        return self.draft.files
+        return self.pending.files

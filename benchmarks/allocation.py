@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from matching.ranking.allocation import Market, allocate
+from matching.delivery.allocation import Market, allocate
 
 CAMPAIGNS_PER_PAGE = 50
 

@@ -19,12 +19,12 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, load_npz, save_npz
 
+from matching.kernels.hashing import reseeded
 from matching.segments.choice import cluster_users
 from matching.segments.continuity import Lineage
 from matching.segments.kmeans import cluster_sums, nearest, unit_rows
 from matching.segments.matrix import SAMPLE_USERS, Vocabulary, count_readers, count_user_pages, sample_readers
 from matching.segments.model import fit_segments
-from matching.storage.hashing import reseeded
 
 SHARDS = 8
 THREADS = 2

@@ -20,13 +20,13 @@ import polars as pl
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from matching.content.ads import read_ads
 from matching.content.model import FIT_PAGES, fit_content
 from matching.content.settings import ContentSettings
 from matching.content.vectors import Descriptions
 from matching.ranking.relevance import evidence, formula
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
+from matching.sources.ads import read_ads
 from matching.storage.files import LOCAL
 
 COUNT = 20

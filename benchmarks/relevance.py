@@ -18,16 +18,16 @@ import polars as pl
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from matching.content import meaning
-from matching.content.ads import conform_ads
 from matching.content.evaluation import cross_validate
-from matching.content.labels import read_labels
 from matching.content.model import ContentModel, fit_content
-from matching.content.pages import conform_pages
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy
 from matching.ranking.relevance import evidence, formula
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
+from matching.sources.ads import conform_ads
+from matching.sources.labels import read_labels
+from matching.sources.pages import conform_pages
 from matching.storage.files import LOCAL
 
 Fit = Callable[..., ContentModel]

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from matching.publish.report.document import report_html
-from matching.storage.drafts import Draft
+from matching.report.document import report_html
+from matching.storage.counts import Counts
 from matching.storage.files import LOCAL
+from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import StoredRun, open_run
 from matching.storage.settings import OutputSettings
-from matching.storage.tally import Tally
 
 PARTS = 8
 SESSIONS_PER_PAGE = 15
@@ -29,10 +29,10 @@ TRANSITIONS_PER_PAGE = 40
 
 def enlarged(run: StoredRun, pages: int, out: str) -> StoredRun:
     """Each copy of a page has its own address. Transitions are drawn at random."""
-    draft, random = Draft.begin(LOCAL, OutputSettings(out=out)), np.random.default_rng(0)
+    pending, random = PendingRun.begin(LOCAL, OutputSettings(out=out)), np.random.default_rng(0)
     copies = -(-pages // (run.manifest["counts"]["pages"] * PARTS))
     tables = {name: run.frame(name) for name in run.manifest["tables"] if name not in ("pageviews", "user_pages")}
-    tallies = []
+    step_counts = []
     for part in range(PARTS):
         suffixes = pl.DataFrame({"suffix": [f"-{part}-{copy}" for copy in range(copies)]})
         frames = {} if part else dict(tables)
@@ -45,9 +45,9 @@ def enlarged(run: StoredRun, pages: int, out: str) -> StoredRun:
         frames["sessions"] = tables["sessions"].sample(
             pages * SESSIONS_PER_PAGE // PARTS, with_replacement=True, seed=0
         )
-        tallies += [draft.write_table(name, part, frame) for name, frame in frames.items()]
-    shutil.copytree(f"{run.folder}/model", f"{draft.folder}/model")
-    return StoredRun(LOCAL, draft.folder, run.manifest | {"parts": Tally.merge(tallies).parts})
+        step_counts += [pending.write_table(name, part, frame) for name, frame in frames.items()]
+    shutil.copytree(f"{run.folder}/model", f"{pending.folder}/model")
+    return StoredRun(LOCAL, pending.folder, run.manifest | {"parts": Counts.merge(step_counts).parts})
 
 
 def measure(run: StoredRun) -> str:

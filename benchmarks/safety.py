@@ -11,8 +11,8 @@ from pathlib import Path
 
 import polars as pl
 
-from matching.content.pages import conform_pages
-from matching.ranking.safety import harms_in
+from matching.safety.risks import harms_in
+from matching.sources.pages import conform_pages
 
 STORIES = Path(__file__).parent / "data" / "safety_stories.tsv"
 NEWS_LABELS = STORIES.with_name("news_labels.json")

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 from matching.errors import InputError
 
 if TYPE_CHECKING:
-    from matching.publish.frames import classify, match
-    from matching.publish.lookup import load_run
+    from matching.api import classify, match
+    from matching.serving.lookup import load_run
 
 __all__ = ["InputError", "classify", "load_run", "match"]
-_MODULES = {"classify": "frames", "load_run": "lookup", "match": "frames"}
+_MODULES = {"classify": "api", "load_run": "serving.lookup", "match": "api"}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `admatch --help` answers at once."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"matching.publish.{_MODULES[name]}"), name)
+    return getattr(import_module(f"matching.{_MODULES[name]}"), name)

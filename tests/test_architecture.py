@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 LIBRARY = Path(__file__).parents[1] / "matching"
-PARTS = "errors urls storage logs content sessions segments ctr clicks bandits ranking publish".split()
+PARTS = """errors urls kernels storage tables logs sources content safety sessions segments ctr bandits ranking delivery
+    steps serving exports report publishing keywords api""".split()
 
 
 def imports(file):

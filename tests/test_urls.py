@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from matching.publish.exports.cdn import snippet
+from matching.exports.cdn import snippet
 from matching.urls import page_key, page_keys, site_of, split_url, split_urls
 from tests.browser import browser_with
 

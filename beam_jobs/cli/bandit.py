@@ -76,7 +76,7 @@ def choose(
     from matching.ranking.rules import today
     from matching.storage.overwriting import check_not_an_input, check_not_the_runs
     from matching.storage.runs import open_run
-    from matching.storage.table_writer import check_table_name, write_table
+    from matching.tables.writer import check_table_name, write_table
 
     files = files_for([requests, out, ads or "", run or ""], beam_arguments)
     if ads is None and run is None:
@@ -96,7 +96,7 @@ def choose(
             asked = mistakes.attempt(inputs.read_requests, files, requests, learnt, sites)
             offer = mistakes.attempt(_offer, files, ads, table, learnt, day)
         if table is not None:
-            from matching.publish.bandit_offer import offer_of_run
+            from matching.serving.bandit_offer import offer_of_run
 
             offer = offer_of_run(table, offer, asked, learnt, day)
         inputs.check_requests(asked, offer, requests)
@@ -167,7 +167,7 @@ def evaluate(
     from matching.bandits.state import State
     from matching.bandits.state_file import read_state
     from matching.storage.overwriting import check_not_an_input
-    from matching.storage.table_writer import check_table_name, write_table
+    from matching.tables.writer import check_table_name, write_table
 
     files = files_for([log, ads or "", state or "", out or ""], beam_arguments)
     if out is not None:

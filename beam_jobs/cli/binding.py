@@ -103,7 +103,7 @@ def _check_inputs(command: Command, asked: Asked, arguments: dict[str, Any], mis
         return
     from beam_jobs.pipelines.logs import load_session_inputs
     from matching.logs.plan import find_logs
-    from matching.ranking.inputs import load_ads, load_pages
+    from matching.steps.inputs import load_ads, load_pages
 
     defaults = {name: parameter.default for name, parameter in inspect.signature(command.function).parameters.items()}
     by_type = {type(value): value for value in [None, *(defaults | arguments).values()]}

@@ -51,9 +51,9 @@ def classify(
         return
     assert output is not None
 
-    from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.content import wire_classify
-    from matching.ranking.inputs import load_pages
+    from beam_jobs.runners.launch import Launcher
+    from matching.steps.inputs import load_pages
 
     launcher = Launcher(output, running, beam_arguments)
     wiring = partial(wire_classify, load_pages(launcher.files, pages, site, content))
@@ -73,9 +73,9 @@ def match(
     beam_arguments: BeamArguments = (),
 ) -> None:
     """Find the best ads for each page, without logs."""
-    from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.content import wire_match
-    from matching.ranking.inputs import load_ads, load_pages
+    from beam_jobs.runners.launch import Launcher
+    from matching.steps.inputs import load_ads, load_pages
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:
@@ -88,7 +88,7 @@ def match(
 def _cross_validate(pages: PageFiles, site: SiteSettings, content: ContentSettings, folds: int, seed: int) -> None:
     from beam_jobs.files import BeamFiles
     from matching.content.evaluation import cross_validate
-    from matching.ranking.inputs import load_pages
+    from matching.steps.inputs import load_pages
 
     inputs = load_pages(BeamFiles(), pages, site, content)
     assert inputs.labels is not None

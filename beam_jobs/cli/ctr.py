@@ -116,7 +116,7 @@ def compare(
     from matching.ctr.comparison import Comparison, chosen_models, result_table
     from matching.ctr.sampling import sample_table
     from matching.ctr.summary import comparison_heading, comparison_tables
-    from matching.storage.table_writer import write_table
+    from matching.tables.writer import write_table
 
     names = chosen_models(settings, browsing is not None)
     files = files_for([path, out or "", browsing or ""], beam_arguments)

@@ -28,8 +28,8 @@ def explain(
     ad
         The id of one ad, to learn which rule kept it off the page, or what rank it had.
     """
-    from matching.publish.explain import as_text
-    from matching.publish.explain import explain as explanation
+    from matching.serving.explain import as_text
+    from matching.serving.explain import explain as explanation
     from matching.storage.runs import open_run
 
     lines = explanation(open_run(folder, files_for([folder], beam_arguments)), page, ad)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from beam_jobs.cli.options import BeamArguments, flat
 from beam_jobs.cli.remote import files_for
 from matching.errors import Mistakes
-from matching.publish.exports.settings import ExportSettings
+from matching.exports.settings import ExportSettings
 
 
 def export(
@@ -25,7 +25,7 @@ def export(
     folder
         The run folder: what --out was to `run` or `match`.
     """
-    from matching.publish.exports.formats import export_run, format_name
+    from matching.exports.formats import export_run, format_name
     from matching.storage.runs import open_run
 
     with Mistakes() as mistakes:

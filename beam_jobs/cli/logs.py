@@ -26,8 +26,8 @@ def parse(
     beam_arguments: BeamArguments = (),
 ) -> None:
     """Turn log lines into a table of requests. It is the only output that holds visitors' addresses."""
-    from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.logs import describe_logs, wire_parse
+    from beam_jobs.runners.launch import Launcher
     from matching.logs.layouts import grammar_for
     from matching.logs.plan import find_logs
     from matching.logs.requests import LogReader
@@ -56,8 +56,8 @@ def sessions(
     transitions
         Also count the moves from page to page, as `run` and `segments` do. That takes one more shuffle.
     """
-    from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs, wire_sessions
+    from beam_jobs.runners.launch import Launcher
 
     launcher = Launcher(output, running, beam_arguments)
     inputs = load_session_inputs(launcher.files, logs, site, views, sessions)

@@ -14,7 +14,7 @@ def files_for(paths: Iterable[str], beam_arguments: Sequence[str]) -> FileSystem
     from apache_beam.io.filesystems import FileSystems
 
     from beam_jobs.files import BeamFiles
-    from beam_jobs.runners import pipeline_options
+    from beam_jobs.runners.options import pipeline_options
 
     FileSystems.set_options(pipeline_options(JobSettings(), beam_arguments))
     return BeamFiles()
@@ -22,7 +22,7 @@ def files_for(paths: Iterable[str], beam_arguments: Sequence[str]) -> FileSystem
 
 def beam_mistake(words: Sequence[str]) -> str | None:
     """What Beam has against one option and its value."""
-    from beam_jobs.runners import pipeline_options
+    from beam_jobs.runners.options import pipeline_options
 
     try:
         pipeline_options(JobSettings(), words)

@@ -34,10 +34,10 @@ def run(
     beam_arguments: BeamArguments = (),
 ) -> None:
     """The main job: from logs, pages and ads to the best ads for each page."""
-    from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.run import RunInputs, wire_run
-    from matching.ranking.inputs import load_ads, load_pages
+    from beam_jobs.runners.launch import Launcher
+    from matching.steps.inputs import load_ads, load_pages
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:

@@ -32,10 +32,10 @@ def segments(
     beam_arguments: BeamArguments = (),
 ) -> None:
     """Group users by the pages that they read, and pages by who reads them."""
-    from beam_jobs.launch import Launcher
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.segments import wire_segments
-    from matching.ranking.inputs import load_pages
+    from beam_jobs.runners.launch import Launcher
+    from matching.steps.inputs import load_pages
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:

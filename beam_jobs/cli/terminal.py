@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from beam_jobs.launch import Launcher, Wiring
+    from beam_jobs.runners.launch import Launcher, Wiring
 
 
 def run_and_summarise(
@@ -12,7 +12,7 @@ def run_and_summarise(
 ) -> None:
     from rich.console import Console
 
-    from matching.publish.summary import summary_lines
+    from matching.report.summary import summary_lines
 
     with Console(stderr=True).status("Starting") as status:
         if launcher.waits:

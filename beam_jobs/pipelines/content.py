@@ -6,20 +6,21 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.content import Classified, ClassifyPages
 from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
 from beam_jobs.transforms.ranking import RankAds
-from matching.ranking.inputs import AdInputs, PageInputs
+from matching.ranking.inputs import AdInputs
+from matching.steps.inputs import PageInputs
 
 
 def wire_classify(pages: PageInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
-    return _classified(pipeline, job, pages, None).tallies
+    return _classified(pipeline, job, pages, None).step_counts
 
 
 def wire_match(pages: PageInputs, ads: AdInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
     classified = _classified(pipeline, job, pages, ads)
     ranked = classified.pages | RankAds(job, ads, classified.model)
-    return [*classified.tallies, *ranked.tallies]
+    return [*classified.step_counts, *ranked.step_counts]
 
 
 def _classified(pipeline: beam.Pipeline, job: Job, pages: PageInputs, ads: AdInputs | None) -> Classified:
     by_page = page_exchange(job, pages)
     listed = pipeline | ReadPages(by_page, pages)
-    return listed.parcels | MergePages(by_page) | ClassifyPages(job, pages, ads)
+    return listed.partitions | MergePages(by_page) | ClassifyPages(job, pages, ads)

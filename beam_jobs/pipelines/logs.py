@@ -51,4 +51,4 @@ def wire_parse(logs: LogFiles, reader: LogReader, pipeline: beam.Pipeline, job: 
 def wire_sessions(
     inputs: SessionInputs, transitions: bool, pipeline: beam.Pipeline, job: Job
 ) -> list[beam.PCollection]:
-    return (pipeline | BuildSessions(job, inputs, with_transitions=transitions)).tallies
+    return (pipeline | BuildSessions(job, inputs, with_transitions=transitions)).step_counts

@@ -13,8 +13,9 @@ from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
 from beam_jobs.transforms.ranking import RankAds
 from beam_jobs.transforms.segments import FindSegments
 from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
-from matching.ranking.inputs import AdInputs, PageInputs
+from matching.ranking.inputs import AdInputs
 from matching.segments.settings import SegmentSettings
+from matching.steps.inputs import PageInputs
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     by_page = page_exchange(job, inputs.pages, inputs.logs.logs.weight)
     listed = pipeline | ReadPages(by_page, inputs.pages)
     sessions = listed.links | BuildSessions(job, inputs.logs, inputs.ads.clicks_in_logs)
-    pages = listed.parcels | MergePages(by_page, sessions.page_stats)
+    pages = listed.partitions | MergePages(by_page, sessions.page_stats)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
     reading: Any = {"user_views": sessions.user_views, "topics": classified.topics}
     segments = reading | FindSegments(job, inputs.segments)
     offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
     days = sessions.site | "Days" >> beam.Map(lambda site: site.days)
-    audience = Audience(inputs.logs, sessions, segments.tallies)
+    audience = Audience(inputs.logs, sessions, segments.step_counts)
     ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, days, audience)
     by_interest = {
         "pages": classified.pages,
@@ -44,4 +45,4 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
         "segment_pages": segments.segment_pages,
         "changes": segments.changes,
     } | RankForSegments(by_page, inputs.ads.ctr, inputs.segments)
-    return [*sessions.tallies, *classified.tallies, *segments.tallies, *ranked.tallies, *by_interest]
+    return [*sessions.step_counts, *classified.step_counts, *segments.step_counts, *ranked.step_counts, *by_interest]

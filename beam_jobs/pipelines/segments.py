@@ -9,8 +9,8 @@ from beam_jobs.transforms.content import ClassifyPages
 from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
 from beam_jobs.transforms.segments import FindSegments
 from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
-from matching.ranking.inputs import PageInputs
 from matching.segments.settings import SegmentSettings
+from matching.steps.inputs import PageInputs
 
 
 def wire_segments(
@@ -19,7 +19,7 @@ def wire_segments(
     by_page = page_exchange(job, pages, logs.logs.weight)
     listed = pipeline | ReadPages(by_page, pages)
     sessions = listed.links | BuildSessions(job, logs)
-    classified = listed.parcels | MergePages(by_page, sessions.page_stats) | ClassifyPages(job, pages)
+    classified = listed.partitions | MergePages(by_page, sessions.page_stats) | ClassifyPages(job, pages)
     inputs: Any = {"user_views": sessions.user_views, "topics": classified.topics}
     segments = inputs | FindSegments(job, settings)
-    return [*sessions.tallies, *classified.tallies, *segments.tallies]
+    return [*sessions.step_counts, *classified.step_counts, *segments.step_counts]

@@ -7,27 +7,27 @@ import apache_beam as beam
 import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton
 
-from beam_jobs.depot import return_freed_memory
 from beam_jobs.job import Job
+from beam_jobs.runners.spill_store import return_freed_memory
 from beam_jobs.transforms.logs import MEGABYTE
 from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
-from matching.clicks.audience import other_key
-from matching.clicks.counting import impressions_table, narrowed, widened
-from matching.clicks.joining import Catalogue, Digest, Source, Totals, sum_up
-from matching.clicks.reports import read_clicks
-from matching.ranking.classified import ClassifiedPages
+from matching.content.classified import ClassifiedPages
+from matching.ctr.audience import other_key
+from matching.ctr.click_counting import impressions_table, narrowed, widened
+from matching.ctr.click_joining import Catalogue, Digest, Source, Totals, sum_up
+from matching.ctr.click_reports import read_clicks
+from matching.kernels.hashing import reseeded
 from matching.ranking.inputs import AdInputs
-from matching.ranking.learning import Learner, catalogue_of, sampled_relevance
 from matching.ranking.ranker import Ranker
-from matching.ranking.rating import count_clicks, with_learnt_rates, with_saved_model
 from matching.sessions.ad_events import impressions_of
 from matching.sessions.survey import Site
 from matching.sessions.users import SecretKey
-from matching.storage.hashing import reseeded
+from matching.steps.learning import Learner, catalogue_of, sampled_relevance
+from matching.steps.rating import count_clicks, with_learnt_rates, with_saved_model
+from matching.storage.counts import Counts
 from matching.storage.runs import StoredRun
-from matching.storage.tally import Tally
 
 
 class Audience(NamedTuple):
@@ -35,13 +35,13 @@ class Audience(NamedTuple):
 
     inputs: SessionInputs
     sessions: SessionOutputs
-    segment_tallies: list[beam.PCollection]
+    segment_counts: list[beam.PCollection]
     """Once these are in, the tables of users' pages and segments are written."""
 
 
 class Rated(NamedTuple):
     ranker: beam.PCollection
-    tallies: list[beam.PCollection]
+    step_counts: list[beam.PCollection]
 
 
 class LearnRates(beam.PTransform):
@@ -62,10 +62,10 @@ class LearnRates(beam.PTransform):
     def expand(self, pages: beam.PCollection) -> Rated:
         job, inputs, ranker, audience = self._job, self._inputs, self._ranker, self._audience
         listed = AsList(pages | beam.MapTuple(lambda _, packed: packed.open().frame.select("page", "url", "category")))
-        written = AsList(audience.segment_tallies | "Users' tables" >> beam.Flatten()) if audience else []
+        written = AsList(audience.segment_counts | "Users' tables" >> beam.Flatten()) if audience else []
         if inputs.ctr_model is not None:
             rated = ranker | Step("Preparing the CTR model", job, _use_model, job, inputs, listed, written)
-            return Rated(rated.main, [rated.tallies])
+            return Rated(rated.main, [rated.step_counts])
 
         known = ranker | "Catalogue" >> beam.Map(catalogue_of, listed, inputs.sites)
         catalogue, joined = AsSingleton(known), self._join(pages.pipeline, AsSingleton(known))
@@ -78,7 +78,7 @@ class LearnRates(beam.PTransform):
         relevance = pages | Step("Matching clicked pairs", job, _relevance, AsSingleton(ranker), sample, catalogue)
         sides = AsSingleton(ranker), catalogue, totals, sample, AsList(relevance.main), written
         learnt = counted.pairs | "Pairs" >> Gather() | Step("Learning click rates", job, _learn, job, inputs, *sides)
-        return Rated(learnt.main, [step.tallies for step in (joined, summed, counted, learnt)])
+        return Rated(learnt.main, [step.step_counts for step in (joined, summed, counted, learnt)])
 
     def _join(self, pipeline: beam.Pipeline, catalogue: AsSingleton) -> Any:
         """`rows`, sent by page, and a `Digest` of each batch."""
@@ -106,7 +106,7 @@ def _find_impressions(
     requests: Shard, by_page: Exchange, catalogue: Catalogue, site: Site, secret: SecretKey
 ) -> Iterator[Any]:
     rows, dropped = impressions_of(requests.consume(), site, secret)
-    yield from (dropped, Tally(findings={"key_fingerprint": secret.fingerprint}))
+    yield from (dropped, Counts(findings={"key_fingerprint": secret.fingerprint}))
     yield from _send_joined(rows, by_page, catalogue)
 
 
@@ -117,16 +117,16 @@ def _send_joined(rows: pl.DataFrame, by_page: Exchange, catalogue: Catalogue) ->
     yield from by_page.send(narrowed(rows), reseeded(rows["page_row"].fill_null(rows["ad_row"]).to_numpy(), 0))
 
 
-def _sum_up(catalogue: Catalogue, digests: list[Digest], source: Source) -> tuple[Totals, Tally]:
+def _sum_up(catalogue: Catalogue, digests: list[Digest], source: Source) -> tuple[Totals, Counts]:
     return sum_up(digests, catalogue, source)
 
 
 def _count(shard: Shard, job: Job, inputs: AdInputs, catalogue: Catalogue, totals: Totals) -> Iterator[Any]:
-    rows = widened(_parcels(shard))
-    counted = count_clicks(job.draft, shard.number, rows, catalogue, totals, job.seed)
-    yield counted.tally
+    rows = widened(_partitions(shard))
+    counted = count_clicks(job.pending, shard.number, rows, catalogue, totals, job.seed)
+    yield counted.counts
     if inputs.clicks is None:
-        yield job.draft.write_table("impressions", shard.number, impressions_table(rows, catalogue))
+        yield job.pending.write_table("impressions", shard.number, impressions_table(rows, catalogue))
     yield Exchange(job, "pairs", 1).send_to(0, counted.pairs)
     yield Exchange(job, "sample", 1).send_to(0, counted.sample)
 
@@ -146,24 +146,24 @@ def _learn(
     totals: Totals,
     sample: Shard,
     relevance: list[pl.DataFrame],
-    written: list[Tally],
+    written: list[Counts],
 ) -> Iterator[Any]:
     learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
-    rated = with_learnt_rates(job.draft, learner, _parcels(pairs), sample.read(), relevance)
+    rated = with_learnt_rates(job.pending, learner, _partitions(pairs), sample.read(), relevance)
     return_freed_memory()  # or ranking would add its own peak on top of the fits'
     yield from rated
 
 
 def _use_model(
-    ranker: Ranker, job: Job, inputs: AdInputs, pages: list[pl.DataFrame], written: list[Tally]
+    ranker: Ranker, job: Job, inputs: AdInputs, pages: list[pl.DataFrame], written: list[Counts]
 ) -> Iterator[Any]:
-    yield from with_saved_model(job.draft, ranker, inputs, pages, _so_far(job, written))
+    yield from with_saved_model(job.pending, ranker, inputs, pages, _so_far(job, written))
 
 
-def _parcels(shard: Shard) -> list[pl.DataFrame]:
+def _partitions(shard: Shard) -> list[pl.DataFrame]:
     """One by one, as each has its own narrow types."""
-    return [Shard(shard.number, [parcel]).consume() for parcel in shard.parcels]
+    return [Shard(shard.number, [partition]).consume() for partition in shard.partitions]
 
 
-def _so_far(job: Job, written: list[Tally]) -> StoredRun | None:
-    return job.draft.finished(Tally.merge(written), {}) if written else None
+def _so_far(job: Job, written: list[Counts]) -> StoredRun | None:
+    return job.pending.finished(Counts.merge(written), {}) if written else None

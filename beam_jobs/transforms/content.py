@@ -11,20 +11,14 @@ from beam_jobs.transforms.context import BorrowContext
 from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
+from matching.content.classified import ClassifiedPages, classify_pages, in_sample_order, page_topics, sampled
 from matching.content.model import FIT_PAGES, ContentModel
-from matching.publish.content_steps import write_pages, write_taxonomy
-from matching.ranking.classified import (
-    ClassifiedPages,
-    classify_pages,
-    fit_on_sample,
-    in_sample_order,
-    page_topics,
-    sampled,
-)
-from matching.ranking.inputs import AdInputs, PageInputs
+from matching.ranking.inputs import AdInputs
 from matching.ranking.settings import RankingSettings
-from matching.ranking.variants import without_needless_articles
-from matching.storage.tally import Tally
+from matching.steps.content import fit_on_sample, write_pages, write_taxonomy
+from matching.steps.inputs import PageInputs
+from matching.steps.variants import without_needless_articles
+from matching.storage.counts import Counts
 
 
 class Classified(NamedTuple):
@@ -34,7 +28,7 @@ class Classified(NamedTuple):
     """(shard number, `Packed` `ClassifiedPages`)."""
     topics: beam.PCollection
     """`Shard`s, split by page, of (page, category, sensitive)."""
-    tallies: list[beam.PCollection]
+    step_counts: list[beam.PCollection]
 
 
 class ClassifyPages(beam.PTransform):
@@ -73,7 +67,7 @@ class ClassifyPages(beam.PTransform):
             parts = {"pages": classified, "model": fitted.main, "user_views": user_views}
             classified = parts | BorrowContext(by_page, self._ads)
         written = classified | Step("Writing pages", job, _write, job, model)
-        return Classified(fitted.main, classified, done.topics, [fitted.tallies, written.tallies])
+        return Classified(fitted.main, classified, done.topics, [fitted.step_counts, written.step_counts])
 
 
 def _draws(shard: Shard, order: tuple) -> Iterator[list[int]]:
@@ -91,7 +85,7 @@ def _sample(shard: Shard, order: tuple, last: int, ads: pl.DataFrame | None, to_
 def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFrame | None) -> Iterator[Any]:
     model = fit_on_sample(sample.consume(), last, inputs, ads, job.seed)
     yield model
-    yield write_taxonomy(job.draft, model, has_ads=ads is not None)
+    yield write_taxonomy(job.pending, model, has_ads=ads is not None)
 
 
 def _classify(shard: Shard, job: Job, model: ContentModel, settings: RankingSettings) -> Iterator[Any]:
@@ -100,5 +94,5 @@ def _classify(shard: Shard, job: Job, model: ContentModel, settings: RankingSett
     yield shard.number, Packed(job, pages)
 
 
-def _write(shard: tuple[int, Packed[ClassifiedPages]], job: Job, model: ContentModel) -> Iterator[Tally]:
-    yield write_pages(job.draft, shard[0], model, shard[1].open())
+def _write(shard: tuple[int, Packed[ClassifiedPages]], job: Job, model: ContentModel) -> Iterator[Counts]:
+    yield write_pages(job.pending, shard[0], model, shard[1].open())

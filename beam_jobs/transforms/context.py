@@ -10,11 +10,11 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 from beam_jobs.job import Job
 from beam_jobs.transforms.shuffle import Exchange, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
+from matching.content.classified import ClassifiedPages
 from matching.content.model import ContentModel
-from matching.ranking import context
-from matching.ranking.classified import ClassifiedPages
+from matching.kernels.hashing import hash_text
 from matching.ranking.inputs import AdInputs
-from matching.storage.hashing import hash_text
+from matching.steps import context
 
 Grouped = tuple[int, dict[str, Any]]
 """A shard's number, and what each input has for it."""
@@ -65,14 +65,14 @@ def _lend(grouped: Grouped, by_page: Exchange, ads: AdInputs) -> Iterator[Any]:
     number, parts = grouped
     for shard in parts["pages"]:
         pages = shard.consume()
-        if parcels := list(parts["neighbours"]):
-            lent = context.lend(pages, Shard(number, parcels).consume(), ads.blocklist, ads.settings)
+        if partitions := list(parts["neighbours"]):
+            lent = context.lend(pages, Shard(number, partitions).consume(), ads.blocklist, ads.settings)
             yield from by_page.send(lent, hash_text(lent["borrower"]))
 
 
 def _borrow(grouped: Grouped, job: Job, model: ContentModel) -> Iterator[tuple[int, Packed[ClassifiedPages]]]:
     number, parts = grouped
     for pages in parts["pages"]:
-        if (parcels := list(parts["lent"])) and (lent := Shard(number, parcels).consume()).height:
+        if (partitions := list(parts["lent"])) and (lent := Shard(number, partitions).consume()).height:
             pages = Packed(job, context.with_context(model, pages.open(), context.contexts(lent)))
         yield number, pages

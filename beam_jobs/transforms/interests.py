@@ -12,6 +12,7 @@ from beam_jobs.transforms.context import Grouped
 from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Shard
 from beam_jobs.transforms.steps import Step
+from matching.kernels.hashing import hash_text
 from matching.ranking.interests import (
     NONE_BY_INTEREST,
     SegmentRanker,
@@ -22,12 +23,11 @@ from matching.ranking.interests import (
 )
 from matching.ranking.ranker import Ranker
 from matching.segments.settings import SegmentSettings
-from matching.storage.hashing import hash_text
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 
 class RankForSegments(beam.PTransform):
-    """{"pages", "ranker", "candidates", "segment_pages", "changes"} → tallies.
+    """{"pages", "ranker", "candidates", "segment_pages", "changes"} → step_counts.
 
     Writes segment_interests, interest_bars and segment_assignments. `by_page` made the shards of pages.
     """
@@ -46,7 +46,7 @@ class RankForSegments(beam.PTransform):
         shards = {"pages": inputs["pages"], "visited": digests.visited} | "With pages" >> beam.CoGroupByKey()
         for_segments = AsSingleton(by_reference(job, found.main, SegmentRanker))
         ranked = shards | Step("Ranking for segments", job, _rank, job, for_segments)
-        return [found.tallies, ranked.tallies]
+        return [found.step_counts, ranked.step_counts]
 
 
 def _send(visits: pl.DataFrame, by_page: Exchange) -> Iterator[Any]:
@@ -73,19 +73,19 @@ def _find(
 ) -> Iterator[Any]:
     rates, notes = rates_for_segments(ctr, changes["carried_on"])
     for_segments = SegmentRanker(ranker, interests_of(ranker, digests, settings.use_sensitive_pages), rates)
-    yield Tally(notes=notes)
+    yield Counts(notes=notes)
     if not ranker.model.understands_language and not settings.use_sensitive_pages:
-        yield Tally(notes={NONE_BY_INTEREST})
-    yield job.draft.write_table("segment_interests", 0, for_segments.interests)
-    yield job.draft.write_table("segment_assignments", "anywhere", for_segments.anywhere())
+        yield Counts(notes={NONE_BY_INTEREST})
+    yield job.pending.write_table("segment_interests", 0, for_segments.interests)
+    yield job.pending.write_table("segment_assignments", "anywhere", for_segments.anywhere())
     yield for_segments
 
 
-def _rank(grouped: Grouped, job: Job, for_segments: SegmentRanker) -> Iterator[Tally]:
+def _rank(grouped: Grouped, job: Job, for_segments: SegmentRanker) -> Iterator[Counts]:
     number, parts = grouped
     for packed, visited in zip(parts["pages"], parts["visited"], strict=True):
         pages = packed.open()
         bars = interest_bars(for_segments.ranker, pages.frame, for_segments.interests)
         assignments = for_segments.on_pages(pages, bars, *(shard.consume() for shard in visited))
-        yield job.draft.write_table("interest_bars", number, bars)
-        yield job.draft.write_table("segment_assignments", number, assignments)
+        yield job.pending.write_table("interest_bars", number, bars)
+        yield job.pending.write_table("segment_assignments", number, assignments)

@@ -10,7 +10,7 @@ from beam_jobs.transforms.steps import Spread, Step, thread_count
 from matching.logs.batches import Batch, Decoder
 from matching.logs.plan import LogFiles, Opening, Piece
 from matching.logs.requests import LogReader, check_readable, count_lines, file_accounts, reject_table, request_table
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 MEGABYTE = 1 << 20
 
@@ -18,7 +18,7 @@ MEGABYTE = 1 << 20
 class ReadLogs(beam.PTransform):
     """Calls `work(batch, name)` on each batch of lines, where it is read. Writes `rejects`.
 
-    Gives the `outputs` of `work`, `tallies`, and `checked`: one more tally, once every file has proved readable.
+    Gives the `outputs` of `work`, `step_counts`, and `checked`: one more counts, once every file has proved readable.
     """
 
     def __init__(
@@ -41,7 +41,11 @@ class ReadLogs(beam.PTransform):
         checked = (
             begin | beam.Create([self._logs.copies]) | Step("Checking logs", self._job, _check, accounts, self._reader)
         )
-        return {**{tag: read[tag] for tag in self._outputs}, "tallies": read.tallies, "checked": checked.tallies}
+        return {
+            **{tag: read[tag] for tag in self._outputs},
+            "step_counts": read.step_counts,
+            "checked": checked.step_counts,
+        }
 
 
 def _piece_size(job: Job, logs: LogFiles) -> int:
@@ -64,7 +68,7 @@ def _read(
         name = f"{piece.number:05}-{number:05}"
         rejects = reject_table(batch)
         if rejects.height or piece.number == number == 0:
-            yield job.draft.write_table("rejects", name, rejects)
+            yield job.pending.write_table("rejects", name, rejects)
         yield count_lines(batch)
         yield from (beam.pvalue.TaggedOutput("accounts", account) for account in file_accounts(batch))
         yield from work(batch, name)
@@ -75,13 +79,13 @@ def _total(accounts: Iterable[Any]) -> Any:
     return sum(others, first)
 
 
-def _check(copies: dict[str, str], accounts: dict[str, Any], reader: LogReader) -> Iterator[Tally]:
+def _check(copies: dict[str, str], accounts: dict[str, Any], reader: LogReader) -> Iterator[Counts]:
     check_readable(accounts, reader.settings)
-    yield Tally(notes={f"{copy} was left out: {original} holds the same lines." for copy, original in copies.items()})
+    yield Counts(notes={f"{copy} was left out: {original} holds the same lines." for copy, original in copies.items()})
 
 
 class ParseLogs(beam.PTransform):
-    """Writes `requests` and `rejects`, and gives the tallies."""
+    """Writes `requests` and `rejects`, and gives the step_counts."""
 
     def __init__(self, job: Job, logs: LogFiles, reader: LogReader) -> None:
         super().__init__()
@@ -90,9 +94,9 @@ class ParseLogs(beam.PTransform):
             logs,
             reader,
             reader.decoders,
-            lambda batch, name: [job.draft.write_table("requests", name, request_table(batch))],
+            lambda batch, name: [job.pending.write_table("requests", name, request_table(batch))],
         )
 
     def expand(self, begin: beam.pvalue.PBegin) -> list[beam.PCollection]:
         read = begin | self._read
-        return [read["tallies"], read["checked"]]
+        return [read["step_counts"], read["checked"]]

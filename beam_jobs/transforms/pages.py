@@ -10,11 +10,11 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.context import Grouped
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
-from matching.content.pages import PAGE_SCHEMA, PageSource, read_pages
-from matching.ranking import variants
-from matching.ranking.classified import as_listed, with_traffic
-from matching.ranking.inputs import PageInputs
-from matching.storage.hashing import hash_text
+from matching.content.classified import as_listed, with_traffic
+from matching.kernels.hashing import hash_text
+from matching.sources.pages import PAGE_SCHEMA, PageSource, read_pages
+from matching.steps import variants
+from matching.steps.inputs import PageInputs
 
 PAGE_BYTES_PER_SHARD = 8_000_000
 LOG_BYTES_PER_SHARD = 500_000_000
@@ -26,7 +26,7 @@ def page_exchange(job: Job, inputs: PageInputs, log_bytes: float = 0) -> Exchang
 
 
 class ListedPages(NamedTuple):
-    parcels: beam.PCollection
+    partitions: beam.PCollection
     """For `MergePages`."""
     links: beam.PCollection
     """Frames of (page, links), for every listed page, with links or not."""
@@ -42,24 +42,24 @@ class ReadPages(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> ListedPages:
         exchange = self._exchange
         step = Step("Reading pages", exchange.job, _read, exchange, self._inputs.sites, outputs=[exchange.name])
-        # The None gives the first shard a parcel even if there is no page.
+        # The None gives the first shard a partition even if there is no page.
         read = begin | Spread([None, *self._inputs.sources]) | step
         return ListedPages(read[exchange.name], read.main)
 
 
 class MergePages(beam.PTransform):
-    """The parcels of `ReadPages`, and the `Shard`s of page_stats if there are logs → `Shard`s of `with_traffic`."""
+    """The partitions of `ReadPages`, and the `Shard`s of page_stats if there are logs → `Shard`s of `with_traffic`."""
 
     def __init__(self, exchange: Exchange, page_stats: beam.PCollection | None = None) -> None:
         super().__init__()
         self._exchange, self._page_stats = exchange, page_stats
 
-    def expand(self, parcels: beam.PCollection) -> beam.PCollection:
+    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         exchange, job, name = self._exchange, self._exchange.job, self._exchange.name
         if self._page_stats is None:
-            return (parcels | Gather() | Step("Merging pages", job, _merge, job)).main
+            return (partitions | Gather() | Step("Merging pages", job, _merge, job)).main
         seen = self._page_stats | Step("Listing pages", job, _seen, exchange, outputs=[name])
-        shards = (parcels, seen[name]) | beam.Flatten() | Gather()
+        shards = (partitions, seen[name]) | beam.Flatten() | Gather()
         # A variant and its article lie in different shards, so the one asks and the other answers.
         merged = shards | Step("Merging pages", job, _merge_and_claim, exchange, outputs=[name])
         claimed = {"pages": merged.main, "claims": merged[name]} | "By article" >> beam.CoGroupByKey()
@@ -95,8 +95,8 @@ def _merge_and_claim(shard: Shard, exchange: Exchange) -> Iterator[Any]:
 
 def _grant(grouped: Grouped, exchange: Exchange) -> Iterator[Any]:
     number, parts = grouped
-    if parcels := list(parts["claims"]):
-        claims = Shard(number, parcels).consume()
+    if partitions := list(parts["claims"]):
+        claims = Shard(number, partitions).consume()
         for shard in parts["pages"]:
             grants = variants.granted(shard.read(), claims)
             yield from exchange.send(grants, hash_text(grants["page"]))
@@ -106,8 +106,8 @@ def _inherit(grouped: Grouped, job: Job) -> Iterator[Shard]:
     number, parts = grouped
     for shard in parts["pages"]:
         pages = shard.consume()
-        if parcels := list(parts["grants"]):
-            pages = variants.with_articles(pages, Shard(number, parcels).consume())
+        if partitions := list(parts["grants"]):
+            pages = variants.with_articles(pages, Shard(number, partitions).consume())
         yield _of_the_site(job, number, pages)
 
 

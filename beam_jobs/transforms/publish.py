@@ -7,23 +7,23 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.steps import Step
-from matching.publish.finish import finish_run
-from matching.storage.tally import Tally
+from matching.publishing import finish_run
+from matching.storage.counts import Counts
 
 
 class Publish(beam.PTransform):
-    """The tallies of all steps → a committed run."""
+    """The step_counts of all steps → a committed run."""
 
     def __init__(self, job: Job, description: dict[str, Any]) -> None:
         super().__init__()
         self._job, self._description = job, description
 
-    def expand(self, tallies: Iterable[beam.PCollection]) -> beam.PCollection:
-        total = tallies | beam.Flatten() | beam.CombineGlobally(Tally.merge).without_defaults()
+    def expand(self, step_counts: Iterable[beam.PCollection]) -> beam.PCollection:
+        total = step_counts | beam.Flatten() | beam.CombineGlobally(Counts.merge).without_defaults()
         return (total | Step("Publishing", self._job, _publish, self._job, self._description)).main
 
 
-def _publish(tally: Tally, job: Job, description: dict[str, Any]) -> Iterator[str]:
-    run, copies = finish_run(job.draft, tally, description)
+def _publish(counts: Counts, job: Job, description: dict[str, Any]) -> Iterator[str]:
+    run, copies = finish_run(job.pending, counts, description)
     yield run.folder  # the last point at which Ctrl-C stops a local run
-    job.draft.commit(run, copies)
+    job.pending.commit(run, copies)

@@ -11,14 +11,14 @@ from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State
+from matching.content.classified import ClassifiedPages
 from matching.content.model import ContentModel
-from matching.publish.content_steps import prepare_ranker, rank_pages, with_bandit
-from matching.ranking.classified import ClassifiedPages
-from matching.ranking.delivery import IS_CAMPAIGN, offers, plan_delivery
+from matching.delivery.plan import IS_CAMPAIGN, offers, plan_delivery
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.rules import today
-from matching.storage.tally import Tally
+from matching.steps.content import prepare_ranker, rank_pages, with_bandit
+from matching.storage.counts import Counts
 
 
 class Ranked(NamedTuple):
@@ -26,7 +26,7 @@ class Ranked(NamedTuple):
     """The one `Ranker`."""
     candidates: beam.PCollection
     """(shard number, the `Shard`s of its candidates and its unassigned pages), in a run with logs."""
-    tallies: list[beam.PCollection]
+    step_counts: list[beam.PCollection]
 
 
 class RankAds(beam.PTransform):
@@ -53,47 +53,47 @@ class RankAds(beam.PTransform):
         job, has_logs = self._job, self._log_days is not None
         offsets = [] if self._offset is None else beam.pvalue.AsList(self._offset)
         ready = self._model | Step("Describing ads", job, _prepare, job, self._inputs, offsets, has_logs)
-        rated, tallies = by_reference(job, ready.main, Ranker), [ready.tallies]
+        rated, step_counts = by_reference(job, ready.main, Ranker), [ready.step_counts]
         if self._inputs.learns_rates:
             learnt = pages | LearnRates(job, self._inputs, rated, self._audience)
-            rated, tallies = by_reference(job, learnt.ranker, Ranker), [*tallies, *learnt.tallies]
+            rated, step_counts = by_reference(job, learnt.ranker, Ranker), [*step_counts, *learnt.step_counts]
         if self._inputs.bandit is not None:
             informed = rated | Step("Reading the bandit's state", job, _with_bandit, job, self._inputs.bandit)
-            rated, tallies = by_reference(job, informed.main, Ranker), [*tallies, informed.tallies]
+            rated, step_counts = by_reference(job, informed.main, Ranker), [*step_counts, informed.step_counts]
         ranker = beam.pvalue.AsSingleton(rated)
         to_plan = Exchange(job, "offers", 1) if has_logs and self._inputs.ads.filter(IS_CAMPAIGN).height else None
         ranked = pages | Step("Ranking ads", job, _rank, job, ranker, to_plan, has_logs, outputs=["offers"])
-        tallies.append(ranked.tallies)
+        step_counts.append(ranked.step_counts)
         if to_plan:
             plan = Step("Planning delivery", job, _plan, job, ranker, beam.pvalue.AsSingleton(self._log_days))
-            tallies.append((ranked.offers | Gather() | plan).tallies)
-        return Ranked(rated, ranked.main, tallies)
+            step_counts.append((ranked.offers | Gather() | plan).step_counts)
+        return Ranked(rated, ranked.main, step_counts)
 
 
 def _prepare(
     model: ContentModel, job: Job, inputs: AdInputs, offsets: Sequence[int | None], has_logs: bool
 ) -> Iterator[Any]:
     day = inputs.settings.date or today(inputs.timezone, *offsets)
-    yield from prepare_ranker(job.draft, model, inputs, day, has_logs)
+    yield from prepare_ranker(job.pending, model, inputs, day, has_logs)
 
 
 def _with_bandit(ranker: Ranker, job: Job, state: State) -> Iterator[Any]:
-    yield from with_bandit(job.draft, ranker, state, job.seed)
+    yield from with_bandit(job.pending, ranker, state, job.seed)
 
 
 def _rank(
     shard: tuple[int, Packed[ClassifiedPages]], job: Job, ranker: Ranker, to_plan: Exchange | None, has_logs: bool
 ) -> Iterator[Any]:
     number, pages = shard[0], shard[1].open()
-    assigned, candidates, tally = rank_pages(job.draft, number, ranker, pages)
-    yield tally
+    assigned, candidates, counts = rank_pages(job.pending, number, ranker, pages)
+    yield counts
     if has_logs:
         yield number, (as_shard(job, number, candidates), as_shard(job, number, assigned.unassigned))
     if to_plan:
         yield to_plan.send_to(0, offers(ranker, pages, assigned.assignments))
 
 
-def _plan(offered: Shard, job: Job, ranker: Ranker, log_days: int) -> Iterator[Tally]:
+def _plan(offered: Shard, job: Job, ranker: Ranker, log_days: int) -> Iterator[Counts]:
     allocations, outcome = plan_delivery(offered.consume(), ranker.ads, ranker.day, max(log_days, 1))
-    yield job.draft.write_table("allocations", 0, allocations)
-    yield Tally(findings={"delivery": outcome})
+    yield job.pending.write_table("allocations", 0, allocations)
+    yield Counts(findings={"delivery": outcome})

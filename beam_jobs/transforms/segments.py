@@ -11,6 +11,7 @@ from apache_beam.pvalue import AsList, AsSingleton
 from beam_jobs.job import Job
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
 from beam_jobs.transforms.steps import Step
+from matching.kernels.hashing import hash_text
 from matching.segments.continuity import Lineage, read_lineage
 from matching.segments.matrix import count_readers, count_user_pages, sample_readers, users_of
 from matching.segments.model import SegmentModel, count_pairs, fit_segments
@@ -23,8 +24,7 @@ from matching.segments.portraits import (
     segment_sizes,
 )
 from matching.segments.settings import SegmentSettings
-from matching.storage.hashing import hash_text
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 CELLS_PER_PAGE_SHARD = 4_000_000
 _BY_PAGE = {"page": pl.String, "category": pl.String, "segment": pl.Int32} | dict.fromkeys(
@@ -34,7 +34,7 @@ _BY_PAGE = {"page": pl.String, "category": pl.String, "segment": pl.Int32} | dic
 
 
 class Segments(NamedTuple):
-    tallies: list[beam.PCollection]
+    step_counts: list[beam.PCollection]
     segment_pages: beam.PCollection
     """The finished table's frames, split by page."""
     changes: beam.PCollection
@@ -50,7 +50,7 @@ class FindSegments(beam.PTransform):
     def __init__(self, job: Job, settings: SegmentSettings) -> None:
         super().__init__()
         self._job, self._settings = job, settings
-        self._lineage = read_lineage(job.draft, settings.previous)
+        self._lineage = read_lineage(job.pending, settings.previous)
 
     def expand(self, inputs: dict[str, beam.PCollection]) -> Segments:
         job, settings, views, topics = self._job, self._settings, inputs["user_views"], inputs["topics"]
@@ -68,8 +68,8 @@ class FindSegments(beam.PTransform):
         pages = by_page | Step("Placing pages", job, _place_pages, job, model, user_digests, outputs=["segment_pages"])
         described = fitted.main | Step("Describing segments", job, _describe, job, user_digests, AsList(pages.main))
         steps = counted, fitted, placed, pages, described
-        changes = fitted.tallies | beam.Map(lambda tally: tally.findings["segments"])
-        return Segments([step.tallies for step in steps], pages.segment_pages, changes)
+        changes = fitted.step_counts | beam.Map(lambda counts: counts.findings["segments"])
+        return Segments([step.step_counts for step in steps], pages.segment_pages, changes)
 
 
 class _Size(NamedTuple):
@@ -88,8 +88,8 @@ def _sensitive(topics: Shard, settings: SegmentSettings) -> Iterator[pl.Series]:
 def _count(views: Shard, job: Job, withheld: list[pl.Series]) -> Iterator[Any]:
     user_pages = count_user_pages(views.read(), pl.concat([pl.Series([], dtype=pl.String), *withheld]))
     table = user_pages.select("user_id", "page", "views")
-    yield job.draft.write_table("user_pages", views.number, table)
-    yield Tally(Counter(sensitive_views=int(table.filter(pl.col("page").is_null())["views"].sum())))
+    yield job.pending.write_table("user_pages", views.number, table)
+    yield Counts(Counter(sensitive_views=int(table.filter(pl.col("page").is_null())["views"].sum())))
     yield Exchange(job, "matrix", 1).send_to(views.number, user_pages)
     yield _Size(users_of(user_pages).height, count_readers(user_pages), user_pages.height)
 
@@ -103,16 +103,16 @@ def _fit(sample: Shard, job: Job, settings: SegmentSettings, lineage: Lineage, s
     users = sum(size.users for size in sizes)
     model, note = fit_segments(sample.consume(), users, settings.segments, lineage, job.seed)
     if not model.ids:
-        lineage.hand_on(job.draft)
+        lineage.hand_on(job.pending)
     findings = {"segments": lineage.changes(model.ids)}
-    yield Tally(Counter(segments=len(model.ids)), notes={note} if note else set(), findings=findings)
+    yield Counts(Counter(segments=len(model.ids)), notes={note} if note else set(), findings=findings)
     yield model
 
 
 def _place_users(matrix: Shard, job: Job, model: SegmentModel, sizes: list[_Size]) -> Iterator[Any]:
     user_pages = matrix.consume()
     placed = model.place_users(user_pages)
-    yield job.draft.write_table("user_segments", matrix.number, placed.drop("user").sort("user_id"))
+    yield job.pending.write_table("user_segments", matrix.number, placed.drop("user").sort("user_id"))
     yield from _send_by_page(count_pairs(user_pages, placed), job, sizes)
     yield digest_users(user_pages, placed)
 
@@ -125,8 +125,8 @@ def _place_pages(shard: Shard, job: Job, model: SegmentModel, user_digests: list
     rows = shard.consume()
     pairs = rows.drop_nulls("segment").drop("category").group_by("segment", "page").sum()
     pages, published = model.place_pages(pairs), published_pairs(pairs)
-    yield job.draft.write_table("page_segments", shard.number, pages.select("page", "segment", "users"))
-    yield job.draft.write_table("segment_pages", shard.number, published)
+    yield job.pending.write_table("page_segments", shard.number, pages.select("page", "segment", "users"))
+    yield job.pending.write_table("segment_pages", shard.number, published)
     yield beam.pvalue.TaggedOutput("segment_pages", published)
     yield digest_pages(pairs, pages, rows.drop_nulls("category"), segment_sizes(user_digests))
 
@@ -135,7 +135,7 @@ def _describe(
     _: SegmentModel, job: Job, user_digests: list[pl.DataFrame], page_digests: list[PageDigest]
 ) -> Iterator[Any]:
     for name, table in describe_segments(user_digests, page_digests).items():
-        yield job.draft.write_table(name, 0, table)
+        yield job.pending.write_table(name, 0, table)
 
 
 def _send_by_page(frame: pl.DataFrame, job: Job, sizes: list[_Size]) -> Iterator[Any]:

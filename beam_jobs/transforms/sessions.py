@@ -25,7 +25,7 @@ from matching.sessions.statistics import page_moves, page_stats_table, page_tota
 from matching.sessions.survey import Site, Survey, find_site
 from matching.sessions.users import SecretKey, identity_decoders
 from matching.sessions.views import view_rows, without_crowds
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SessionInputs:
 
 
 class SessionOutputs(NamedTuple):
-    tallies: list[beam.PCollection]
+    step_counts: list[beam.PCollection]
     page_stats: beam.PCollection
     """`Shard`s of the finished table."""
     user_views: beam.PCollection
@@ -47,7 +47,7 @@ class SessionOutputs(NamedTuple):
     site: beam.PCollection
     """The one `Site`."""
     ad_requests: tuple[beam.PCollection, ...]
-    """Parcels, by user, of what `impressions_of` takes."""
+    """Partitions, by user, of what `impressions_of` takes."""
 
 
 class BuildSessions(beam.PTransform):
@@ -87,11 +87,11 @@ class BuildSessions(beam.PTransform):
         build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves", "ads"])
         built = read["rows"] | "By user" >> Gather() | build
         stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job)
-        tallies = [read["tallies"], read["checked"], site.tallies, built.tallies, stats.tallies]
+        step_counts = [read["step_counts"], read["checked"], site.step_counts, built.step_counts, stats.step_counts]
         if moves:
             paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
-            tallies.append(paths.tallies)
-        return SessionOutputs(tallies, stats.main, built.main, site.main, (read["ads"], built.ads))
+            step_counts.append(paths.step_counts)
+        return SessionOutputs(step_counts, stats.main, built.main, site.main, (read["ads"], built.ads))
 
 
 def _logs_per_shard(weight: int) -> int:
@@ -111,7 +111,7 @@ def _keep_page_views(
     yield TaggedOutput("survey", (0, Survey.of(selection.views)))
     sightings = doubtful_sightings(rows)
     rows, crowds = without_crowds(rows)
-    yield from (selection.tally, crowds)
+    yield from (selection.counts, crowds)
     yield from by_user.send(rows, rows["user"].to_numpy())
     yield from doubtful.send(sightings, sightings["key"].to_numpy())
     if ads:
@@ -119,7 +119,7 @@ def _keep_page_views(
         yield from (dropped, *ads.send(requests, requests["user"].to_numpy()))
 
 
-def _find_site(keyed: tuple[int, Survey], rules: PageViewRules, _checked: list[Tally]) -> tuple[Site, Tally]:
+def _find_site(keyed: tuple[int, Survey], rules: PageViewRules, _checked: list[Counts]) -> tuple[Site, Counts]:
     return find_site(keyed[1], rules)
 
 
@@ -142,9 +142,9 @@ class _Builder:
         sessions = build_sessions(shard.consume(), self.settings, self.secret, site, site_map, public)
         if self.ads:
             yield self.ads.send_to(shard.number, marks_of_machines(users, sessions.user))
-        yield sessions.tally
-        yield self.job.draft.write_table("pageviews", shard.number, sessions.pageview_table())
-        yield self.job.draft.write_table("sessions", shard.number, sessions.session_table())
+        yield sessions.counts
+        yield self.job.pending.write_table("pageviews", shard.number, sessions.pageview_table())
+        yield self.job.pending.write_table("sessions", shard.number, sessions.session_table())
         yield from self.totals.send(page_totals(sessions), sessions.keys)
         if self.moves:
             moves = page_moves(sessions)
@@ -155,9 +155,9 @@ class _Builder:
 
 def _count_pages(shard: Shard, job: Job) -> Iterator[Any]:
     table = page_stats_table(shard.consume())
-    yield job.draft.write_table("page_stats", shard.number, table)
+    yield job.pending.write_table("page_stats", shard.number, table)
     yield as_shard(job, shard.number, table)
 
 
-def _count_moves(shard: Shard, job: Job) -> Iterator[Tally]:
-    yield job.draft.write_table("transitions", shard.number, transitions_table(shard.consume()))
+def _count_moves(shard: Shard, job: Job) -> Iterator[Counts]:
+    yield job.pending.write_table("transitions", shard.number, transitions_table(shard.consume()))

@@ -1,4 +1,4 @@
-"""Shuffling frames, not rows: a step cuts its frame into one parcel for each shard, and `Gather` collects them."""
+"""Shuffling frames, not rows: a step cuts its frame into one partition for each shard, and `Gather` collects them."""
 
 import pickle
 from collections.abc import Iterable, Iterator
@@ -9,24 +9,24 @@ import apache_beam as beam
 import numpy as np
 import polars as pl
 
-from beam_jobs.depot import DEPOT, from_bytes, to_bytes
 from beam_jobs.job import Job
+from beam_jobs.runners.spill_store import SPILL_STORE, from_bytes, to_bytes
 
 T = TypeVar("T")
-Parcel = bytes | int
+Partition = bytes | int
 """A frame as Arrow bytes or, in a local run, as a ticket of the depot."""
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """One shuffle. Its parcels leave a `Step` on the output called `name`."""
+    """One shuffle. Its partitions leave a `Step` on the output called `name`."""
 
     job: Job
     name: str
     shards: int
 
     def send(self, frame: pl.DataFrame, hashes: np.ndarray) -> Iterator[beam.pvalue.TaggedOutput]:
-        """Send each row to the shard of its hash. Shard 0 always gets a parcel, so an empty table keeps its columns."""
+        """Send each row to the shard of its hash. Shard 0 always gets one, so an empty table keeps its columns."""
         # The high bits, since the low ones pick the slot in hash tables within a shard.
         shard = ((hashes >> np.uint64(32)) * np.uint64(self.shards) >> np.uint64(32)).astype(np.uint16)
         if self.shards > 1:
@@ -38,11 +38,11 @@ class Exchange:
             start += rows
 
     def send_to(self, shard: int, frame: pl.DataFrame) -> beam.pvalue.TaggedOutput:
-        return beam.pvalue.TaggedOutput(self.name, (shard, _parcel(self.job, frame)))
+        return beam.pvalue.TaggedOutput(self.name, (shard, _partition(self.job, frame)))
 
 
-def _parcel(job: Job, frame: pl.DataFrame, lasting: bool = False) -> Parcel:
-    return DEPOT.put(frame, lasting) if job.in_process else to_bytes(frame)
+def _partition(job: Job, frame: pl.DataFrame, lasting: bool = False) -> Partition:
+    return SPILL_STORE.put(frame, lasting) if job.in_process else to_bytes(frame)
 
 
 @dataclass(frozen=True)
@@ -50,27 +50,27 @@ class Shard:
     """All that was sent to one shard, in no fixed order."""
 
     number: int
-    parcels: list[Parcel]
+    partitions: list[Partition]
 
     def read(self) -> pl.DataFrame:
-        return pl.concat(DEPOT.get(p) if isinstance(p, int) else from_bytes(p) for p in self.parcels)
+        return pl.concat(SPILL_STORE.get(p) if isinstance(p, int) else from_bytes(p) for p in self.partitions)
 
     def consume(self) -> pl.DataFrame:
         """`read`, for a shard that no other step reads: it frees the memory."""
         frame = self.read()
-        for parcel in self.parcels:
-            if isinstance(parcel, int):
-                DEPOT.release(parcel)
+        for partition in self.partitions:
+            if isinstance(partition, int):
+                SPILL_STORE.release(partition)
         return frame
 
 
 def as_shard(job: Job, number: int, frame: pl.DataFrame) -> Shard:
     """A frame that is a whole shard already, and so needs no shuffle."""
-    return Shard(number, [_parcel(job, frame, lasting=True)])
+    return Shard(number, [_partition(job, frame, lasting=True)])
 
 
 class Packed(Generic[T]):
-    """A large object in a parcel. A local runner would keep a copy of the object itself at every stage it passes."""
+    """A large object in a partition. A local runner would keep a copy of the object itself at every stage it passes."""
 
     def __init__(self, job: Job, content: T) -> None:
         self._shard = as_shard(job, 0, pl.Series([pickle.dumps(content)], dtype=pl.Binary).to_frame())
@@ -80,14 +80,14 @@ class Packed(Generic[T]):
 
 
 class Gather(beam.PTransform):
-    """(shard number, parcel) → `Shard`."""
+    """(shard number, partition) → `Shard`."""
 
-    def expand(self, parcels: beam.PCollection) -> beam.PCollection:
-        return parcels | beam.GroupByKey() | beam.MapTuple(_shard)
+    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
+        return partitions | beam.GroupByKey() | beam.MapTuple(_shard)
 
 
-def _shard(number: int, parcels: Iterable[Parcel]) -> Shard:
-    return Shard(number, list(parcels))
+def _shard(number: int, partitions: Iterable[Partition]) -> Shard:
+    return Shard(number, list(partitions))
 
 
 def shard_count(size: float, size_of_one: float) -> int:

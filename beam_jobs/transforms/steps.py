@@ -9,10 +9,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_jobs.depot import DEPOT, return_freed_memory
 from beam_jobs.job import Job
-from beam_jobs.progress import PROGRESS
-from matching.storage.tally import Tally
+from beam_jobs.runners.progress import PROGRESS
+from beam_jobs.runners.spill_store import SPILL_STORE, return_freed_memory
+from matching.storage.counts import Counts
 
 MAX_THREADS = 8  # each holds a shard in memory
 
@@ -25,7 +25,7 @@ def thread_count() -> int:
 class Step(beam.PTransform):
     """Calls `work(element, *arguments)` for each element. An argument may be a side input.
 
-    Of what `work` yields, a `Tally` goes to the output `tallies`, a `TaggedOutput` to the one that it names, which
+    Of what `work` yields, a `Counts` goes to the output `step_counts`, a `TaggedOutput` to the one that it names, which
     must be among `outputs`, and the rest to `main`. The label is what the progress line shows.
     """
 
@@ -37,7 +37,9 @@ class Step(beam.PTransform):
         self._arguments, self._outputs = arguments, outputs
 
     def expand(self, elements: beam.PCollection) -> Any:
-        return elements | beam.ParDo(self._do, *self._arguments).with_outputs("tallies", *self._outputs, main="main")
+        return elements | beam.ParDo(self._do, *self._arguments).with_outputs(
+            "step_counts", *self._outputs, main="main"
+        )
 
 
 class Spread(beam.PTransform):
@@ -81,7 +83,7 @@ class _WorkOnThreads(beam.DoFn):
             else:
                 yield GlobalWindows.windowed_value(output)
         self._pool.shutdown()
-        if DEPOT.has_spilled:
+        if SPILL_STORE.has_spilled:
             return_freed_memory()
 
     def _run(self, element: Any, arguments: tuple[Any, ...]) -> list[Any]:
@@ -98,4 +100,4 @@ class _WorkOnThreads(beam.DoFn):
 
 
 def _routed(output: Any) -> Any:
-    return beam.pvalue.TaggedOutput("tallies", output) if isinstance(output, Tally) else output
+    return beam.pvalue.TaggedOutput("step_counts", output) if isinstance(output, Counts) else output

@@ -22,8 +22,8 @@ from matching.bandits.settings import BanditSettings
 from matching.bandits.state import Counted, State
 from matching.bandits.state_file import find_state, locked, write_state
 from matching.errors import InputError
-from matching.storage.columns import plain_name, spellings
-from matching.storage.tables import conform
+from matching.tables.columns import plain_name, spellings
+from matching.tables.reader import conform
 
 _DECLARED = spellings(inputs.REQUESTS)
 

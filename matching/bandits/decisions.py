@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import njit
 
-from matching.storage.intrinsics import compiled_with
+from matching.kernels.intrinsics import compiled_with
 
 LANES = 32  # dot products of a multiple of this length have no slow tail
 _WORTH_NARROWING = 0.01  # smaller changes to a variance are saved up

@@ -17,9 +17,9 @@ from matching.bandits.settings import BanditSettings
 from matching.bandits.state import State
 from matching.bandits.state_file import find_state
 from matching.errors import InputError, Mistakes
-from matching.storage.cells import cells_of
 from matching.storage.files import FileSystem
-from matching.storage.tables import Column, read_table
+from matching.tables.cells import cells_of
+from matching.tables.reader import Column, read_table
 
 LESSONS = 10
 _PAIRS = 1 << 22  # assessed at a time

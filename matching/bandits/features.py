@@ -11,8 +11,8 @@ import polars as pl
 
 from matching.bandits.privacy import names_a_person, without_addresses
 from matching.errors import InputError
-from matching.storage.cells import Cells, as_number, as_text
-from matching.storage.columns import plain_name
+from matching.tables.cells import Cells, as_number, as_text
+from matching.tables.columns import plain_name
 
 PREFIX = "x:"  # keeps the user's names apart from the state's own
 PAGE = f"{PREFIX}page"

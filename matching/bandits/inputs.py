@@ -9,16 +9,16 @@ from matching.bandits.features import PAGE, PREFIX, topic, typed_features
 from matching.bandits.pools import Offer
 from matching.bandits.privacy import holds_address, without_personal_pages
 from matching.bandits.state import State
-from matching.content import ad_columns
-from matching.content.ads import conform_ads
-from matching.content.ads_editor import COLUMNS as EDITOR_COLUMNS
-from matching.content.ads_editor import is_editor_export
-from matching.content.fields import AD_ID
 from matching.errors import InputError
-from matching.storage.cells import cells_of
-from matching.storage.columns import ROW
+from matching.sources import ad_columns
+from matching.sources.ads import conform_ads
+from matching.sources.ads_editor import COLUMNS as EDITOR_COLUMNS
+from matching.sources.ads_editor import is_editor_export
+from matching.sources.fields import AD_ID
 from matching.storage.files import FileSystem
-from matching.storage.tables import Column, conform, read_cells, read_table, table_files
+from matching.tables.cells import cells_of
+from matching.tables.columns import ROW
+from matching.tables.reader import Column, conform, read_cells, read_table, table_files
 from matching.urls import page_keys
 
 MAX_ADS = 100_000

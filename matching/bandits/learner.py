@@ -13,7 +13,7 @@ from matching.bandits.pools import Offer
 from matching.bandits.quick import QuickChoices
 from matching.bandits.state import CHOICES, Counted, State
 from matching.errors import InputError
-from matching.storage.cells import cells_of
+from matching.tables.cells import cells_of
 
 FIRST_OWN_ID = 900_000_000_000  # requests with no id are numbered from here, clear of users' own counters
 _OWN_ID = (pl.col("number") + FIRST_OWN_ID).cast(pl.String).alias("request_id")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from matching.ctr.addresses import EMAIL_ADDRESS, IP_ADDRESS
-from matching.storage.cells import Cells, as_text
+from matching.tables.cells import Cells, as_text
 
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+")
 _PERSON = (

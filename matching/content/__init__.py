@@ -1,1 +1,1 @@
-"""Pages and ads: reading them, and describing them by words, meaning and category."""
+"""Describing pages and ads by words, meaning and category."""

@@ -12,9 +12,9 @@ import polars as pl
 from scipy import sparse
 
 from matching.errors import InputError
-from matching.storage.cells import cells_of
 from matching.storage.files import FileSystem
-from matching.storage.tables import Column, conform, read_table
+from matching.tables.cells import cells_of
+from matching.tables.reader import Column, conform, read_table
 
 SEPARATOR = " > "
 MAX_DEPTH = 20

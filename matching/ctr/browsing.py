@@ -9,9 +9,9 @@ from matching.ctr.features import Field, Rows, category_field, encode
 from matching.ctr.sampling import Table, draw_sample, read_tables
 from matching.ctr.settings import DataSettings
 from matching.errors import InputError
-from matching.storage.cells import as_text
-from matching.storage.columns import ROW, Column, match_header
 from matching.storage.files import FileSystem
+from matching.tables.cells import as_text
+from matching.tables.columns import ROW, Column, match_header
 
 _KEYS = (
     Column("user", synonyms=("user_id", "visitor", "visitor_id", "cookie", "uid"), required=True),

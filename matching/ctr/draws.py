@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from matching.storage.columns import plain_name
-from matching.storage.hashing import combine_hashes, hash_text, reseeded
+from matching.kernels.hashing import combine_hashes, hash_text, reseeded
+from matching.tables.columns import plain_name
 
 _LONGEST_RUN = 1 << 22  # merging takes twice the memory of what is merged
 

@@ -8,7 +8,7 @@ from matching.ctr.calibration import base_logit
 from matching.ctr.features import Rows
 from matching.ctr.scorers import Scorer
 from matching.ctr.stopping import Staged
-from matching.storage.intrinsics import compiled_with
+from matching.kernels.intrinsics import compiled_with
 
 _SIZE = 8
 _PENALTIES = (60.0, 20.0, 6.0, 2.0)

@@ -12,9 +12,9 @@ from matching.ctr.addresses import EMAIL_ADDRESS, IP_ADDRESS
 from matching.ctr.sampling import Table
 from matching.ctr.times import as_time, holds_times, words_of
 from matching.errors import InputError
-from matching.storage.cells import Cells, as_number, as_text
-from matching.storage.columns import plain_name
-from matching.storage.hashing import hash_text
+from matching.kernels.hashing import hash_text
+from matching.tables.cells import Cells, as_number, as_text
+from matching.tables.columns import plain_name
 
 MAX_BINS = 64
 MAX_VALUES = 100_000

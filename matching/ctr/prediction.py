@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from matching.content.fields import PAGE_URL
 from matching.ctr.model import CtrModel
 from matching.ctr.sampling import Table, read_tables
 from matching.errors import InputError
-from matching.storage.cells import as_text
+from matching.sources.fields import PAGE_URL
 from matching.storage.files import FileSystem
 from matching.storage.overwriting import check_not_an_input
-from matching.storage.table_writer import write_table
+from matching.tables.cells import as_text
+from matching.tables.writer import write_table
 
 _KEYS = (("page", "url", *PAGE_URL), ("ad_id",))
 

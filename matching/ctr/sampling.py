@@ -10,11 +10,11 @@ import polars as pl
 from matching.ctr.draws import Draws
 from matching.ctr.settings import DataSettings
 from matching.errors import InputError
-from matching.storage.cells import Cells, as_flag, as_text
-from matching.storage.columns import ROW, Column, plain_name
 from matching.storage.files import FileSystem
-from matching.storage.formats import read_batches
-from matching.storage.tables import table_files
+from matching.tables.cells import Cells, as_flag, as_text
+from matching.tables.columns import ROW, Column, plain_name
+from matching.tables.formats import read_batches
+from matching.tables.reader import table_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,7 +74,7 @@ def as_table(frame: "pl.DataFrame | pd.DataFrame", source: str = "the table") ->
 
 
 def _from_pandas(frame: "pd.DataFrame", source: str) -> pl.DataFrame:
-    from matching.storage.pandas_frames import as_arrow
+    from matching.tables.pandas_frames import as_arrow
 
     return pl.DataFrame(as_arrow(frame, source)).with_columns(pl.col(pl.Categorical).cast(pl.String))
 

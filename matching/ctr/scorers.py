@@ -9,7 +9,7 @@ import numpy as np
 from matching.ctr.features import Rows
 from matching.ctr.networks import NETWORKS
 from matching.ctr.rates import tree_inputs
-from matching.storage.intrinsics import compiled_with
+from matching.kernels.intrinsics import compiled_with
 
 Arrays = Mapping[str, np.ndarray]
 KINDS = {*NETWORKS, "boosted", "forest", "vote"}

@@ -10,8 +10,8 @@ from matching.ctr.sampling import Sample
 from matching.ctr.settings import DataSettings
 from matching.ctr.times import as_time, event_time, holds_times
 from matching.errors import InputError
-from matching.storage.cells import Cells, as_number
-from matching.storage.hashing import combine_hashes
+from matching.kernels.hashing import combine_hashes
+from matching.tables.cells import Cells, as_number
 
 MIN_EACH = 10
 FOLDS = 5

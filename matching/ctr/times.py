@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from matching.storage.cells import Cells, as_date, as_text
+from matching.tables.cells import Cells, as_date, as_text
 
 _NAMED = re.compile(r"time|date|\b(?:ts|dt|day|hour|at|when)\b")
 _NOT_THE_EVENT = re.compile(r"\b(?:birth\w*|dob|sign\w*|regist\w*|join\w*|start|end|first|last|launch\w*|publish\w*)\b")

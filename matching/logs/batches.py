@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from matching.kernels.intrinsics import kernel
 from matching.logs.formats import Slot
 from matching.logs.json_scanner import scratch_space
 from matching.logs.layouts import Escaping, Grammar, w3c_grammar
@@ -20,7 +21,6 @@ from matching.logs.values import unescaped
 from matching.logs.window import Window, directive_before
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
-from matching.storage.intrinsics import kernel
 
 BATCH_LINES = 1 << 19
 _SCAN_LINES = 1 << 14

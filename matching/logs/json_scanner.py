@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from matching.kernels.hashing import combine, combine_hashes, hash_bytes, hash_text
+from matching.kernels.intrinsics import inlined
 from matching.logs.formats import Slot
 from matching.logs.spans import COMMA, QUOTE, SPACE, find, is_blank, is_escaped
-from matching.storage.hashing import combine, combine_hashes, hash_bytes, hash_text
-from matching.storage.intrinsics import inlined
 
 MAX_DEPTH = 32
 KEY = np.dtype([("hash", np.uint64), ("slot", np.int32), ("rank", np.int32)])

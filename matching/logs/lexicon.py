@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from matching.kernels.hashing import combine, hash_bytes
+from matching.kernels.intrinsics import compiled_with, inlined, kernel, prefetch
 from matching.logs.formats import Slot
 from matching.logs.spans import is_blank
 from matching.logs.values import PERCENT
-from matching.storage.hashing import combine, hash_bytes
-from matching.storage.intrinsics import compiled_with, inlined, kernel, prefetch
 
 # A value is known by its hash alone: among a million values, the odds that any two share one are 1 in 18 million.
 _ENTRY = np.dtype([("hash", np.uint64), ("code", np.uint32)])

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from matching.errors import InputError
+from matching.kernels.hashing import hash_bytes
+from matching.kernels.intrinsics import kernel
 from matching.logs.plan import Opening
 from matching.logs.spans import find
 from matching.logs.window import Window
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
-from matching.storage.hashing import hash_bytes
-from matching.storage.intrinsics import kernel
 
 _NEWLINE = ord("\n")
 _TABLE_SIZE = 1 << 20

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from matching.kernels.hashing import hash_text
+from matching.kernels.intrinsics import kernel
 from matching.logs import values
 from matching.logs.ad_urls import judge_ad_urls
 from matching.logs.batches import Batch, Decoder, Lines
@@ -23,9 +25,7 @@ from matching.logs.page_rules import (
 from matching.logs.requests import LogReader
 from matching.logs.settings import ViewSettings
 from matching.logs.times import local_day, local_hour
-from matching.storage.hashing import hash_text
-from matching.storage.intrinsics import kernel
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 from matching.urls import keys_of, page_keys, site_of, split_urls
 
 _JUDGED = ("target", "time", "agent", "purpose", "content_type")
@@ -38,7 +38,7 @@ class Selection(NamedTuple):
     views: Lines
     robots: Lines
     """The lines where something that claims to be a browser asks for robots.txt, or probes for a secret."""
-    tally: Tally
+    counts: Counts
 
 
 @dataclass(frozen=True)
@@ -131,12 +131,12 @@ def select_page_views(batch: Batch) -> Selection:
     if "event" in batch["target"].values.columns:
         drops[(batch["target"].array("event") > 0) & (drops != _NO_REQUEST)] = Drop.AD_EVENT
     _count(drops, counts)
-    tally = count_drops({reason: int(counts[reason]) for reason in Drop if reason})
+    dropped = count_drops({reason: int(counts[reason]) for reason in Drop if reason})
 
     target = batch["target"]
     robots = np.flatnonzero(np.isin(target.codes, target.values["robots"].arg_true().to_numpy()))
     robots = robots[(batch.pick(robots)["agent"].array("drop") == 0) & (drops[robots] != _NO_REQUEST)]
-    return Selection(batch.pick(np.flatnonzero(drops == 0)), batch.pick(robots), tally)
+    return Selection(batch.pick(np.flatnonzero(drops == 0)), batch.pick(robots), dropped)
 
 
 def site_of_lines(lines: Lines) -> pl.Series | None:
@@ -146,8 +146,8 @@ def site_of_lines(lines: Lines) -> pl.Series | None:
     return lines["target"].series("site").fill_null(lines["host"].series("site"))
 
 
-def count_drops(drops: dict[Drop, int]) -> Tally:
-    return Tally(Counter({f"dropped.{reason.name.lower()}": count for reason, count in drops.items() if count}))
+def count_drops(drops: dict[Drop, int]) -> Counts:
+    return Counts(Counter({f"dropped.{reason.name.lower()}": count for reason, count in drops.items() if count}))
 
 
 @kernel

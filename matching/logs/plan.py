@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from matching.kernels.hashing import hash_of_bytes
 from matching.logs import wrappers
 from matching.storage.compression import is_archive, open_decompressed
 from matching.storage.files import FileSystem, find_inputs
-from matching.storage.hashing import hash_of_bytes
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _HEAD = 1 << 14

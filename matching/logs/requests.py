@@ -19,8 +19,8 @@ from matching.logs.plan import Opening, Piece
 from matching.logs.scanner import Outcome
 from matching.logs.settings import LogSettings
 from matching.logs.times import decode_times
+from matching.storage.counts import Counts
 from matching.storage.files import FileSystem
-from matching.storage.tally import Tally
 
 FEW_REJECTS = 20
 """So many rejected lines never fail a file."""
@@ -122,11 +122,11 @@ def file_accounts(batch: Batch) -> Iterator[tuple[str, FileAccount]]:
         yield path, FileAccount(counts, first)
 
 
-def count_lines(batch: Batch) -> Tally:
+def count_lines(batch: Batch) -> Counts:
     lines = len(batch.outcome)
     requests = int(np.count_nonzero(batch.outcome == Outcome.REQUEST.value))
     skipped = int(np.count_nonzero(batch.outcome == Outcome.SKIPPED.value))
-    return Tally(Counter(lines=lines, requests=requests, skipped=skipped, rejected=lines - requests - skipped))
+    return Counts(Counter(lines=lines, requests=requests, skipped=skipped, rejected=lines - requests - skipped))
 
 
 def check_readable(accounts: Mapping[str, FileAccount], settings: LogSettings) -> None:

@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from matching.kernels.intrinsics import inlined, kernel, load_word
 from matching.logs.formats import Slot
 from matching.logs.json_scanner import compile_keys, read_object
 from matching.logs.layouts import Grammar
 from matching.logs.spans import SPACE, find, is_blank, number
 from matching.logs.text_scanner import compile_layouts, follow_layout
 from matching.logs.trimming import end_before_port, take_fraction, take_seconds
-from matching.storage.intrinsics import inlined, kernel, load_word
 
 MAX_LINE = 1 << 20
 """Bytes. Servers cap a request's headers far below this."""

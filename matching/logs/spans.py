@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from matching.storage.intrinsics import VECTOR, inlined, lowest_bit, positions_of
+from matching.kernels.intrinsics import VECTOR, inlined, lowest_bit, positions_of
 
 SPAN = np.dtype([("start", np.int32), ("end", np.int32)])
 """Where a field lies in the buffer. An end of 0 says that the line has no such field."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from matching.kernels.intrinsics import inlined, load_word, positions_of
 from matching.logs.formats import Slot
 from matching.logs.layouts import Field, Layout
 from matching.logs.spans import COMMA, QUOTE, SPACE, TAB, find, is_escaped
-from matching.storage.intrinsics import inlined, load_word, positions_of
 
 # One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that
 # has `follower` after it (any, if 0), passing over `inner` closers that belong to it.

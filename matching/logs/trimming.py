@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from matching.kernels.intrinsics import inlined
 from matching.logs.spans import find
-from matching.storage.intrinsics import inlined
 
 _COLON, _DOT, _SLASH, _DASH, _ZERO, _ONE, _FIVE, _NINE = b":./-0159"
 _EPOCH_DIGITS = 10

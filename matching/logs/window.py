@@ -5,9 +5,9 @@ from typing import BinaryIO
 import numpy as np
 
 from matching.errors import InputError
+from matching.kernels.hashing import PADDING
 from matching.logs.plan import BYTE_ORDER_MARK, Range
 from matching.logs.scanner import FIELDS_DIRECTIVE, MAX_LINE
-from matching.storage.hashing import PADDING
 
 READ_SIZE = 1 << 21
 ENDLESS_LINE = 1 << 28

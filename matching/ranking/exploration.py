@@ -69,7 +69,7 @@ class Exploration:
 
     def _draws(self, ranker: "Ranker", names: pl.Series) -> np.ndarray:
         """Above 0 and below 1."""
-        from matching.storage.hashing import hash_text, reseeded
+        from matching.kernels.hashing import hash_text, reseeded
 
         return ((reseeded(hash_text(names + f" {ranker.day}"), self.seed) >> np.uint64(12)) + 0.5) / 2**52
 

@@ -1,45 +1,19 @@
-"""The small inputs of a run, read and checked before any work. All mistakes in them are reported together."""
+"""What a ranker is made from, once it is read and checked."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from matching.content.ads import as_catalogued, column_notes, read_ads
-from matching.content.labels import read_labels
-from matching.content.near_misses import suggestion
-from matching.content.pages import PageSource, plan_pages
-from matching.content.settings import ContentSettings
-from matching.content.taxonomy import Taxonomy, read_taxonomy
-from matching.errors import InputError, Mistakes
-from matching.logs.settings import SiteSettings, ViewSettings
-from matching.ranking.bids import check_comparable, filled_bids
-from matching.ranking.blocklist import Blocklist, read_blocklist
-from matching.ranking.pctr import read_ctr
+from matching.logs.settings import ViewSettings
+from matching.ranking.blocklist import Blocklist
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.rules import ad_bar, today
-from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
-from matching.storage.files import FileSystem, find_inputs
+from matching.ranking.settings import RankingSettings
 
 if TYPE_CHECKING:
     from matching.bandits.state import State
-    from matching.clicks.models import SavedModel
-    from matching.clicks.reports import ClickFiles
-
-_HTML_TO_TEXT = 10  # about how many times larger an HTML file is than its main text
-
-
-@dataclass(frozen=True, eq=False)
-class PageInputs:
-    """What it takes to read and classify pages."""
-
-    sources: list[PageSource]
-    size: int
-    """Roughly how many bytes of text the pages' files hold."""
-    taxonomy: Taxonomy | None
-    labels: pl.DataFrame | None
-    sites: tuple[str, ...]
-    settings: ContentSettings
+    from matching.ctr.click_reports import ClickFiles
+    from matching.ctr.pair_scoring import SavedModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,103 +38,3 @@ class AdInputs:
     @property
     def learns_rates(self) -> bool:
         return self.clicks is not None or self.ctr_model is not None or self.clicks_in_logs
-
-
-def load_pages(files: FileSystem, paths: PageFiles, site: SiteSettings, settings: ContentSettings) -> PageInputs:
-    with Mistakes() as mistakes:
-        sources = mistakes.attempt(plan_pages, files, paths.pages)
-        taxonomy = None if paths.taxonomy is None else mistakes.attempt(read_taxonomy, files, paths.taxonomy)
-        labels = None if paths.labels is None else mistakes.attempt(read_labels, files, paths.labels, site.site)
-    markup = {path: _HTML_TO_TEXT if source.kind == "html" else 1 for source in sources for path in source.paths}
-    size = sum(file.size // markup[file.path] for file in find_inputs(files, paths.pages) if file.path in markup)
-    return PageInputs(sources, size, taxonomy, labels, site.site, settings)
-
-
-def load_ads(
-    files: FileSystem,
-    paths: AdFiles,
-    site: SiteSettings,
-    relevance: RelevanceSettings,
-    settings: RankingSettings,
-    views: ViewSettings | None = None,
-) -> AdInputs:
-    """`views` is for a run with logs."""
-    clicks_in_logs = views is not None and views.impression_url is not None and not paths.rate_options
-    clicks = ctr_model = bandit = None
-    with Mistakes() as mistakes:
-        ads = mistakes.attempt(read_ads, files, paths.ads)
-        ctr = None if paths.ctr is None else mistakes.attempt(read_ctr, files, paths.ctr, site.site)
-        if paths.ctr_model is not None:
-            from matching.clicks.models import SavedModel
-
-            ctr_model = mistakes.attempt(SavedModel.load, files, paths.ctr_model, views is not None)
-        if paths.bandit_state is not None:
-            from matching.bandits.state_file import read_state
-
-            bandit = mistakes.attempt(lambda folder: read_state(folder, files).condensed(), paths.bandit_state)
-        if settings.click_model not in ("auto", "none"):
-            mistakes.attempt(
-                _check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs, views
-            )
-        blocklist = Blocklist()
-        if paths.blocklist is not None:
-            blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.site)
-        if ads is not None:
-            if settings.fallback_ad is not None:
-                mistakes.attempt(_check_fallback, settings.fallback_ad, ads, paths.ads)
-            if paths.clicks is not None:
-                from matching.clicks.reports import ClickFiles
-
-                clicks = mistakes.attempt(ClickFiles.find, files, paths.clicks, ads["ad_id"])
-            if not paths.rate_options and not clicks_in_logs:
-                day = settings.date or today(site.timezone)
-                mistakes.attempt(check_comparable, filled_bids(ads).filter(ad_bar(day).is_null()))
-            if ctr is not None:
-                ctr = _with_catalogued_ids(ctr, ads)
-                mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
-    return AdInputs(
-        ads=ads,
-        ctr=ctr,
-        blocklist=blocklist,
-        relevance=relevance,
-        settings=settings,
-        timezone=site.timezone,
-        sites=site.site,
-        clicks=clicks,
-        ctr_model=ctr_model,
-        clicks_in_logs=clicks_in_logs,
-        bandit=bandit,
-        notes=tuple(column_notes(files, paths.ads)),
-        views=views or ViewSettings(),
-    )
-
-
-def _check_click_model(name: str, has_clicks: bool, views: ViewSettings | None) -> None:
-    from matching.ctr.training import check_available
-
-    if not has_clicks:
-        from_logs = ", or --impression-url and --click-url" if views else ""
-        raise InputError(f"--click-model {name} learns from clicks. Add --clicks{from_logs}.")
-    check_available(name, has_browsing=True)
-
-
-def _check_fallback(ad_id: str, ads: pl.DataFrame, path: str) -> None:
-    if ad_id not in ads["ad_id"]:
-        raise InputError(
-            f"--fallback-ad {ad_id}: {path} has no ad with this id. {suggestion(ad_id, ads['ad_id', 'title'])}"
-        )
-
-
-def _with_catalogued_ids(ctr: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
-    """Two spellings of one id stay apart, since they would give one pair two rates."""
-    meant = ctr.select("ad_id", meant=as_catalogued(ctr["ad_id"], ads["ad_id"]))
-    ids = meant.select(ad_id=pl.when(pl.col("ad_id").n_unique().over("meant") == 1).then("meant").otherwise("ad_id"))
-    return ctr.with_columns(ids["ad_id"])
-
-
-def _check_ctr_joins(ctr: pl.DataFrame, ads: pl.DataFrame, paths: AdFiles) -> None:
-    if not ctr["ad_id"].is_in(ads["ad_id"].implode()).any():
-        raise InputError(
-            f"{paths.ctr}: none of its ads is in {paths.ads}. Its ids look like {ctr['ad_id'][0]!r}, and the ads' like "
-            f"{ads['ad_id'][0]!r}. Use the same ids in both files."
-        )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from matching.content.classified import ClassifiedPages, sensitive_paths
 from matching.content.examples import ad_items
 from matching.content.taxonomy import builtin_taxonomy
-from matching.ranking.classified import ClassifiedPages, sensitive_paths
-from matching.ranking.pctr import Rates
+from matching.ctr.back_off import Rates
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
@@ -170,7 +170,7 @@ class SegmentRanker:
 
     @property
     def _rates_differ_by_segment(self) -> bool:
-        from matching.clicks.models import LearntRates  # here, since the lookup does without Numba
+        from matching.ctr.pair_scoring import LearntRates  # here, since the lookup does without Numba
 
         has_model = isinstance(self.ranker.rates, LearntRates) and bool(self.ranker.rates.models)
         return has_model or self.ctr is not None or self.ranker.exploration is not None

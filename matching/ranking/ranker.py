@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from matching.content.classified import ClassifiedPages
 from matching.content.model import ContentModel
 from matching.content.vectors import Descriptions, blocks
+from matching.ctr.back_off import Rates, RateSource
 from matching.ranking.bids import SCORE, check_comparable, filled_bids
-from matching.ranking.classified import ClassifiedPages
 from matching.ranking.inputs import AdInputs
-from matching.ranking.pctr import Rates, RateSource
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.rules import Eligibility, Rules, ad_bar, is_utility_page, page_bars

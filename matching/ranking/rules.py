@@ -12,16 +12,16 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from matching.content.pages import url_pages
+from matching.content.classified import TEXT_AND_CONTEXT, as_articles, is_public
+from matching.content.phrases import page_wording, phrases_in, spaced
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
 from matching.content.vectors import blocks
 from matching.errors import InputError
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.classified import TEXT_AND_CONTEXT, as_articles, is_public
-from matching.ranking.phrases import page_wording, phrases_in, spaced
-from matching.ranking.safety import harms_in
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import BLOCK_PAIRS
+from matching.safety.risks import harms_in
+from matching.sources.pages import url_pages
 
 PAGE_BARS = ("blocklist", "restricted", "brand_safety", "too_few_users")
 

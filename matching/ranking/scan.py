@@ -5,9 +5,9 @@ import numpy as np
 from scipy import sparse
 
 from matching.content.vectors import Descriptions
+from matching.kernels.intrinsics import compiled_with
 from matching.ranking.relevance import evidence, formula
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.storage.intrinsics import compiled_with
 
 _RUN = 64  # ads that are passed over at once if none beats the page's worst so far
 _Rows = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from matching.content.classified import ClassifiedPages, classify_pages
 from matching.content.model import ContentModel
-from matching.content.saving import load, save
 from matching.content.vectors import Descriptions
+from matching.ctr.back_off import Rates
 from matching.errors import InputError
 from matching.ranking.bids import filled_bids
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.classified import ClassifiedPages, classify_pages
 from matching.ranking.exploration import Exploration, with_exploration
-from matching.ranking.pctr import Rates
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.rules import Rules
 from matching.ranking.settings import RankingSettings
-from matching.storage.drafts import Draft
+from matching.storage.archive import load, save
+from matching.storage.counts import Counts
+from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import StoredRun
-from matching.storage.tally import Tally
 
 if TYPE_CHECKING:
-    from matching.clicks.models import LearntRates
+    from matching.ctr.pair_scoring import LearntRates
 
 _CONTENT, _RANKING, _LEARNT = "model/content", "model/ranking", "model/learnt_rates"
 _BANDIT = "model/bandit"
@@ -42,24 +42,24 @@ class _Ranking:
     day: date
 
 
-def save_ranker(draft: Draft, ranker: Ranker) -> None:
+def save_ranker(pending: PendingRun, ranker: Ranker) -> None:
     rates = ranker.rates if isinstance(ranker.rates, Rates) else None
     ranking = _Ranking(
         ranker.described_ads, ranker.rules.blocklist, rates, ranker.relevance, ranker.settings, ranker.day
     )
-    save(draft.write_file, _CONTENT, ranker.model)
-    save(draft.write_file, _RANKING, ranking)
+    save(pending.write_file, _CONTENT, ranker.model)
+    save(pending.write_file, _RANKING, ranking)
 
 
-def save_learnt_rates(draft: Draft, rates: "LearntRates") -> Tally:
+def save_learnt_rates(pending: PendingRun, rates: "LearntRates") -> Counts:
     """Apart from the ranker, which is saved before the clicks are counted."""
-    save(draft.write_file, _LEARNT, rates)
-    return Tally(findings={"learnt_rates": {"models": {use: each.model.name for use, each in rates.models.items()}}})
+    save(pending.write_file, _LEARNT, rates)
+    return Counts(findings={"learnt_rates": {"models": {use: each.model.name for use, each in rates.models.items()}}})
 
 
-def save_exploration(draft: Draft, exploration: Exploration, answered: int) -> Tally:
-    save(draft.write_file, _BANDIT, exploration)
-    return Tally(findings={"bandit": {"answered": answered}})
+def save_exploration(pending: PendingRun, exploration: Exploration, answered: int) -> Counts:
+    save(pending.write_file, _BANDIT, exploration)
+    return Counts(findings={"bandit": {"answered": answered}})
 
 
 def load_blocklist(run: StoredRun) -> Blocklist:
@@ -69,7 +69,7 @@ def load_blocklist(run: StoredRun) -> Blocklist:
 def _load_learnt_rates(run: StoredRun) -> "LearntRates | None":
     if "learnt_rates" not in run.manifest["findings"]:
         return None
-    from matching.clicks.models import LearntRates
+    from matching.ctr.pair_scoring import LearntRates
 
     return load(run, _LEARNT, LearntRates)
 

@@ -11,7 +11,7 @@ import polars as pl
 from matching.errors import InputError
 from matching.segments.contrast import contrasted
 from matching.segments.settings import MIN_PAIR_USERS
-from matching.storage.drafts import Draft
+from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import StoredRun, find_run
 
 _PROFILE_PAGES = 2_000
@@ -76,11 +76,11 @@ class Lineage:
             "next_id": max(self.next_id, max(ids, default=0) + 1),
         }
 
-    def hand_on(self, draft: Draft) -> None:
+    def hand_on(self, pending: PendingRun) -> None:
         """For a run with too few users for any segment. It ends none, however many such runs follow."""
         sizes, pairs = list(self.profiles.sizes.items()), self.profiles.pairs.rows()
         stored = {"run": self.run, "next_id": self.next_id, "sizes": sizes, "pairs": pairs}
-        draft.write_file(_HANDED_ON, json.dumps(stored).encode())
+        pending.write_file(_HANDED_ON, json.dumps(stored).encode())
 
     @classmethod
     def handed_on_by(cls, run: StoredRun) -> Self:
@@ -98,9 +98,9 @@ class Lineage:
         return np.einsum("ip,jp->ij", self.profiles.vectors(pages), current.vectors(pages))
 
 
-def read_lineage(draft: Draft, named: str | None) -> Lineage:
-    """From the latest run that looked for segments, in the `named` folder or else the draft's."""
-    previous = draft.replaces if named is None else find_run(named, draft.files)
+def read_lineage(pending: PendingRun, named: str | None) -> Lineage:
+    """From the latest run that looked for segments, in the `named` folder or else the pending run's."""
+    previous = pending.replaces if named is None else find_run(named, pending.files)
     run = next((run for run in _latest_first(previous) if run.has("segments")), None)
     if run is None:
         if named is not None:

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from matching.kernels.hashing import reseeded
 from matching.segments.kmeans import unit_rows
 from matching.sessions.tables import DAYPARTS
-from matching.storage.hashing import reseeded
 
 SAMPLE_USERS = 100_000
 MAX_PAGES_OF_A_USER = 200

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from matching.kernels.hashing import reseeded
 from matching.segments.choice import cluster_users
 from matching.segments.continuity import Lineage, Profiles
 from matching.segments.kmeans import nearest, refine, unit_rows
 from matching.segments.matrix import Vocabulary, main_pages, users_of
 from matching.segments.settings import MIN_SEGMENT_USERS
-from matching.storage.hashing import reseeded
 
 _LOT_SEED = 0x107  # apart from the sample's draw and the shard, which the same hash decides
 _WHOLE_VOTE = 10_000

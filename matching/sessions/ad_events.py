@@ -14,7 +14,7 @@ from matching.sessions.ordering import runs_of
 from matching.sessions.robots import find_robots
 from matching.sessions.survey import Site
 from matching.sessions.users import SecretKey, identify
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 _SECOND = 1_000_000
 DOUBLE_CLICK_SECONDS = 10
@@ -29,7 +29,7 @@ _SCHEMA = pl.Schema(
 _IS_CLICK = pl.col("event") == Event.CLICK.value
 
 
-def ad_requests(batch: Batch) -> tuple[pl.DataFrame, Tally]:
+def ad_requests(batch: Batch) -> tuple[pl.DataFrame, Counts]:
     """The batch's ad events, less those that their own line shows to be nobody's."""
     picked = np.flatnonzero((batch["target"].array("event") != Event.NONE) & (batch.outcome == Outcome.REQUEST))
     lines = batch.pick(picked)
@@ -59,7 +59,7 @@ def marks_of_machines(users: np.ndarray, people: np.ndarray) -> pl.DataFrame:
     return pl.concat([_SCHEMA.to_frame(), marks], how="diagonal")
 
 
-def impressions_of(rows: pl.DataFrame, site: Site, secret: SecretKey) -> tuple[pl.DataFrame, Tally]:
+def impressions_of(rows: pl.DataFrame, site: Site, secret: SecretKey) -> tuple[pl.DataFrame, Counts]:
     """All ad requests and marks of some users → (ad_id, url, impressions, clicks, time, user, user_id)."""
     marked = rows.filter(pl.col("event").is_null())["user"]
     events = rows.drop_nulls("event").with_columns(url=pl.coalesce("url", pl.when(_is_own(site)).then("referrer")))
@@ -73,7 +73,7 @@ def impressions_of(rows: pl.DataFrame, site: Site, secret: SecretKey) -> tuple[p
     answered = _impression_before(clicks.filter(~is_repeat), shown)
     clicked = answered.drop_nulls().unique()
     strays = answered.null_count()
-    dropped.counts.update(_reasons(double_click=clicks.height - len(clicked) - strays, click_without_impression=strays))
+    dropped.totals.update(_reasons(double_click=clicks.height - len(clicked) - strays, click_without_impression=strays))
     impressions = shown.select(
         "ad_id",
         "url",
@@ -125,13 +125,13 @@ def _among(column: str, hosts: tuple[str, ...]) -> pl.Expr:
     return pl.col(column).is_in(pl.Series(site_codes(pl.Series(hosts, dtype=pl.String))).implode())
 
 
-def _without(events: pl.DataFrame, reasons: dict[str, np.ndarray]) -> tuple[pl.DataFrame, Tally]:
+def _without(events: pl.DataFrame, reasons: dict[str, np.ndarray]) -> tuple[pl.DataFrame, Counts]:
     """Of several reasons, the first counts."""
     kept, counts = np.ones(events.height, bool), {}
     for reason, applies in reasons.items():
         counts[reason] = int((kept & applies).sum())
         kept &= ~applies
-    return events.filter(kept), Tally(_reasons(**counts))
+    return events.filter(kept), Counts(_reasons(**counts))
 
 
 def _reasons(**counts: int) -> Counter[str]:

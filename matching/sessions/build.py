@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from matching.kernels.hashing import hash_text
 from matching.logs.page_rules import Drop
 from matching.logs.page_views import count_drops, site_codes
 from matching.sessions import heuristics
@@ -20,8 +21,7 @@ from matching.sessions.survey import Site
 from matching.sessions.tables import Sessions
 from matching.sessions.users import SecretKey
 from matching.sessions.views import NO_REFERRER, UNKNOWN_REFERRER, Kind
-from matching.storage.hashing import hash_text
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 _NEVER = 1 << 62
 
@@ -66,7 +66,7 @@ def build_sessions(
         user_id=secret.ids(owners),
         session_id=_session_ids(owners, starts, secret),
         network=rows["network"].to_numpy().take(order.take(entries)),
-        tally=Tally.merge([Tally(counts), count_drops(drops)]),
+        counts=Counts.merge([Counts(counts), count_drops(drops)]),
     )
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from matching.kernels.intrinsics import inlined, kernel
 from matching.sessions.site_map import is_linked, knows_links_of
-from matching.storage.intrinsics import inlined, kernel
 
 GRACE = 3_000_000
 """Microseconds within which a view with no referrer still continues a session, as after a script's redirect."""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from matching.errors import InputError
-from matching.storage.cells import cells_of
 from matching.storage.files import FileSystem
-from matching.storage.tables import Column, read_table
+from matching.tables.cells import cells_of
+from matching.tables.reader import Column, read_table
 from matching.urls import page_keys, site_of, split_url
 
 _SOURCE = ("from", "source url", "source page", "from url", "from page", "src")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from matching.storage.intrinsics import folded_product, inlined, kernel, prefetch
+from matching.kernels.intrinsics import folded_product, inlined, kernel, prefetch
 
 
 def runs_of(values: np.ndarray) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from matching.kernels.intrinsics import inlined, kernel
 from matching.logs.page_rules import Drop
 from matching.sessions.views import CROWD_VIEWS, Kind
-from matching.storage.intrinsics import inlined, kernel
 
 _SECOND = 1_000_000
 BURST_VIEWS, BURST_SECONDS = 120, 60

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from matching.storage.hashing import combine, combine_hashes, hash_text
-from matching.storage.intrinsics import inlined
+from matching.kernels.hashing import combine, combine_hashes, hash_text
+from matching.kernels.intrinsics import inlined
 
 _HAS_LINKS, _IS_LISTED = np.uint64(1), np.uint64(2)  # in place of a target's hash
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from matching.kernels.intrinsics import kernel
 from matching.sessions.ordering import numbered, runs_of
 from matching.sessions.tables import Sessions, coded
-from matching.storage.intrinsics import kernel
 
 _TOTALS = ("views", "users", "entries", "exits", "dwell_us")
 _VIEWS, _USERS, _ENTRIES, _EXITS, _DWELL, _LATEST_USER = range(len(_TOTALS) + 1)

@@ -14,7 +14,7 @@ from matching.errors import InputError
 from matching.logs.batches import Column, Lines
 from matching.logs.page_views import PageViewRules, site_of_lines
 from matching.sessions.users import addresses
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 from matching.urls import site_of
 
 SECOND_SITE_SHARE, SECOND_SITE_VIEWS = 0.05, 5
@@ -113,7 +113,7 @@ class Site:
     """How many days of traffic the log holds. Days with none, such as those between two files, do not count."""
 
 
-def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
+def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Counts]:
     """Also fails the run, or adds a note, where the settings do not suit the log."""
     _check_fields(survey, rules)
     hosts = tuple(map(site_of, rules.sites)) or _busiest_host(survey)
@@ -124,16 +124,16 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Tally]:
     referring = {site for site, _ in survey.referrers}
     own = tuple(host for host in hosts if host in referring) or _host_whose_paths_are_held(survey)
     findings = {"sites": list(hosts or own), "utc_offset_minutes": survey.latest[1], "period": _period(survey)}
-    tally = Tally(findings=findings)
+    counts = Counts(findings=findings)
 
     home, other = (sum(survey.referrers[host, is_home] for host in own) for is_home in (True, False))
     if home >= 100 and other < 0.01 * home:
         own = ()
-        tally.notes.add("The site's referrers name only its home page, so they were not used to rebuild sessions.")
+        counts.notes.add("The site's referrers name only its home page, so they were not used to rebuild sessions.")
     busiest = max(survey.busiest_addresses.values(), default=0)
     if survey.views >= _ONE_ADDRESS_VIEWS and busiest >= _ONE_ADDRESS_SHARE * survey.views:
-        tally.notes.add(PROXY_NOTE)
-    return Site(hosts, own, survey.latest[1], _days(survey.hours)), tally
+        counts.notes.add(PROXY_NOTE)
+    return Site(hosts, own, survey.latest[1], _days(survey.hours)), counts
 
 
 def _period(survey: Survey) -> list[str] | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from matching.sessions.ordering import numbered
 from matching.sessions.users import network_name
 from matching.sessions.views import UNDATED
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 DAYPARTS = ("night", "morning", "afternoon", "evening")
@@ -40,7 +40,7 @@ class Sessions:
     session_id: np.ndarray
     network: np.ndarray
 
-    tally: Tally
+    counts: Counts
 
     def for_each_row(self, of_sessions: np.ndarray) -> np.ndarray:
         return np.repeat(of_sessions, np.diff(self.bounds))

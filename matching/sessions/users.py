@@ -11,10 +11,10 @@ import polars as pl
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from matching.errors import InputError
+from matching.kernels.hashing import combine_hashes, hash_text, reseeded
 from matching.logs import values
 from matching.logs.batches import Decoder, Lines
 from matching.storage.files import FileSystem
-from matching.storage.hashing import combine_hashes, hash_text, reseeded
 
 SHORTEST_KEY = 16
 _IPV6 = 1 << 16

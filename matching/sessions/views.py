@@ -5,12 +5,12 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
+from matching.kernels.hashing import combine_hashes, hash_text
 from matching.logs.batches import Lines
 from matching.logs.page_rules import Doubt, Drop
 from matching.logs.page_views import Selection, count_drops, site_codes, site_of_lines
 from matching.sessions.users import addresses, identify
-from matching.storage.hashing import combine_hashes, hash_text
-from matching.storage.tally import Tally
+from matching.storage.counts import Counts
 
 CROWD_VIEWS = 5_000
 """A user with more page views in one day is a proxy or a machine, and would swamp the worker that got them."""
@@ -71,7 +71,7 @@ def _kinds(lines: Lines, page: pl.Series) -> np.ndarray:
     return kinds
 
 
-def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Tally]:
+def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Counts]:
     """Leaves one mark in place of the views of each user who has over `CROWD_VIEWS` in a day.
 
     The mark reaches that user's shard, where the rest of their views go too, so the split of the log does not matter.
@@ -79,7 +79,7 @@ def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Tally]:
     user, is_view = rows["user"].to_numpy(), rows["kind"].to_numpy() <= Kind.DOUBTFUL_VIEW
     buckets = np.bincount(user.astype(np.uint16), minlength=1)
     if buckets.max() <= CROWD_VIEWS:
-        return rows, Tally()
+        return rows, Counts()
     busy = is_view & (buckets > CROWD_VIEWS)[user.astype(np.uint16)]
     days = combine_hashes(user[busy], (rows["hour"].to_numpy()[busy] // 24).astype(np.uint64))
     _, first, views = np.unique(days, return_index=True, return_counts=True)

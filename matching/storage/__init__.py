@@ -1,1 +1,1 @@
-"""Where things are kept: files, users' tables and the run folder."""
+"""Where things are kept: files, the run folder, and saved models."""

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 
 from matching.errors import InputError
-from matching.storage.drafts import FIXED_COPIES
 from matching.storage.files import FileSystem
+from matching.storage.pending_runs import FIXED_COPIES
 from matching.storage.runs import MANIFEST, StoredRun
 
 _FILES_AMONG_SETTINGS = ("links", "key_file")

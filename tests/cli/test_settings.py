@@ -88,7 +88,7 @@ def test_cross_validation_passes_over_the_files_pages_and_output(admatch, site):
 
 
 def test_beams_options_come_from_the_file_too_and_the_command_line_wins(with_file, monkeypatch):
-    from beam_jobs import launch
+    from beam_jobs.runners import launch
 
     seen, original = [], launch.pipeline_options
     monkeypatch.setattr(launch, "pipeline_options", lambda *given: seen.append(original(*given)) or seen[-1])

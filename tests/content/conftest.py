@@ -3,10 +3,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from matching.content.ads import conform_ads, read_ads
 from matching.content.model import fit_content
-from matching.content.pages import conform_pages
 from matching.content.settings import ContentSettings
+from matching.sources.ads import conform_ads, read_ads
+from matching.sources.pages import conform_pages
 from matching.storage.files import LOCAL
 
 SAMPLE = Path(__file__).parents[2] / "sample_logs"

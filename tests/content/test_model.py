@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from matching.content.classified import as_listed, classify_pages, page_topics, with_traffic
 from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import stacked
 from matching.errors import InputError
-from matching.ranking.classified import as_listed, classify_pages, page_topics, with_traffic
 
 GOLF = "How to fix your swing with the driver, and sink more putts on the green."
 STARS = "A telescope shows the rings of Saturn and distant galaxies."

@@ -3,11 +3,11 @@
 import polars as pl
 import pytest
 
-from matching.content.ads import read_ads
-from matching.content.pages import conform_pages
 from matching.content.taxonomy import Taxonomy
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
+from matching.sources.ads import read_ads
+from matching.sources.pages import conform_pages
 from matching.storage.files import LOCAL
 
 

@@ -16,7 +16,7 @@ from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
 
 from beam_jobs.files import BeamFiles
 from matching.sessions.users import SecretKey
-from matching.storage.drafts import Draft
+from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import open_run
 from tests.deployed.machines import environment_with, uv
 from tests.runners.sample_runs import CHECKOUT, KEY, assert_same_run, main_job, save
@@ -110,7 +110,7 @@ def test_an_interrupted_wait_cancels_the_job_and_spares_its_files(admatch, googl
         raise KeyboardInterrupt
 
     monkeypatch.setattr(DataflowPipelineResult, "wait_until_finish", interrupt)
-    monkeypatch.setattr(Draft, "discard", lambda draft: pytest.fail("the job may still commit"))
+    monkeypatch.setattr(PendingRun, "discard", lambda pending: pytest.fail("the job may still commit"))
     google.stays_running = True
 
     admatch(*SESSIONS, *on_dataflow, expect=1)

@@ -93,19 +93,19 @@ def test_a_failed_run_leaves_every_object_as_it_was(on_s3, s3, site):
     assert stored(s3, "failed") == before
 
 
-def test_a_killed_run_publishes_nothing_and_the_next_clears_its_draft(on_s3, s3, tmp_path):
+def test_a_killed_run_publishes_nothing_and_the_next_clears_its_pending_run(on_s3, s3, tmp_path):
     on_s3(*sessions("killed"))
     before, first = stored(s3, "killed"), run_ids(s3, "killed")
     command = [Path(sys.executable).with_name("admatch"), *main_job("s3://bucket/site", "s3://bucket/killed")]
 
     with running([*command, f"--s3_endpoint_url={s3.meta.endpoint_url}"], tmp_path / "log") as process:
-        draft = wait_until(lambda: run_ids(s3, "killed") - first, process)
+        pending = wait_until(lambda: run_ids(s3, "killed") - first, process)
 
     assert process.returncode == -signal.SIGKILL
     assert before.items() < stored(s3, "killed").items()
     on_s3(*sessions("killed"))
     assert first < run_ids(s3, "killed")
-    assert not draft & run_ids(s3, "killed")
+    assert not pending & run_ids(s3, "killed")
 
 
 def test_old_runs_go_and_other_objects_stay(on_s3, s3):

@@ -5,7 +5,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_jobs.cli import main
-from beam_jobs.spark import job_server_jar
+from beam_jobs.runners.spark import job_server_jar
 from matching.storage.runs import open_run
 from tests.deployed.machines import environment_with, has_survivors, kill, running, uv, wait_until
 from tests.deployed.spark_cluster import EventLog, sandbox, standalone

@@ -9,8 +9,8 @@ with with_coverage():
     from matching.logs.plan import find_logs
     from matching.logs.requests import LogReader, count_lines
     from matching.logs.settings import LogSettings, ViewSettings
+    from matching.storage.counts import Counts
     from matching.storage.files import LOCAL
-    from matching.storage.tally import Tally
     from tests.logs.test_formats import COMBINED, LINES
     from tests.logs.test_reading import read
 
@@ -62,12 +62,12 @@ def check_page_views(lines, requests, rejected):
     settings = LogSettings((str(LOG),))
     reader = LogReader(LOCAL, settings, grammar_for(settings), None)
     rules = PageViewRules(reader, ViewSettings(), ("example.com",), with_referrers=True)
-    tallies, views = [], 0
+    step_counts, views = [], 0
     for batch in reader.batches(find_logs(LOCAL, settings.logs).pieces(1 << 30)[0], rules.decoders()):
         selection = select_page_views(batch)
-        tallies += count_lines(batch), selection.tally
+        step_counts += count_lines(batch), selection.counts
         views += selection.views.count
-    counts = Tally.merge(tallies).as_json()["counts"]
+    counts = Counts.merge(step_counts).as_json()["counts"]
     assert lines == requests + rejected + counts["skipped"]
     assert requests == views + sum(counts.get("dropped", {}).values())
 

@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matching.content.ads import conform_ads
+from matching.content.classified import as_listed, classify_pages, with_traffic
 from matching.content.model import fit_content
-from matching.content.pages import conform_pages
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.classified import as_listed, classify_pages, with_traffic
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
+from matching.sources.ads import conform_ads
+from matching.sources.pages import conform_pages
 
 DAY = date(2026, 3, 15)
 PAGES = [

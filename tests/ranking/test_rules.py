@@ -3,14 +3,14 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from matching.content.ads import conform_ads
-from matching.content.pages import conform_pages
 from matching.content.taxonomy import builtin_taxonomy
 from matching.errors import InputError
 from matching.ranking.bids import filled_bids
 from matching.ranking.blocklist import Blocklist
 from matching.ranking.rules import Rules, today
 from matching.ranking.settings import RankingSettings
+from matching.sources.ads import conform_ads
+from matching.sources.pages import conform_pages
 
 
 def bar(ad, text="", url="/a", likely=(), taxonomy=None):

@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 
 from beam_jobs.cli import main
-from beam_jobs.depot import DEPOT
-from beam_jobs.progress import PROGRESS
+from beam_jobs.runners.progress import PROGRESS
+from beam_jobs.runners.spill_store import SPILL_STORE
 from beam_jobs.transforms import publish
-from matching.storage.drafts import FIXED_COPIES, Draft
-from matching.storage.intrinsics import compiled_with
+from matching.kernels.intrinsics import compiled_with
+from matching.storage.pending_runs import FIXED_COPIES, PendingRun
 from matching.storage.runs import open_run
 from tests.deployed.machines import running, wait_until
 from tests.runners.sample_runs import main_job, sample_site, save
@@ -88,14 +88,14 @@ def at_work(site, out, log):
     return running([ADMATCH, *main_job(site, out)], log)
 
 
-def wait_for_a_draft(out, process):
+def wait_for_a_pending_run(out, process):
     wait_until(lambda: len(list(out.glob("runs/*/sessions"))) == 2, process)
 
 
 @pytest.mark.parametrize("request_to_stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_request_to_stop_ends_in_one_line_and_leaves_nothing(site, out, tmp_path, request_to_stop):
     with at_work(site, out, tmp_path / "log") as process:
-        wait_for_a_draft(out, process)
+        wait_for_a_pending_run(out, process)
         process.send_signal(request_to_stop)
         assert process.wait() == 1
     assert (tmp_path / "log").read_text() == "admatch: interrupted. No output was left half written.\n"
@@ -104,11 +104,11 @@ def test_a_request_to_stop_ends_in_one_line_and_leaves_nothing(site, out, tmp_pa
 
 def test_a_second_run_is_refused_until_the_first_is_dead(site, out, tmp_path, admatch):
     with at_work(site, out, tmp_path / "log") as process:
-        wait_for_a_draft(out, process)
+        wait_for_a_pending_run(out, process)
         process.send_signal(signal.SIGSTOP)
         assert "another admatch is writing here" in admatch(*main_job(site, out), expect=2).err
     assert len(list(out.glob("runs/*"))) == 2
-    # Even a run that fails clears the dead one's draft, which may be what fills the disk.
+    # Even a run that fails clears the dead one's folder, which may be what fills the disk.
     admatch("parse", "--logs", site / "one.log", "--out", out, expect=2)
     assert contents(out) == contents(site / "good")
 
@@ -139,7 +139,7 @@ def test_ctrl_c_while_the_report_is_written_publishes_nothing(site, out, admatch
 
 
 def test_ctrl_c_during_the_commit_comes_too_late_and_the_run_succeeds(site, out, admatch, ctrl_c_before):
-    ctrl_c_before(Draft, "commit")
+    ctrl_c_before(PendingRun, "commit")
     assert "assignments.csv" in admatch(*main_job(site, out)).out
     assert len(open_run(str(out)).manifest["earlier_runs"]) == 1
     assert_whole(out)
@@ -163,7 +163,7 @@ def test_a_full_disk_is_named_and_changes_nothing(site, out, admatch, monkeypatc
 
 
 def test_a_temporary_folder_that_cannot_be_written_is_named(site, out, tmp_path, admatch, monkeypatch):
-    monkeypatch.setattr(DEPOT, "_budget", 0)
+    monkeypatch.setattr(SPILL_STORE, "_budget", 0)
     monkeypatch.setattr("tempfile.TemporaryFile", lambda prefix: (tmp_path / "absent" / prefix).open("wb"))
     assert "(TMPDIR): cannot be written" in admatch(*main_job(site, out), expect=1).err
     assert contents(out) == contents(site / "good")

@@ -34,7 +34,7 @@ class StoreInMemory:
 
 @contextmanager
 def bucket_of(objects):
-    with mock.patch("beam_jobs.stores._connect", return_value=StoreInMemory(objects)) as connect:
+    with mock.patch("beam_jobs.runners.stores._connect", return_value=StoreInMemory(objects)) as connect:
         yield connect.return_value
 
 
@@ -125,9 +125,9 @@ def test_a_file_that_shrinks_while_it_is_read_is_an_error():
 
 
 def test_a_worker_that_cannot_see_the_launchers_folder_writes_nothing(tmp_path):
-    on_worker = pickle.loads(pickle.dumps(BeamFiles(shared_folder=str(tmp_path / "draft"))))
+    on_worker = pickle.loads(pickle.dumps(BeamFiles(shared_folder=str(tmp_path / "pending"))))
 
     with pytest.raises(InputError, match="a worker cannot see this folder"):
-        on_worker.write(str(tmp_path / "draft" / "part.parquet"), b"rows")
+        on_worker.write(str(tmp_path / "pending" / "part.parquet"), b"rows")
 
     assert not list(tmp_path.iterdir())

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_jobs.spark import job_server_jar
+from beam_jobs.runners.spark import job_server_jar
 from matching.errors import InputError
 from tests.runners.sample_runs import CHECKOUT
 

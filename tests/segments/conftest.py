@@ -2,13 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from beam_jobs.launch import Launcher
+from beam_jobs.runners.launch import Launcher
 from beam_jobs.settings import JobSettings
 from beam_jobs.transforms.segments import FindSegments
 from beam_jobs.transforms.shuffle import Exchange, Gather
 from beam_jobs.transforms.steps import Spread, Step
+from matching.kernels.hashing import hash_text
 from matching.segments.settings import SegmentSettings
-from matching.storage.hashing import hash_text
 from matching.storage.settings import OutputSettings
 
 CATEGORIES = {
@@ -79,7 +79,7 @@ def find(tmp_path):
                 return (pipeline | f"{name} frame" >> Spread([frame]) | send)[name] | f"{name} shards" >> Gather()
 
             inputs = {"user_views": sharded("views", views, "name"), "topics": sharded("topics", topics, "page")}
-            return (inputs | FindSegments(job, SegmentSettings(**settings))).tallies
+            return (inputs | FindSegments(job, SegmentSettings(**settings))).step_counts
 
         launcher = Launcher(OutputSettings(str(tmp_path / out)), JobSettings(seed=seed), [])
         stored = launcher.run("segments", wiring, [], {}, show=lambda _: None)

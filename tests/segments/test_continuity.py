@@ -3,10 +3,10 @@ import pytest
 
 from matching.errors import InputError
 from matching.segments.continuity import Lineage, Profiles, read_lineage
-from matching.storage.drafts import Draft
+from matching.storage.counts import Counts
 from matching.storage.files import LOCAL
+from matching.storage.pending_runs import PendingRun
 from matching.storage.settings import OutputSettings
-from matching.storage.tally import Tally
 
 
 def changes(found):
@@ -15,8 +15,8 @@ def changes(found):
 
 
 def publish_a_run_without_segments(out):
-    draft = Draft.begin(LOCAL, OutputSettings(str(out)))
-    draft.commit(draft.finished(Tally(), {}))
+    pending = PendingRun.begin(LOCAL, OutputSettings(str(out)))
+    pending.commit(pending.finished(Counts(), {}))
 
 
 def profiles(**segments):
@@ -67,10 +67,10 @@ def test_previous_names_another_folder_and_looks_past_a_run_without_segments(fin
 
 def test_a_named_folder_without_segments_is_refused(tmp_path):
     publish_a_run_without_segments(tmp_path)
-    draft = Draft.begin(LOCAL, OutputSettings(str(tmp_path)))
-    assert read_lineage(draft, None).next_id == 1
+    pending = PendingRun.begin(LOCAL, OutputSettings(str(tmp_path)))
+    assert read_lineage(pending, None).next_id == 1
     with pytest.raises(InputError, match="no run with segments"):
-        read_lineage(draft, str(tmp_path))
+        read_lineage(pending, str(tmp_path))
 
 
 def test_sharing_the_home_page_does_not_make_two_segments_the_same():

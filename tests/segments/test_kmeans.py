@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+from matching.kernels.hashing import hash_text
 from matching.segments import kmeans, matrix
 from matching.segments.continuity import Lineage
 from matching.segments.model import fit_segments
-from matching.storage.hashing import hash_text
 
 
 def user_pages(views):

@@ -8,24 +8,24 @@ import polars as pl
 import pytest
 
 from matching.errors import InputError
-from matching.storage.drafts import Draft
+from matching.storage.counts import Counts
 from matching.storage.files import LOCAL
+from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import open_run
 from matching.storage.settings import OutputSettings
-from matching.storage.tally import Tally
 
 
-def drafted(out, pages=10, **settings):
-    draft = Draft.begin(LOCAL, OutputSettings(str(out), **settings))
-    written = draft.write_table("numbers", 0, pl.DataFrame({"pages": [pages]}))
-    draft.write_file("assignments.csv", b"%d" % pages)
-    return draft, draft.finished(Tally.merge([written, Tally(Counter(assigned_pages=pages))]), {})
+def pending_run(out, pages=10, **settings):
+    pending = PendingRun.begin(LOCAL, OutputSettings(str(out), **settings))
+    written = pending.write_table("numbers", 0, pl.DataFrame({"pages": [pages]}))
+    pending.write_file("assignments.csv", b"%d" % pages)
+    return pending, pending.finished(Counts.merge([written, Counts(Counter(assigned_pages=pages))]), {})
 
 
 def publish(out, pages=10, copies=("assignments.csv",), **settings):
-    draft, run = drafted(out, pages, **settings)
-    draft.commit(run, copies)
-    return draft.id
+    pending, run = pending_run(out, pages, **settings)
+    pending.commit(run, copies)
+    return pending.id
 
 
 def current(out):
@@ -38,8 +38,8 @@ def test_the_last_runs_are_kept_and_each_opens(tmp_path):
     assert (current(tmp_path), current(tmp_path / "runs" / ids[1])) == (13, 11)
 
 
-def test_a_dead_draft_is_cleared_and_the_users_files_are_not(tmp_path):
-    dead, _ = drafted(tmp_path)
+def test_a_dead_pending_run_is_cleared_and_the_users_files_are_not(tmp_path):
+    dead, _ = pending_run(tmp_path)
     (tmp_path / "runs/mine").mkdir()
     (mine := tmp_path / "runs/mine/notes.txt").write_text("mine")
     publish(tmp_path, keep=1)
@@ -47,12 +47,12 @@ def test_a_dead_draft_is_cleared_and_the_users_files_are_not(tmp_path):
     assert not (tmp_path / "runs" / dead.id).exists()
 
 
-def test_a_draft_that_has_lost_a_file_is_not_published(tmp_path):
+def test_a_pending_run_that_has_lost_a_file_is_not_published(tmp_path):
     publish(tmp_path, 10)
-    draft, run = drafted(tmp_path, 11)
-    LOCAL.delete(f"{draft.folder}/numbers")
+    pending, run = pending_run(tmp_path, 11)
+    LOCAL.delete(f"{pending.folder}/numbers")
     with pytest.raises(InputError, match="holds 0 of the table's 1 files"):
-        draft.commit(run)
+        pending.commit(run)
     assert current(tmp_path) == 10
 
 
@@ -99,7 +99,7 @@ def test_a_much_smaller_run_needs_force(tmp_path):
 
 
 def test_of_two_runs_at_once_the_later_commit_is_refused(tmp_path):
-    slow, run = drafted(tmp_path, 11)
+    slow, run = pending_run(tmp_path, 11)
     publish(tmp_path, 10)
     with pytest.raises(InputError, match="another run was published"):
         slow.commit(run)

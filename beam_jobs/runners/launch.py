@@ -1,0 +1,149 @@
+"""Running one pipeline to its end, and leaving the run folder whole if it fails."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.runners.runner import PipelineResult, PipelineState
+
+from beam_jobs.files import BeamFiles, is_remote
+from beam_jobs.job import Job
+from beam_jobs.runners.dataflow import check_dataflow_options, only_describes, prepare_dataflow
+from beam_jobs.runners.failures import as_raised, explained
+from beam_jobs.runners.options import (
+    check_workers_reach,
+    end_stages_promptly,
+    pipeline_options,
+    runs_in_process,
+    runs_on_cluster,
+)
+from beam_jobs.runners.progress import PROGRESS
+from beam_jobs.runners.spark import choose_spark_workers, prepare_job_server
+from beam_jobs.runners.spill_store import SPILL_STORE
+from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
+from beam_jobs.transforms.publish import Publish
+from matching.errors import InputError
+from matching.storage.description import describe_run
+from matching.storage.locks import sole_writer
+from matching.storage.pending_runs import PendingRun, clear_abandoned_runs
+from matching.storage.runs import StoredRun, open_run
+from matching.storage.settings import OutputSettings
+
+Wiring = Callable[[beam.Pipeline, Job], Sequence[beam.PCollection]]
+"""Adds a command's transforms to the pipeline, and returns their counts."""
+
+
+class Launcher:
+    """Holds Beam's options, which remote files need as much as the pipeline does."""
+
+    def __init__(self, output: OutputSettings, settings: JobSettings, beam_arguments: Sequence[str]) -> None:
+        self._output, self._settings = output, settings
+        if settings.verbose:
+            logging.getLogger().setLevel(logging.INFO)
+        self._options = pipeline_options(settings, beam_arguments)
+        if settings.beam_runner == SPARK:
+            choose_spark_workers(self._options)
+        elif settings.beam_runner == DATAFLOW:
+            check_dataflow_options(self._options)
+        else:
+            end_stages_promptly()
+        check_workers_reach(self._options, [] if is_remote(output.out) else [output.out])
+        self._on_cluster = runs_on_cluster(self._options)
+        FileSystems.set_options(self._options)
+        self.files = BeamFiles()
+
+    @property
+    def waits(self) -> bool:
+        """False when the job is only to be submitted, or described in a file, as a Flex Template asks."""
+        return self._settings.beam_runner != DATAFLOW or not (self._settings.no_wait or only_describes(self._options))
+
+    def run(
+        self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
+    ) -> StoredRun:
+        """Publish one run. `settings` (the steps' dataclasses) and `inputs` are recorded in `run.json`."""
+        with _reserved(self._output.out):
+            pipeline, job = self._build(command, wiring, settings, inputs, show)
+            if self._on_cluster and not is_remote(job.pending.folder):
+                os.makedirs(job.pending.folder)
+            result = None
+            try:
+                with self._explaining(), PROGRESS.watching(show):
+                    result = pipeline.run()
+                    if not job.in_process:
+                        show(f"Running on {self._settings.beam_runner}")
+                    result.wait_until_finish()
+            except BaseException as error:
+                self._abandon(job.pending, result)
+                came_too_late = isinstance(error, KeyboardInterrupt) and job.pending.is_published
+                if not came_too_late:
+                    raise
+            finally:
+                SPILL_STORE.clear()
+        return open_run(self._output.out, self.files)
+
+    def submit(
+        self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
+    ) -> str | None:
+        """`run` without the waiting. Gives the id of Dataflow's job, if one was made."""
+        pipeline, _ = self._build(command, wiring, settings, inputs, show)
+        with self._explaining():
+            result = pipeline.run()
+        return None if only_describes(self._options) else result.job_id()
+
+    def _build(
+        self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
+    ) -> tuple[beam.Pipeline, Job]:
+        description = describe_run(command, self._settings.seed, settings, inputs, self._output.out)
+        pending = PendingRun.begin(self.files, self._output)
+        files = BeamFiles(shared_folder=pending.folder if self._on_cluster else None)
+        job = Job(dataclasses.replace(pending, files=files), self._settings.seed, runs_in_process(self._options))
+        try:
+            pipeline = beam.Pipeline(options=self._options)
+        except ValueError as error:
+            raise InputError(" ".join(str(error).split())) from None
+        _ = tuple(wiring(pipeline, job)) | Publish(job, description)
+        # The key alone is read here and nowhere else.
+        local_inputs = (self.files.local_inputs | files.local_inputs) - {description["settings"].get("key_file")}
+        check_workers_reach(self._options, sorted(local_inputs))
+        if self._settings.beam_runner == SPARK:
+            prepare_job_server(pipeline, show)
+        elif self._settings.beam_runner == DATAFLOW:
+            prepare_dataflow(pipeline)
+        return pipeline, job
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if runs_in_process(self._options):
+                raise as_raised(error) from None
+            logging.exception("The job failed")
+            raise explained(error, self._settings.beam_runner) from None
+
+    def _abandon(self, pending: PendingRun, result: PipelineResult | None) -> None:
+        """Stop the job. Its pending goes only once the job is known to have ended, or it might commit with files gone.
+
+        A pending run that stays is cleared by the next run, so a fault here must not hide the one that led here.
+        """
+        with suppress(Exception):
+            if result is None or PipelineState.is_terminal(result.state):
+                pending.discard()
+            else:
+                result.cancel()
+
+
+@contextmanager
+def _reserved(out: str) -> Iterator[None]:
+    """Object stores have no locks. There the commit notices that another run came first, and clears abandoned runs."""
+    if is_remote(out):
+        yield
+        return
+    with sole_writer(out):
+        clear_abandoned_runs(out)
+        yield

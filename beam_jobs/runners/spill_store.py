@@ -1,0 +1,94 @@
+"""Where a local run keeps frames between steps. FnApiRunner holds a whole shuffle in memory, so it gets tickets."""
+
+import ctypes
+import itertools
+import platform
+import tempfile
+import threading
+from contextlib import suppress
+from typing import IO
+
+import polars as pl
+import pyarrow as pa
+
+from matching.storage.files import cannot_write
+
+MEMORY_BUDGET = 600_000_000
+_LASTING_SHARE = 0.1
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread alone, so each step's peak would come on top of the last."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def to_bytes(frame: pl.DataFrame) -> bytes:
+    return frame.write_ipc_stream(None, compression="lz4").getvalue()
+
+
+def from_bytes(content: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(content)
+
+
+class SpillStore:
+    """Holds frames in memory up to a budget, and past it in a nameless file, which even a killed run does not leave."""
+
+    def __init__(self, budget: int = MEMORY_BUDGET) -> None:
+        self._budget = budget
+        self._lock = threading.Lock()
+        self._tickets = itertools.count()
+        self._held: dict[int, tuple[pl.DataFrame, int]] = {}
+        self._held_bytes = 0
+        self._spilled: dict[int, tuple[int, int]] = {}
+        self._file: IO[bytes] | None = None
+
+    @property
+    def has_spilled(self) -> bool:
+        return self._file is not None
+
+    def put(self, frame: pl.DataFrame, lasting: bool = False) -> int:
+        """A `lasting` frame stays to the end of the run, so it gets only a share of the budget."""
+        size, budget = int(frame.estimated_size()), self._budget * (_LASTING_SHARE if lasting else 1)
+        with self._lock:
+            ticket = next(self._tickets)
+            if self._held_bytes + size <= budget:
+                self._held[ticket] = frame, size
+                self._held_bytes += size
+                return ticket
+        content = to_bytes(frame)
+        with self._lock:
+            try:
+                self._file = self._file or tempfile.TemporaryFile(prefix="admatch-")  # noqa: SIM115 (see `clear`)
+                self._spilled[ticket] = self._file.seek(0, 2), len(content)
+                self._file.write(content)
+                self._file.flush()
+            except OSError as error:
+                raise cannot_write(f"the temporary folder {tempfile.gettempdir()} (TMPDIR)", error) from None
+        return ticket
+
+    def get(self, ticket: int) -> pl.DataFrame:
+        with self._lock:
+            if ticket in self._held:
+                return self._held[ticket][0]
+            start, length = self._spilled[ticket]
+            assert self._file is not None
+            self._file.seek(start)
+            content = self._file.read(length)
+        return from_bytes(content)
+
+    def release(self, ticket: int) -> None:
+        with self._lock:
+            if ticket in self._held:
+                self._held_bytes -= self._held.pop(ticket)[1]
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._file:
+                with suppress(OSError):  # on a full disk, closing tries the failed write again
+                    self._file.close()
+            self._held, self._held_bytes, self._spilled, self._file = {}, 0, {}, None
+
+
+SPILL_STORE = SpillStore()

@@ -1,0 +1,192 @@
+"""Empirical Bayes click rates: a tree of counts, in which each node is drawn towards the one above it.
+
+    rate = (clicks + 1/v) / (impressions + 1/(v · rate above))
+
+That is the mean of a gamma-Poisson posterior. The squared relative spread v of each level is estimated from the
+counts. A node passes its counts up discounted by 1 / (1 + v · expected clicks), as in hierarchical credibility
+theory, so that one busy page cannot speak for a whole category, and no click counts twice.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from matching.ctr.click_joining import Catalogue
+
+MIN_IMPRESSIONS = 30
+"""A node with fewer has no rate of its own. The rule looks at no click, so it biases no rate."""
+LEVELS = {
+    "page": ("ad_id", "page"),
+    "category": ("ad_id", "category"),
+    "section": ("ad_id", "section"),
+    "ad": ("ad_id", None),
+    "ad_category": ("ad_category", None),
+    "ad_section": ("ad_section", None),
+    "overall": (None, None),
+    "page_factor": (None, "page"),
+    "category_factor": (None, "category"),
+}
+"""The columns of a pair that are each level's `ad` and `place`, nearest level first."""
+SECTIONS = {
+    name.replace("category", "section"): pl.col(name).str.splitn(" > ", 2).struct[0]
+    for name in ("category", "ad_category")
+}
+"""A section is a category at the top of the taxonomy."""
+FACTORS = ("page_factor", "category_factor")
+_RATE_TREE = {"ad_section": "ad_section", "ad_category": "ad_category", "ad_id": "ad"} | {
+    key: key for key in ("section", "category", "page")
+}
+_FACTOR_TREE = {"category": "category_factor", "page": "page_factor", "ad_id": ""}
+_USUAL_SPREAD, _SPREADS = 0.1, (0.005, 4.0)
+_USUAL_IMPRESSIONS_TO_A_CLICK = 100
+_TURNS = 5
+PAIRS_AT_ONCE = 1 << 17
+_IS_THIN = pl.col("impressions") < MIN_IMPRESSIONS
+
+
+def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    """(page_row, ad_row, impressions, clicks) → (level, ad, place, impressions, clicks, estimate).
+
+    A pair's pCTR is its nearest rate times its nearest factor, which is how much more any ad is clicked there.
+    """
+    # A stray impression or two of an ad count for nothing; many thin pairs count together.
+    in_thin_pairs = _pooled(pairs.filter(_IS_THIN), pl.lit(0), "ad_row")
+    strays = in_thin_pairs.filter(_IS_THIN)["ad_row"]
+    pairs = pairs.filter(~(_IS_THIN & pl.col("ad_row").is_in(strays.implode())), pl.col("impressions") > 0)
+    shown, clicked = (int(pairs[name].to_numpy().sum(dtype=np.int64)) for name in ("impressions", "clicks"))
+    overall = (clicked + 1) / (shown + _USUAL_IMPRESSIONS_TO_A_CLICK)
+    rough = _rough_rates(pairs, catalogue, overall)
+
+    unless_thin = pl.when(~_IS_THIN)
+    leaves = _pooled(pairs.drop_nulls("page_row"), _of_rows(rough, "ad_row"), "page_row", unless_thin.then("ad_row"))
+    factors = _fit_tree(catalogue.named(leaves), _FACTOR_TREE, 1.0)
+
+    of_pages = nearest(catalogue.pages, factors, FACTORS)[0].fill_null(1)
+    pages = _coded(catalogue.pages.with_columns(section=SECTIONS["section"]))
+    ads = _coded(catalogue.ads.with_columns(ad_section=SECTIONS["ad_section"])).with_columns(rough)
+    topics = (pl.lit(pages[name]).gather(pl.col("page_row")) for name in ("section", "category"))
+    leaves = _pooled(pairs, _of_rows(of_pages, "page_row"), "ad_row", unless_thin.then("page_row"), *topics)
+    leaves = leaves.with_columns(pages["page"].gather(leaves["page_row"]), *ads[leaves["ad_row"]])
+    root = pl.DataFrame({"level": "overall", "impressions": shown, "clicks": clicked, "estimate": overall})
+    return pl.concat([factors, _fit_tree(leaves, _RATE_TREE, overall), root], how="diagonal")
+
+
+def nearest(pairs: pl.DataFrame, nodes: pl.DataFrame, levels: Sequence[str]) -> tuple[pl.Series, pl.Series]:
+    """For each pair, the estimate of the first of these levels that has one, and that level."""
+    nodes = nodes.drop("impressions", "clicks")
+    found = {level: nodes_at(pairs, nodes, level)["estimate"] for level in levels}
+    names = (pl.when(pl.col(level).is_not_null()).then(pl.lit(level)) for level in levels)
+    first = pl.DataFrame(found).select(estimate=pl.coalesce(levels), level=pl.coalesce(names))
+    return first["estimate"], first["level"]
+
+
+def nodes_at(pairs: pl.DataFrame, nodes: pl.DataFrame, level: str) -> pl.DataFrame:
+    """Each pair's node of one level, in the pairs' order. Its estimate is null where there is none."""
+    own = nodes.filter(pl.col("level") == level)
+    keys = {name: pairs[column] for name, column in zip(("ad", "place"), LEVELS[level], strict=True) if column}
+    if not keys:
+        return own[np.zeros(pairs.height, np.uint32)]
+    return pl.DataFrame(keys).join(own, on=list(keys), how="left", maintain_order="left")
+
+
+def _coded(names: pl.DataFrame) -> pl.DataFrame:
+    """Texts as small numbers that sort as they do, since the tree may have millions of leaves."""
+    return names.cast({column.name: pl.Enum(column.drop_nulls().unique().sort()) for column in names})
+
+
+def _rough_rates(pairs: pl.DataFrame, catalogue: Catalogue, overall: float) -> pl.Series:
+    """Each ad's rate on an average page. Ads and pages take turns at explaining the clicks."""
+    pages, ads = catalogue.pages.height, catalogue.ads.height
+    places = pairs["ad_row"].to_numpy(), pairs["page_row"].fill_null(pages).to_numpy()
+    shown = sparse.coo_array((pairs["impressions"].to_numpy().astype(float), places), shape=(ads, pages + 1)).tocsr()
+    of_ads, of_pages = (
+        np.bincount(place, pairs["clicks"], size) for place, size in zip(places, shown.shape, strict=True)
+    )
+    factors = np.ones(pages + 1)
+    for _ in range(_TURNS):
+        rates = (of_ads + 1) / (shown @ factors + 1 / overall)
+        factors[:pages] = ((of_pages + 1 / _USUAL_SPREAD) / (rates @ shown + 1 / _USUAL_SPREAD))[:pages]
+    return pl.Series("rough", rates)
+
+
+def _of_rows(values: pl.Series, row: str) -> pl.Expr:
+    """Rounded to binary fractions, whose sums are exact and so the same in any order."""
+    return pl.lit((values * 2**20).ceil() / 2**20).gather(pl.col(row)).fill_null(1)
+
+
+def _pooled(pairs: pl.DataFrame, weight: pl.Expr, *keys: str | pl.Expr) -> pl.DataFrame:
+    """Sums of impressions, clicks and `exposure`, the weighted impressions. A slice at a time, to spare memory."""
+    counts = pl.col("impressions", "clicks").cast(pl.Int64)
+    slices = (pairs.slice(start, PAIRS_AT_ONCE) for start in range(0, max(pairs.height, 1), PAIRS_AT_ONCE))
+    rows = (part.select(*keys, counts, exposure=weight * pl.col("impressions").cast(pl.Float64)) for part in slices)
+    sums = pl.concat(part.group_by(part.columns[: len(keys)]).sum() for part in rows)
+    return sums.group_by(sums.columns[: len(keys)]).sum()
+
+
+class _Layer(NamedTuple):
+    """The nodes of one depth of a tree."""
+
+    key: str
+    nodes: pl.DataFrame
+    parent: np.ndarray
+    """Each node's row in the layer above."""
+    named: np.ndarray
+    """Where the key is null, the counts pass straight up and the rate straight down."""
+    spread: float
+
+
+def _fit_tree(leaves: pl.DataFrame, levels: dict[str, str], root: float) -> pl.DataFrame:
+    """`levels` names the level of each key, from the top down. Counts pass up the tree, and then rates come down."""
+    rates, fitted = np.array([root]), []
+    for key, nodes, parent, named, spread in reversed(list(_layers_upwards(leaves, list(levels), root))):
+        prior, has_own = rates[parent], named & (nodes["impressions"] >= MIN_IMPRESSIONS).to_numpy()
+        own = (nodes["evidence"].to_numpy() + 1 / spread) / (nodes["exposure"].to_numpy() + 1 / (spread * prior))
+        rates = np.where(has_own, own, prior)
+        if level := levels[key]:
+            ad, place = ((pl.col(name) if name else pl.lit(None)).cast(pl.String) for name in LEVELS[level])
+            kept = nodes.with_columns(estimate=rates).filter(has_own)
+            kept = kept.with_columns(level=pl.lit(level), ad=ad, place=place)
+            fitted.append(kept.select("level", "ad", "place", "impressions", "clicks", "estimate"))
+    return pl.concat(fitted)
+
+
+def _layers_upwards(leaves: pl.DataFrame, keys: list[str], root: float) -> Iterator[_Layer]:
+    nodes = leaves.sort(keys).with_columns(evidence=pl.col("clicks").cast(pl.Float64))
+    for depth in reversed(range(len(keys))):
+        above = keys[:depth]
+        # The zeros give the top layer one parent.
+        parent = nodes.select(pl.struct(pl.int_range(pl.len()) * 0, *above).rle_id()).to_series().to_numpy()
+        named = nodes[keys[depth]].is_not_null().to_numpy()
+        exposure, evidence = nodes["exposure"].to_numpy(), nodes["evidence"].to_numpy()
+        spread = estimate_spread(parent[named], exposure[named], evidence[named])
+        yield _Layer(keys[depth], nodes, parent, named, spread)
+        # Not the node's own rate, or those with clicks would count for less than those without.
+        usual = nodes["rough"].to_numpy() if "ad_id" in above else root
+        kept = 1 / (1 + named * spread * exposure * usual)
+        nodes = nodes[np.unique(parent, return_index=True)[1]].with_columns(
+            *(pl.Series(name, np.bincount(parent, nodes[name]), pl.Int64) for name in ("impressions", "clicks")),
+            exposure=np.bincount(parent, exposure * kept),
+            evidence=np.bincount(parent, evidence * kept),
+        )
+
+
+def estimate_spread(parent: np.ndarray, exposure: np.ndarray, clicks: np.ndarray) -> float:
+    """The squared relative spread of true rates among siblings, by weighted moments.
+
+    Given their parent's clicks, siblings with one rate would share them multinomially. What they scatter beyond that
+    is the spread. One imaginary sibling of the usual spread decides where the counts cannot.
+    """
+    share = exposure / np.bincount(parent, exposure)[parent]
+    total = np.bincount(parent, clicks)[parent]
+    expected = total * share
+    excess = (clicks - expected) ** 2 - clicks * (1 - 2 * share) - expected * share
+    per_spread = expected * np.maximum(total - 1, 0) * share * (1 - 2 * share + np.bincount(parent, share**2)[parent])
+    spread = _USUAL_SPREAD
+    for _ in range(10):
+        weight, doubt = 1 / (1 + spread * expected) ** 2, 1 / (spread + _USUAL_SPREAD) ** 2
+        estimate = ((weight * excess).sum() + doubt * _USUAL_SPREAD) / ((weight * per_spread).sum() + doubt)
+        spread = float(np.clip(estimate, *_SPREADS))
+    return spread

@@ -1,0 +1,1 @@
+"""What is served: each ad's share of each page's views."""

@@ -1,0 +1,143 @@
+"""The tables of a run that may be exported. Every format reads them here, so none can speak of a barred page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import polars as pl
+
+from matching.errors import InputError
+from matching.exports.assignments_csv import readable_assignments
+from matching.ranking.rules import PAGE_BARS
+from matching.serving.segment_labels import labels_hiding
+from matching.serving.wording import breakdown, counted
+from matching.storage.runs import StoredRun
+
+_LEAST_PROBABILITY = 0.5  # a category is stated to others only if it is at least as likely as not
+_AD_COLUMNS = ("ad_id", "title", "description", "url", "advertiser", "size", "start", "end", "max_impressions")
+
+
+class Contents(NamedTuple):
+    """What one export holds."""
+
+    rows: str
+    pages: pl.Series | None
+    """None for a table that is not about pages."""
+    lacking: str | None = None
+    """Why a page that is not barred is missing, if not for want of an ad."""
+
+
+@dataclass(frozen=True)
+class Source:
+    run: StoredRun
+    table: str
+    """The one that was asked for, where a format holds only one."""
+    extension: str
+
+    def __post_init__(self) -> None:
+        if not self.run.has("assignments"):
+            raise InputError(
+                f"{self.run.folder} was made by `admatch {self.run.manifest['command']}`, and assigns no ads. "
+                "Export a folder of `admatch run` or `admatch match`."
+            )
+
+    @property
+    def chosen(self) -> pl.DataFrame:
+        if self.table not in self.tables:
+            raise InputError(f"--table {self.table}: this run has only {', '.join(self.tables)}.")
+        return self.tables[self.table]
+
+    @cached_property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Those that the run has, each in a fixed order."""
+        run, tables = self.run, {"assignments": pl.concat(readable_assignments(self.run))}
+        if run.has("segment_assignments"):
+            ranked = self._allowed(run.frame("segment_assignments"))
+            tables["segment_assignments"] = ranked.sort("segment", "page", "rank")
+        if run.has("allocations"):
+            tables["allocations"] = self._allowed(run.frame("allocations")).sort("page", -pl.col("share"), "ad_id")
+        used = pl.concat(table["ad_id"] for table in tables.values()).unique().implode()
+        if run.has("segments"):
+            segments = labels_hiding(run.frame("segments"), self._unassigned(*PAGE_BARS)["page"])
+            tables["segments"] = segments.select("segment", "label", "users").sort("segment")
+        ads = run.frame("ads").select(*_AD_COLUMNS, "^image$").filter(pl.col("ad_id").is_in(used)).sort("ad_id")
+        return tables | {"ads": ads.with_columns(pl.col("size").list.join(", ").replace("", None))}
+
+    @cached_property
+    def categories(self) -> pl.DataFrame:
+        """(page, category, iab_id, segtax), the broadest first. A category is as likely as all below it together."""
+        found = self._allowed(self.run.frame("page_categories", ["page", "category", "probability"]))
+        # A page that no ad could be matched to for lack of text has no more than a guess.
+        found = found.join(self._unassigned("too_little_text"), on="page", how="anti")
+        return _likely(found, self.run.frame("taxonomy"))
+
+    @cached_property
+    def iab_categories(self) -> pl.DataFrame:
+        """The `categories` that have an IAB id. A page whose own have none is classified again, without the site's."""
+        known, taxonomy = self.categories.drop_nulls("iab_id"), self.run.frame("taxonomy")
+        if self.run.manifest["inputs"].get("taxonomy") or taxonomy["iab_id"].null_count() in (0, taxonomy.height):
+            return known
+        first = self._allowed(self.run.frame("page_categories", ["page", "rank", "category"])).filter(rank=1)
+        own = first.join(taxonomy.filter(pl.col("iab_id").is_null()), on="category", how="semi")
+        own = own.join(known, on="page", how="anti").join(self._unassigned("too_little_text"), on="page", how="anti")
+        if own.is_empty():
+            return known
+        from matching.exports.iab_categories import builtin_categories
+
+        found = _likely(*builtin_categories(self.run, own["page"])).drop_nulls("iab_id")
+        return pl.concat([known, found]).sort("page", "category")
+
+    @property
+    def ranked_pages(self) -> pl.Series:
+        return pl.concat(table["page"] for table in self.tables.values() if "page" in table)
+
+    def one_table_contents(self) -> Contents:
+        lacking = None if self.table == "assignments" else f"with no row in {self.table}"
+        return Contents(
+            f"{counted(self.chosen.height, 'row')} of {self.table}",
+            self.chosen.get_column("page", default=None),
+            lacking,
+        )
+
+    def all_contents(self) -> Contents:
+        rows = ", ".join(f"{counted(table.height, 'row')} of {name}" for name, table in self.tables.items())
+        return Contents(rows, self.ranked_pages)
+
+    def described(self, contents: Contents) -> list[str]:
+        if contents.pages is None:
+            return [f"Wrote {contents.rows}"]
+        pages = self.run.frame("pages", ["page"])
+        missing = pages.filter(~pl.col("page").is_in(contents.pages.drop_nulls().implode()))
+        reason = pl.col("reason")
+        if contents.lacking:
+            reason = (
+                pl.when(reason.is_in([*PAGE_BARS, "too_little_text"])).then(reason).otherwise(pl.lit(contents.lacking))
+            )
+        reasons = missing.join(self.run.frame("unassigned", ["page", "reason"]), on="page", how="left")
+        counts = dict(reasons.group_by(reason=reason).len().sort("reason").iter_rows())
+        written = f"Wrote {pages.height - missing.height:,} of {counted(pages.height, 'page')}: {contents.rows}"
+        with_ads = self.tables["assignments"]["page"].n_unique()
+        if not contents.lacking and (others := pages.height - missing.height - with_ads) > 0:
+            written += (
+                f". Pages with ads for everybody: {with_ads:,}; with only segments' ads or categories: {others:,}"
+            )
+        return [written, f"Left out {missing.height:,} of them: {breakdown(counts)}"] if counts else [written]
+
+    def _allowed(self, table: pl.DataFrame) -> pl.DataFrame:
+        return table.join(self._unassigned(*PAGE_BARS), on="page", how="anti")
+
+    def _unassigned(self, *reasons: str) -> pl.DataFrame:
+        return self.run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(reasons))
+
+
+def _likely(found: pl.DataFrame, taxonomy: pl.DataFrame) -> pl.DataFrame:
+    names = pl.col("category").str.split(" > ")
+    lineages = found.with_columns(depth=pl.int_ranges(1, names.list.len() + 1)).explode("depth")
+    return (
+        lineages.group_by("page", category=names.list.head(pl.col("depth")).list.join(" > "))
+        .agg(pl.col("probability").sum().round(6))
+        .filter(pl.col("probability") >= _LEAST_PROBABILITY)
+        .join(taxonomy.select("category", "iab_id", "segtax"), on="category", how="left")
+        .drop("probability")
+        .sort("page", "category")
+    )

@@ -1,1 +1,0 @@
-"""What people and other systems read from a finished run."""

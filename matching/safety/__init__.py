@@ -1,0 +1,1 @@
+"""The risks of a page: what it holds that advertisers would not appear beside."""

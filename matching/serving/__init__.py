@@ -1,0 +1,1 @@
+"""Answers from a finished run: the lookup, and `explain`."""

@@ -1,0 +1,43 @@
+"""Which of a finished run's pages answers for an address that no pages file lists."""
+
+import re
+
+import polars as pl
+
+from matching.ranking.blocklist import Blocklist
+from matching.steps.variants import IS_LISTED, Tie, possible_articles, sections_above
+from matching.storage.runs import StoredRun
+from matching.urls import ARTICLE, LATER_PAGE, same_article
+
+_KEPT_CLEAR = ("blocklist", "restricted", "brand_safety")
+
+
+class Articles:
+    def __init__(self, run: StoredRun, blocklist: Blocklist) -> None:
+        listed = run.frame("pages", ["page", "url", "restricted", "has_text"]).filter(IS_LISTED)
+        barred = run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(_KEPT_CLEAR))
+        self._blocklist, self._barred = blocklist, set(barred["page"])
+        self._is_restricted: dict[str, bool] = dict(listed.select("page", "restricted").iter_rows())
+        self._sections = set(sections_above(listed.drop_nulls("url")["page"]))
+        self._with_text = set(listed.filter("has_text")["page"]) - self._sections
+
+    def answering_for(self, key: str) -> str | None:
+        """The article whose bar the address shares, or whose text it surely has. A restricted page is its own."""
+        if key in self._is_restricted:
+            return key if self._is_restricted[key] else None
+        for article, tie in possible_articles(key):
+            if article in self._is_restricted and tie.holds(article in self._sections, self._is_restricted[article]):
+                is_same = tie == Tie.SAME and article in self._with_text and key not in self._barred
+                return article if article in self._barred or (is_same and not self._blocklist.blocks_one(key)) else None
+        return None
+
+    def open_to_variants(self) -> set[str]:
+        """Those whose ads suit every `same_article` address, for a reader that may not be told which are barred."""
+        blocked = [key for keys in self._blocklist.entries.values() for key in keys]
+        if any("*" in key and ("?" in key or "=" in key or LATER_PAGE.search(key)) for key in blocked):
+            return set()
+        stems = [key.removesuffix("*").removesuffix("/") for key in blocked]
+        if any(re.search(r"\bamp\b", stem) and ("*" in stem or not same_article(stem)) for stem in stems):
+            return set()  # as with /amp/*, which bars a copy of every article
+        closed = {same_article(key.lower()) for key in (*self._barred, *stems)}
+        return {page for page in self._with_text if ARTICLE.search(page) and page.lower() not in closed}

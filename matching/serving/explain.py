@@ -1,0 +1,230 @@
+"""Why a page has the ads that it has, in plain words."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from matching.errors import InputError
+from matching.ranking.rules import PAGE_BARS
+from matching.ranking.stored import check_ranks_ads, classify_again, load_ranker, stored_page
+from matching.serving.rows import rows_where
+from matching.serving.verdicts import barred, verdict_on
+from matching.serving.wording import counted, day, words
+from matching.storage.runs import StoredRun
+from matching.tables.near_misses import suggestion
+from matching.urls import page_key
+
+Line = tuple[str, str]
+"""A label and a text. A line with no text is a heading."""
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a title must not steer the terminal
+_CLOSEST = re.compile(r"the closest ad, (.*), (?:is barred: (\w+)|(has relevance \S+))", re.DOTALL)
+
+
+def explain(run: StoredRun, page: str, ad_id: str | None = None) -> list[Line]:
+    check_ranks_ads(run)
+    story = _Story(run, _find_page(run, page))
+    if ad_id is None:
+        return [*story.about_page(), *story.about_ads(), *story.about_segments()]
+    if ad_id not in story.ads["ad_id"]:
+        raise InputError(f"--ad {ad_id}: this run has no such ad. {suggestion(ad_id, story.ads['ad_id', 'title'])}")
+    return [*story.about_page(), *story.about_ad(ad_id), *story.about_segments(ad_id)]
+
+
+def as_text(lines: Iterable[Line]) -> str:
+    rows = (f"  {label:<13} {text}" if text else label for label, text in lines)
+    return "\n".join("\n" * (not row.startswith(" ")) + _CONTROL.sub(" ", row) for row in rows).lstrip("\n")
+
+
+def _find_page(run: StoredRun, typed: str) -> pl.DataFrame:
+    spellings = typed, page_key(typed, run.manifest["settings"]["site"])
+    parts = list(run.parts("pages", ["page", "title"]))
+    for key in spellings:
+        for number, part in enumerate(parts):
+            if key in part["page"]:
+                return stored_page(run, key, number)
+    known = pl.concat(part.with_columns(part=number) for number, part in enumerate(parts))
+    titled = known.filter(_plain(pl.col("title")) == _plain(pl.lit(typed)).replace("", None))
+    if titled.height == 1:
+        return stored_page(run, titled["page"].item(), titled["part"].item())
+    if titled.height:
+        raise InputError(f"--page {typed}: {titled.height:,} pages have this title. {suggestion(typed, titled)}")
+    sought = spellings[1] if "/" in typed else typed
+    raise InputError(f"--page {typed}: neither the pages nor the logs of this run have it. {suggestion(sought, known)}")
+
+
+def _plain(title: pl.Expr) -> pl.Expr:
+    """Without letter case and punctuation, which nobody types as the page has them."""
+    return title.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\W+", " ").str.strip_chars()
+
+
+@dataclass(frozen=True, eq=False)
+class _Story:
+    run: StoredRun
+    frame: pl.DataFrame
+    """The page's row of `pages`."""
+
+    @cached_property
+    def page(self) -> dict[str, Any]:
+        return self.frame.row(0, named=True)
+
+    @cached_property
+    def ads(self) -> pl.DataFrame:
+        return self.run.frame("ads", ["ad_id", "title", "description", "bid"])
+
+    @cached_property
+    def assignments(self) -> pl.DataFrame:
+        return self._here("assignments").sort("rank")
+
+    def about_page(self) -> Iterator[Line]:
+        page = self.page
+        yield f"{page['page']}, in the run for {day(self.run.manifest['findings']['date'])}", ""
+        if page["title"]:
+            yield "Title", page["title"]
+        if article := page.get("variant_of"):
+            yield "Text", f"It is another address of {article}, and is judged by that page's text."
+        elif not page["has_text"]:
+            yield "Text", "None was given" + (f"; the words of its address are: {page['text']}" if page["text"] else "")
+        if page["context"]:
+            yield (
+                "Context",
+                f"It has little text, so it borrows from pages read with it: {', '.join(page['context_pages'])}",
+            )
+        yield "Categories", _categories(self._here("page_categories"))
+        if page["views"] is not None:
+            yield "Traffic", f"{counted(page['views'], 'view')} by {counted(page['users'], 'user')}"
+        if page["sizes"]:
+            yield "Slots", ", ".join(page["sizes"])
+
+    def about_ads(self) -> Iterator[Line]:
+        for reason, detail in self._here("unassigned").select("reason", "detail").rows():
+            yield "No ad", ""
+            yield "Why", self._why_none(reason, detail)
+        for pair in self.assignments.iter_rows(named=True):
+            yield f"{pair['rank']}. {self._named(pair['ad_id'])}", ""
+            yield from self._about_pair(pair)
+
+    def about_ad(self, ad_id: str) -> Iterator[Line]:
+        if (shown := self.assignments.filter(ad_id=ad_id)).height:
+            yield f"{self._named(ad_id)} is on the page, in place {shown['rank'][0]}", ""
+            yield from self._about_pair(shown.row(0, named=True))
+            return
+        yield f"{self._named(ad_id)} is not on the page", ""
+        if (closed := self._here("unassigned").filter(pl.col("reason").is_in(PAGE_BARS))).height:
+            yield "Why", self._why_none(closed["reason"][0], closed["detail"][0])
+            return
+        ranker, ad_ids = load_ranker(self.run), self.ads["ad_id"].to_list()
+        placed = [ad_ids.index(other) for other in self.assignments["ad_id"]]
+        reasons, pair = verdict_on(ranker, classify_again(ranker.model, self.frame), ad_ids.index(ad_id), placed)
+        yield from (("Why", reason) for reason in reasons)
+        yield from self._about_pair(pair)
+        if winners := [
+            f"{self._named(ad)} (score {score:.4g})" for ad, score in self.assignments["ad_id", "score"].rows()
+        ]:
+            yield "On the page", ", ".join(winners)
+
+    def about_segments(self, ad_id: str | None = None) -> Iterator[Line]:
+        if not self.run.manifest["tables"].get("segments"):
+            return
+        labels = dict(self.run.frame("segments", ["segment", "label"]).rows())
+        ranked = self._here("segment_assignments").sort("rank")
+        visits = self._here("segment_pages").sort(-pl.col("users"), "segment")
+        if ad_id is not None:
+            visits = visits.join(ranked.filter(ad_id=ad_id), on="segment", how="semi", maintain_order="left")
+            if visits.is_empty():
+                return
+        yield "Segments that read it", ""
+        if visits.is_empty():
+            yield "None", "Too few of any segment's users read it, or its subject is sensitive."
+        relevant = set(self._here("candidates").filter(~pl.col("fallback"))["ad_id"])
+        liked = set(self.run.frame("segment_interests", ["segment", "ad_id"]).rows())
+        for segment, users in visits.select("segment", "users").rows():
+            ads = [
+                self._named(ad) + " (by interest)" * (ad not in relevant and (segment, ad) in liked)
+                for ad in ranked.filter(segment=segment)["ad_id"]
+            ]
+            yield (
+                f"Segment {segment}",
+                f"{labels[segment]}, {counted(users, 'user')}: shown {', '.join(ads) or 'no ad'}",
+            )
+
+    def _about_pair(self, pair: dict[str, Any]) -> Iterator[Line]:
+        if pair["fallback"]:
+            yield "Why", "It is the --fallback-ad: no other ad is both relevant and eligible here."
+        if pair.get("exploring"):
+            yield "Why", "Its click rate is still uncertain, so it has one of the places of --explore."
+        yield "Shared words", pair["shared_words"] or "none"
+        yield "Categories", _categories(self.run.frame("ad_categories").filter(ad_id=pair["ad_id"]))
+        cosines = f"words {pair['sim_bow']:.2f}, categories {pair['sim_class']:.2f}"
+        if self.run.manifest["settings"]["scoring"] != "paper":
+            cosines += f", meaning {pair['sim_meaning']:.2f}"
+        yield "Relevance", f"{pair['relevance']:.3f}, from the likeness of {cosines}"
+        yield from self._about_score(pair)
+
+    def _about_score(self, pair: dict[str, Any]) -> Iterator[Line]:
+        terms, per_mille = [f"relevance {pair['relevance']:.3f}"], pair["bid_type"] == "cpm"
+        if pair["pctr"] is not None:
+            source = words(pair["ctr_source"], "ctr_source")
+            unused = "; it does not count for a bid per thousand impressions" * per_mille
+            yield "pCTR", f"{pair['pctr']:.2%}, the rate from: {source[0].lower()}{source[1:]}{unused}"
+            if self.run.has("click_rates"):
+                from matching.serving.click_counts import counts_behind
+
+                whose = pair["page"], pair["category"], pair["ad_id"], pair["ctr_source"] == "model"
+                yield from (("Clicks", text) for text in counts_behind(self.run, *whose))
+            terms += [] if per_mille else [f"pCTR {pair['pctr']:.4g}"]
+        if pair["bid"] is not None:
+            terms.append(f"bid {pair['bid']:g} " + ("/ 1000 impressions" if per_mille else "a click"))
+            if self.ads.filter(ad_id=pair["ad_id"])["bid"][0] is None:
+                yield "Bid", "Its bid is blank, and counts as the lowest."
+        if len(terms) == 1:
+            yield "Score", f"{pair['score']:.3f}, which is its relevance"
+        else:
+            yield "Score", f"{pair['score']:.4g} = {' × '.join(terms)}"
+
+    def _why_none(self, reason: str, detail: str | None) -> str:
+        if reason == "too_little_text":
+            return self._why_unread()
+        if closest := _CLOSEST.fullmatch(detail or ""):
+            return self._why_not_closest(*closest.groups())
+        floor = self.run.manifest["settings"]["min_users"]
+        return {
+            "blocklist": "The page is on the --blocklist.",
+            "brand_safety": f"Brand safety keeps the page clear, for these words. {detail}. "
+            "--allow-pages lets this page through, and --allow lifts a subject on every page.",
+            "restricted": "--pages has it as a draft, or as private or password-protected.",
+            "too_few_users": f"It may be private: no pages file lists it, and under {floor} users saw it.",
+            "no_eligible_ad": f"Rules bar every ad: {detail}.",
+            "no_relevant_ad": "No ad reaches --min-relevance.",
+        }[reason]
+
+    def _why_unread(self) -> str:
+        why = "It has too little text to match. Give it some in --pages, or name a --fallback-ad."
+        if self.page["views"] and not self.page["has_text"] and "unread" not in self.run.manifest["settings"]["allow"]:
+            why += " With --allow unread it may get the ads of the pages that are read with it."
+        return why
+
+    def _why_not_closest(self, ad_id: str, rule: str | None, relevance: str | None) -> str:
+        if rule is None:
+            return f"No ad reaches --min-relevance: the closest ad, {self._named(ad_id)}, {relevance}."
+        ranker = load_ranker(self.run)
+        bar = barred(ranker, classify_again(ranker.model, self.frame), self.ads["ad_id"].to_list().index(ad_id), rule)
+        return f"Rules bar every relevant ad. The closest ad is {self._named(ad_id)}. {bar}"
+
+    def _named(self, ad_id: str) -> str:
+        _, title, description, _ = self.ads.filter(ad_id=ad_id).row(0)
+        return f'{ad_id} "{title or description[:60]}"'
+
+    def _here(self, table: str) -> pl.DataFrame:
+        return rows_where(self.run, table, pl.col("page") == self.page["page"])
+
+
+def _categories(found: pl.DataFrame) -> str:
+    rows = found.sort("rank").filter((pl.col("rank") == 1) | (pl.col("probability") >= 0.05))
+    return (
+        "; ".join(f"{path} ({chance:.0%})" for path, chance in rows.select("category", "probability").rows()) or "none"
+    )

@@ -1,0 +1,185 @@
+"""Answers for one page from a run's stored candidates. Where those cannot tell, the page is ranked afresh."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from functools import lru_cache, partial
+from numbers import Integral
+from typing import NamedTuple
+
+import polars as pl
+
+from matching.content.classified import ClassifiedPages, as_listed, classify_pages, with_traffic
+from matching.errors import InputError
+from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
+from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
+from matching.ranking.rules import PAGE_BARS, today
+from matching.ranking.settings import MAX_PLACES
+from matching.ranking.stored import classify_again, load_ranker, stored_page
+from matching.segments.visitors import VisitorModel
+from matching.serving.arguments import as_day, as_texts
+from matching.serving.articles import Articles
+from matching.sources.pages import conform_pages
+from matching.storage.runs import StoredRun
+from matching.urls import page_key
+
+_REMEMBERED = 1 << 14
+_IS_CLOSED = pl.col("reason").is_in(PAGE_BARS)
+
+Content = tuple[str, str, Sequence[str]]
+"""A page's title, text and sizes, as the caller gives them."""
+
+
+class Recommendation(NamedTuple):
+    ad_id: str
+    score: float
+    relevance: float
+    pctr: float | None
+    """None if the run has no click rates."""
+    title: str
+    url: str | None
+
+
+class _Page(NamedTuple):
+    offers: Offers
+    barred: frozenset[int] | None
+    """The ads of interest that may not go there; None if no ad may."""
+
+
+class _OnDay(NamedTuple):
+    catalogue: Day
+    as_in_run: bool
+    """The same ads run as on the run's own day."""
+    foreseen: bool
+    """The stored candidates were picked from among all ads that run."""
+
+
+class Recommender:
+    """Only its caches change once it is built, and those are safe between threads."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self._run, self._ranker = run, load_ranker(run)
+        settings, ads = run.manifest["settings"], self._ranker.ads
+        self._zone = settings["timezone"], run.manifest["findings"].get("utc_offset_minutes")
+        self._ads = ads.select("ad_id", "title", "url").rows()
+        self._candidates = Candidates.of(run.frame("candidates"), ads["ad_id"])
+        self._parts: dict[str, int] = {}
+        self._textless: set[str] = set()
+        for number, part in enumerate(run.parts("pages", ["page", "has_text"])):
+            self._parts.update(dict.fromkeys(part["page"], number))
+            self._textless.update(part.filter(~pl.col("has_text"))["page"])
+        self._closed = set(run.frame("unassigned", ["page", "reason"]).filter(_IS_CLOSED)["page"])
+        self._visitors = VisitorModel.load(run) if run.manifest["tables"].get("segment_interests") else None
+        self._barred: dict[str, frozenset[int]] = {}
+        if self._visitors:
+            self._interests = run.frame("segment_interests")
+            self._leanings = leanings_of(self._interests, ads["ad_id"])
+            self._barred = barred_by_page(run.frame("interest_bars"), ads["ad_id"])
+        self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=settings["site"]))
+        self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.blocklist).answering_for)
+        self._on = lru_cache(32)(self._catalogue_on)
+        self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)
+
+    def recommend(
+        self, page: str, history: Sequence[str], places: int | None, content: Content, day: date | str | None
+    ) -> list[Recommendation]:
+        usual = self._ranker.settings.top_k
+        places = usual if places is None else places
+        if not isinstance(places, (int, Integral)) or not 1 <= places <= MAX_PLACES:
+            raise InputError(f"k={places!r}: give a number from 1 to {MAX_PLACES}.")
+        if isinstance(history, str):
+            raise InputError(f"history={history!r}: give a list of pages, even for one.")
+        history = as_texts("history", history)
+        page, given = self._named(page, content)
+        day = self._day(day)
+        catalogue, as_in_run, foreseen = self._on(day)
+        bids = None
+        if foreseen and not given:
+            offers, barred = self._stored(page)
+            bids = catalogue.fill(offers, as_in_run and places == usual, places, self._leaning(page, history, barred))
+        if bids is None:
+            offers, barred = self._afresh(page, given, day, places)
+            bids = catalogue.fill(offers, True, places, self._leaning(page, history, barred))
+        return self._as_recommendations(bids or [])
+
+    def candidates(self, page: str, content: Content, day: date | str | None) -> list[Recommendation]:
+        page, given = self._named(page, content)
+        day = self._day(day)
+        catalogue, as_in_run, foreseen = self._on(day)
+        bids = catalogue.candidates(self._candidates.on(page), as_in_run) if foreseen and not given else None
+        if bids is None:
+            bids = catalogue.candidates(self._afresh(page, given, day, self._ranker.settings.top_k).offers, True)
+        return self._as_recommendations(bids or [])
+
+    def _named(self, page: str, content: Content) -> tuple[str, Content | None]:
+        """The key of the page, or of the article that answers for it; and the content if the run has no text there."""
+        if not isinstance(page, str):
+            raise InputError(f"page={page!r}: give the page's key or URL, as text.")
+        key = page if page in self._parts else self._key(page)
+        is_open = key in self._parts and key not in self._closed
+        if is_open and key not in self._textless:
+            return key, None
+        title, text = " ".join(as_texts("title", content[0])), " ".join(as_texts("text", content[1]))
+        if (title or text or not is_open) and (article := self._article(key)):
+            return article, None
+        is_described = (title or text) and (key not in self._parts or key in self._textless)
+        return key, (title, text, as_texts("sizes", content[2])) if is_described else None
+
+    def _day(self, day: date | str | None) -> date:
+        if day is None:
+            return today(*self._zone)
+        return day if type(day) is date else as_day("day", day)
+
+    def _stored(self, page: str) -> _Page:
+        is_open = page in self._parts and page not in self._closed
+        return _Page(self._candidates.on(page), self._barred.get(page, frozenset()) if is_open else None)
+
+    def _leaning(self, page: str, history: Sequence[str], barred: frozenset[int] | None) -> Leaning | None:
+        """That of the visitor's likeliest segment, if their earlier pages say anything."""
+        if self._visitors is None or barred is None:
+            return None
+        known, key = self._parts, self._key
+        seen = [earlier if earlier in known else key(earlier) for earlier in history]
+        if not any(earlier != page and earlier in self._visitors.rows for earlier in seen):
+            return None
+        chances = self._visitors.probabilities([*seen, page]).tolist()
+        certainty = max(chances)
+        leaning = self._leanings.get(self._visitors.segments[chances.index(certainty)])
+        return Leaning(leaning.ads, certainty, barred) if leaning else None
+
+    def _as_recommendations(self, bids: list[Bid]) -> list[Recommendation]:
+        ads, has_rates = self._ads, self._ranker.rates is not None
+        return [
+            Recommendation(ads[ad][0], -score, -relevance, pctr if has_rates else None, *ads[ad][1:])
+            for score, relevance, ad, pctr in bids
+        ]
+
+    def _catalogue_on(self, day: date) -> _OnDay:
+        ranker = self._ranker.on(day)
+        running = ranker.running()
+        return _OnDay(
+            Day.of(ranker),
+            as_in_run=bool((running == self._ranker.running()).all()),
+            foreseen=bool(self._ranker.in_prospect()[running].all()),
+        )
+
+    def _rank_afresh(self, page: str, content: Content | None, day: date, places: int) -> _Page:
+        if content is None and page not in self._parts:
+            return self._stored(page)
+        ranker = self._on(day).catalogue.ranker
+        ranker = replace(ranker, settings=replace(ranker.settings, top_k=places))
+        classified, ad_ids = self._classified(page, content), ranker.ads["ad_id"]
+        assigned, candidates = ranker.assign_with_candidates(classified)
+        barred = None
+        if self._visitors and assigned.unassigned.filter(_IS_CLOSED).is_empty():
+            bars = interest_bars(ranker, classified.frame, self._interests)
+            barred = barred_by_page(bars, ad_ids).get(page, frozenset())
+        return _Page(Candidates.of(candidates, ad_ids).on(page), barred)
+
+    def _classified(self, page: str, content: Content | None) -> ClassifiedPages:
+        if content is None:
+            return classify_again(self._ranker.model, stored_page(self._run, page, self._parts[page]))
+        title, text, sizes = content
+        row = pl.DataFrame({"url": [page], "title": [title], "text": [text], "sizes": [", ".join(sizes)]})
+        listed = conform_pages(row, page).with_columns(page=pl.lit(page))
+        return classify_pages(self._ranker.model, with_traffic(as_listed(listed), has_logs=False))

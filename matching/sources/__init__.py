@@ -1,0 +1,1 @@
+"""Pages, ads and labels, read from the forms in which publishers have them."""

@@ -1,0 +1,82 @@
+"""What each step of classifying and ranking writes to a run."""
+
+from datetime import date
+
+import polars as pl
+
+from matching.bandits.state import State
+from matching.content.classified import ClassifiedPages, category_table, sampled
+from matching.content.iab import taxonomy_table
+from matching.content.languages import ENGLISH
+from matching.content.model import ContentModel, fit_content
+from matching.ranking.exploration import exploration_of, with_exploration
+from matching.ranking.inputs import AdInputs
+from matching.ranking.ranker import Assigned, Ranker
+from matching.ranking.rules import ad_bar
+from matching.ranking.stored import save_exploration, save_ranker
+from matching.safety.risks import OTHER_LANGUAGES
+from matching.steps.counts import assignment_counts, catalogue_counts, page_counts
+from matching.steps.inputs import PageInputs
+from matching.storage.counts import Counts
+from matching.storage.pending_runs import PendingRun
+
+
+def write_taxonomy(pending: PendingRun, model: ContentModel, has_ads: bool) -> Counts:
+    counts = pending.write_table("taxonomy", 0, taxonomy_table(model.taxonomy))
+    counts.notes.update(model.notes)
+    if has_ads and model.language != ENGLISH:
+        counts.notes.add(OTHER_LANGUAGES)
+    return counts
+
+
+def write_pages(pending: PendingRun, part: int, model: ContentModel, pages: ClassifiedPages) -> Counts:
+    categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
+    tables = {"pages": pages.frame.drop("likely"), "page_categories": categories}
+    return Counts.merge([_write(pending, part, tables), page_counts(pages.frame)])
+
+
+def prepare_ranker(
+    pending: PendingRun, model: ContentModel, inputs: AdInputs, day: date, has_logs: bool
+) -> tuple[Ranker, Counts]:
+    """Writes ads, ad_categories, ctr and the ranker itself."""
+    ranker = Ranker.of(model, inputs, day)
+    tables = {
+        "ads": inputs.ads.with_columns(ad_bar(day)),
+        "ad_categories": category_table(model, ranker.ads[["ad_id"]], ranker.described_ads),
+    }
+    if inputs.ctr is not None:
+        tables["ctr"] = inputs.ctr
+    save_ranker(pending, ranker)
+    return ranker, Counts.merge([_write(pending, 0, tables), catalogue_counts(ranker, inputs, has_logs)])
+
+
+def with_bandit(pending: PendingRun, ranker: Ranker, state: State, seed: int) -> tuple[Ranker, Counts]:
+    exploration = exploration_of(ranker, state, seed)
+    return with_exploration(ranker, exploration), save_exploration(pending, exploration, state.answered)
+
+
+def rank_pages(
+    pending: PendingRun, part: int, ranker: Ranker, pages: ClassifiedPages
+) -> tuple[Assigned, pl.DataFrame, Counts]:
+    """Writes and gives the tables of `Ranker.assign_with_candidates`."""
+    assigned, candidates = ranker.assign_with_candidates(pages)
+    written = _write(pending, part, {"candidates": candidates, **assigned._asdict()})
+    return assigned, candidates, Counts.merge([written, assignment_counts(ranker, pages.frame, assigned)])
+
+
+def _write(pending: PendingRun, part: int, tables: dict[str, pl.DataFrame]) -> Counts:
+    return Counts.merge(pending.write_table(name, part, table) for name, table in tables.items())
+
+
+def fit_on_sample(
+    drawn: pl.DataFrame, last_draw: int, inputs: PageInputs, ads: pl.DataFrame | None, seed: int
+) -> ContentModel:
+    return fit_content(
+        sampled(drawn, last_draw, ads).sort("page").drop("draw"),
+        ads,
+        taxonomy=inputs.taxonomy,
+        labels=inputs.labels,
+        settings=inputs.settings,
+        seed=seed,
+        keep_builtin=ads is not None,
+    )

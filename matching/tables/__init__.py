@@ -1,0 +1,1 @@
+"""Users' tables: reading any format, typing the columns, and writing them."""

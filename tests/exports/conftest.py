@@ -1,0 +1,88 @@
+from datetime import date
+
+import polars as pl
+import pytest
+
+from matching.content.iab import taxonomy_table
+from matching.content.taxonomy import builtin_taxonomy
+from matching.storage.counts import Counts
+from matching.storage.files import LOCAL
+from matching.storage.pending_runs import PendingRun
+from matching.storage.settings import OutputSettings
+
+BARRED = {"/obituary": "brand_safety", "/legal": "blocklist", "/receipt/81": "too_few_users"}
+
+
+def small_tables(golf):
+    """Three pages with ads or categories, and one for each reason to say nothing of a page."""
+    ad_ids = ["007", "=Spring Sale", "spring-sale", "unused"]
+    ads = {
+        "ad_id": ad_ids,
+        "title": ["=1+1", "<r><t>Clubs</t></r>", "Café </script>", "Nothing"],
+        "description": "",
+        "url": ["https://shop.example/putter", " java\tscript:go()", None, None],
+        "advertiser": "Acme",
+        "size": [["300x250", "728x90"], [], [], []],
+        "bid": 1.2345,
+        "start": [None, None, date(2026, 3, 1), None],
+        "end": [date(2026, 3, 10), None, None, None],
+        "max_impressions": [None, 100, None, None],
+    }
+    pages = [golf, "/café?p=1", "/no-ads", "/x1", *BARRED]
+    categories = [(page, "Sports > Golf", 0.9) for page in (golf, "/x1", *BARRED)]
+    categories += [("/no-ads", "Sports > Golf", 0.3), ("/no-ads", "Sports > Tennis", 0.3), ("/no-ads", "Movies", 0.3)]
+    unassigned = BARRED | {"/no-ads": "no_relevant_ad", "/x1": "too_little_text"}
+
+    def rows(columns, values):
+        return pl.DataFrame(values, columns.split(), orient="row")
+
+    return {
+        "ads": pl.DataFrame(ads),
+        "pages": pl.DataFrame(
+            {"page": pages, "url": None, "title": "@home", "restricted": False, "has_text": False},
+            schema_overrides={"url": pl.String},
+        ),
+        "assignments": rows(
+            "page url rank ad_id score",
+            [("/café?p=1", "", 1, "007", 0.5), *((golf, "", rank, ad_ids[rank - 1], 1 / rank) for rank in (2, 1, 3))],
+        ),
+        "unassigned": rows("page reason", list(unassigned.items())),
+        "page_categories": rows("page category probability", categories),
+        "taxonomy": taxonomy_table(builtin_taxonomy()),
+        "segments": rows(
+            "segment label users top_pages", [(4242, "Sports", 60, [golf]), (4243, "Readers of /legal", 50, ["/legal"])]
+        ),
+        "segment_assignments": rows(
+            "segment page rank ad_id score",
+            [(4242, page, 1, "spring-sale", 0.4) for page in (golf, None, "/obituary")],
+        ),
+        "allocations": rows("page ad_id share impressions", [(golf, "007", 0.5, 50), (golf, "=Spring Sale", 0.25, 25)]),
+    }
+
+
+@pytest.fixture
+def make_run(tmp_path):
+    """Publishes a small run. A table given as None is left out."""
+
+    def make(golf="/golf", site=(), timezone=None, **tables):
+        pending = PendingRun.begin(LOCAL, OutputSettings(str(tmp_path / "run")))
+        tables = {name: table for name, table in (small_tables(golf) | tables).items() if table is not None}
+        step_counts = [pending.write_table(name, 0, table) for name, table in tables.items()]
+        findings = Counts(findings={"date": "2026-03-05", "sites": ["example.com"], "utc_offset_minutes": -300})
+        settings, inputs = {"site": list(site), "timezone": timezone}, {"ads": str(tmp_path / "inputs.csv")}
+        description = {"command": "run", "settings": settings, "inputs": inputs}
+        pending.commit(pending.finished(Counts.merge([*step_counts, findings]), description))
+        return tmp_path / "run"
+
+    return make
+
+
+@pytest.fixture
+def export(admatch, make_run, tmp_path):
+    """Gives the path that was written, or the message where failure is expected."""
+
+    def run(name, *options, run=None, expect=0):
+        printed = admatch("export", run or make_run(), "--out", tmp_path / name, *options, expect=expect)
+        return printed.err if expect else tmp_path / name
+
+    return run

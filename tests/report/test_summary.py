@@ -1,0 +1,121 @@
+"""What a run, its report and its exports tell a user whose files are not quite right."""
+
+import io
+import json
+import re
+from contextlib import redirect_stdout
+
+import pytest
+
+from beam_jobs.cli import main
+from matching.content.taxonomy import builtin_taxonomy
+from tests.report.reports import main_job, rows_of
+
+PAGES = """url,category,text
+/cake,Baking,"A chocolate cake recipe: whisk the eggs and sugar, fold in flour, bake in the oven and add frosting."
+/cookies,Baking,"Bake these cookies and brownies for dessert, with butter, sugar, flour and chocolate chips."
+/golf,Fairway,"How to choose a golf putter, and golf clubs that suit your swing on the course."
+/members/stars,,"A telescope shows the rings of Saturn, the moons of Jupiter and distant galaxies."
+"""
+ADS = """ad_id,title,bid,Negative KWs,Stop date,Owner
+best,Golf putters and golf clubs,9,,,Sales
+second,Golf clubs and putters for your swing,1,,,
+fussy,Golf putters and clubs on sale,1,swing,,
+expired,Golf putters and golf clubs,99,,2026-01-01,
+scope,Telescopes to see Saturn and galaxies,1,,,
+lorry,Forklift leasing for warehouses,1,,,
+"""
+
+
+def printed_by(arguments):
+    with redirect_stdout(io.StringIO()) as printed:
+        assert main(arguments) == 0
+    return printed.getvalue()
+
+
+@pytest.fixture(scope="module")
+def blog(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("blog")
+    files = {"pages": PAGES, "ads": ADS, "blocklist": "/MEMBERS\n/gol\n*stars, /members/*/old\n"}
+    for name, text in files.items():
+        (folder / f"{name}.csv").write_text(text)
+    given = [f"--{name}={folder / name}.csv" for name in files]
+    first = printed_by(["classify", given[0], f"--out={folder}/out"])
+    options = ["--top-k=1", "--date=2026-03-08", f"--out={folder}/out"]
+    return folder / "out", printed_by(["match", *given, *options]), first
+
+
+def test_blocklist_entries_that_match_nothing_are_counted(blog):
+    assert "Blocklist entries that match no page: 2 of 4, such as '/gol'." in blog[1]
+
+
+def test_only_the_columns_that_nothing_reads_are_named(blog):
+    assert "These columns of the ads are ignored: 'Owner'." in blog[1]
+    assert "5 of 6 run on 2026-03-08; 1 ended" in blog[1]
+
+
+def test_replacing_another_commands_run_is_noted(blog):
+    assert "This `admatch match` replaces a run of `admatch classify`" in blog[1]
+    assert "replaces" not in blog[2]
+
+
+def test_tables_are_named_only_when_they_are_few(blog):
+    assert re.search(r"Tables +\d+ in .*/out/runs/", blog[1])
+    assert re.search(r"Tables .*page_categories.* in .*/out/runs/", blog[2])
+
+
+def test_the_report_gives_each_idle_ad_its_true_cause(blog):
+    rows = rows_of((blog[0] / "report.html").read_bytes(), "idle-ads")
+    causes = {ad.split()[-1]: cause for ad, cause in rows}
+    assert causes.keys() == {"second", "fussy", "scope", "lorry"}
+    assert causes["second"].startswith("Outranked on 1 page ")
+    assert causes["fussy"] == "Barred on 1 page where it is relevant It has a negative keyword that is on the page"
+    assert causes["scope"] == "Barred on 1 page where it is relevant On the blocklist"
+    assert causes["lorry"].startswith("Relevant to no page")
+
+
+def test_prebid_has_iab_ids_for_pages_under_the_sites_own_names(admatch, blog, tmp_path):
+    printed = admatch("export", blog[0], "--format=prebid", "--out", tmp_path / "prebid.json").out
+    paths = dict(zip(builtin_taxonomy().ids, builtin_taxonomy().paths, strict=True))
+    stated = {
+        page: [paths[category["id"]] for category in entry["ortb2"]["site"]["content"]["data"][0]["segment"]]
+        for page, entry in json.loads((tmp_path / "prebid.json").read_text()).items()
+    }
+    baking = ["Food & Drink", "Food & Drink > Desserts and Baking"]
+    assert stated == {"/cake": baking, "/cookies": baking, "/golf": ["Sports", "Sports > Golf"]}
+    assert "Wrote 3 of 4 pages: 6 category ids\nLeft out 1 of them: 1 on the blocklist" in printed
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "pages"),
+    [
+        ("csv", "a.csv", 1),
+        ("jsonl", "a.jsonl", 1),
+        ("xlsx", "a.xlsx", 1),
+        ("sqlite", "a.db", 1),
+        ("gam", "a.csv", 3),
+        ("json", "cdn", 3),
+    ],
+)
+def test_every_export_says_what_it_wrote_and_left_out(admatch, blog, tmp_path, name, file, pages):
+    printed = admatch("export", blog[0], "--format", name, "--out", tmp_path / file).out
+    assert re.search(rf"Wrote {pages} of 4 pages: \d+ .*\nLeft out {4 - pages} of them: .*1 on the blocklist", printed)
+
+
+def test_the_summary_tells_the_fallback_ad_apart_as_the_report_does(admatch, tmp_path):
+    printed = admatch(*main_job(tmp_path, fallback_ad="forklifts")).out
+    share = re.search(
+        r"pages have a relevant ad; they hold (\d+%) of page views\. The fallback ad is on \d+ more", printed
+    )
+    report = " ".join(
+        re.sub(r"(?s)<(style|script).*?</\1>|<[^>]+>", " ", (tmp_path / "report.html").read_text()).split()
+    )
+    assert f"{share[1]} of page views have a relevant ad" in report
+    assert re.search(r"fly-rods falls [\d,]+ short of [\d,]+ impressions in the next \d+ days", printed)
+
+
+def test_a_log_with_no_page_view_gets_no_unrelated_advice(admatch, tmp_path):
+    line = '192.0.2.1 - - [01/Mar/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "Googlebot/2.1"\n'
+    (tmp_path / "bots.log").write_text(line)
+    message = admatch(*main_job(tmp_path / "out", logs=tmp_path / "bots.log"), expect=2).err
+    assert message.strip().endswith("1 crawler. Check the logs, and any --include, --exclude, --since and --until.")
