@@ -15,7 +15,7 @@ import chardetng_py
 import charset_normalizer
 
 from matching.errors import InputError
-from matching.tables.decoding import open_text
+from matching.tables.text_files import open_text
 
 ENGLISH = ["Golf clubs and lessons", "Cheap flights to Rome", "Running shoes on sale"] * 10
 CENTRAL_EUROPEAN = "cp1250"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from matching.errors import InputError, Mistakes
 from matching.serving.arguments import as_day, as_texts
-from matching.tables.memory_files import MemoryFiles
+from matching.tables.pandas_frames import MemoryFiles
 
 _TABLES = ("pages", "ads", "taxonomy", "labels", "ctr", "clicks", "blocklist")
 _OF_THE_COMMAND = {

@@ -30,7 +30,7 @@ class Key(NamedTuple):
 
 def read_config(files: FileSystem, path: str) -> list[Key]:
     """The keys at the top, then those in tables. Paths are made relative to the file."""
-    from matching.tables.decoding import open_text
+    from matching.tables.text_files import open_text
 
     with files.open(path) as content, open_text(content, path) as text:
         try:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from matching.content.classified import as_articles
-from matching.sources.url_words import url_words
+from matching.urls import url_words
 
 # A script without spaces is matched character by character. `+` and `#` count, so that `C++` is not `C`.
 _ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}+#"

@@ -13,8 +13,8 @@ from matching.errors import InputError
 from matching.sources.fields import PAGE_URL
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
-from matching.tables.decoding import open_text
 from matching.tables.reader import Column, read_table, table_files
+from matching.tables.text_files import open_text
 from matching.urls import AMP_MARK, page_key, split_url
 
 COLUMNS = (Column("url", synonyms=(*PAGE_URL, "pattern", "urls", "pages", "patterns", "blocklist"), required=True),)

@@ -15,7 +15,7 @@ from matching.serving.rows import rows_where
 from matching.serving.verdicts import barred, verdict_on
 from matching.serving.wording import counted, day, words
 from matching.storage.runs import StoredRun
-from matching.tables.near_misses import suggestion
+from matching.tables.columns import suggestion
 from matching.urls import page_key
 
 Line = tuple[str, str]

@@ -13,13 +13,12 @@ from matching.errors import InputError
 from matching.sources.fields import CATEGORY, PAGE_URL, category_paths, size_column, slot_sizes
 from matching.sources.html_pages import read_html
 from matching.sources.markup import plain_text
-from matching.sources.url_words import url_words
 from matching.sources.wordpress import is_wordpress_export, read_wordpress
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem, find_inputs
 from matching.tables.cells import cells_of
 from matching.tables.reader import Column, conform, stream_table
-from matching.urls import page_keys, split_url
+from matching.urls import page_keys, split_url, url_words
 
 _LISTS = ("categories", "sizes", "links")
 PAGE_SCHEMA = pl.Schema(

@@ -20,7 +20,7 @@ from matching.sources.ads import as_catalogued, column_notes, read_ads
 from matching.sources.labels import read_labels
 from matching.sources.pages import PageSource, plan_pages
 from matching.storage.files import FileSystem, find_inputs
-from matching.tables.near_misses import suggestion
+from matching.tables.columns import suggestion
 
 if TYPE_CHECKING:
     pass

@@ -14,8 +14,7 @@ import polars as pl
 from matching.content.classified import classify_pages, page_topics
 from matching.content.model import ContentModel
 from matching.safety.risks import harms_in
-from matching.sources.url_words import url_words
-from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article, without_amp
+from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article, url_words, without_amp
 
 _DEPTH = 2  # as in /post/attachment/photo
 _SECTION_DEPTH = 4  # as in /news/2026/03/15/story

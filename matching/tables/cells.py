@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from matching.errors import InputError
-from matching.tables.decoding import MAX_LINE
+from matching.tables.text_files import MAX_LINE
 
 THOUSANDS_OR_DECIMALS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 

@@ -14,9 +14,8 @@ from matching.errors import InputError
 from matching.storage.compression import MAX_WHOLE, Unpacked, check_expansion, open_bounded
 from matching.storage.files import FileSystem
 from matching.tables.columns import ROW, Column, check_width
-from matching.tables.decoding import open_text, read_block
-from matching.tables.delimited import read_delimited
 from matching.tables.json_tables import is_json, read_json
+from matching.tables.text_files import open_text, read_block, read_delimited
 from matching.tables.workbooks import check_sheet_sizes, read_workbook
 
 if TYPE_CHECKING:

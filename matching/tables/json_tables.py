@@ -12,7 +12,7 @@ import polars as pl
 from matching.errors import InputError
 from matching.storage.compression import MAX_WHOLE
 from matching.tables.columns import MAX_COLUMNS, ROW
-from matching.tables.decoding import read_block
+from matching.tables.text_files import read_block
 
 MAX_DEPTH = 24  # Polars takes gigabytes for one value that is some hundreds deep
 _BATCH_CELLS = 10_000_000

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from matching.errors import InputError
 from matching.storage.files import LOCAL
-from matching.tables import decoding as text
+from matching.tables import text_files
 from matching.tables.reader import Column, conform, read_table, stream_table
 
 COLUMNS = (
@@ -221,6 +221,6 @@ def test_what_the_csv_module_writes_is_read_back_wherever_the_blocks_end(tmp_pat
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("id", "title"), *enumerate(titles)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "_BLOCK", block)
+        patch.setattr(text_files, "_BLOCK", block)
         table = pl.concat(stream_table(LOCAL, str(path), COLUMNS))
     assert table.select("title", "row").rows() == [(title.strip() or None, row) for row, title in enumerate(titles, 2)]
