@@ -40,7 +40,7 @@ setup(
         "threadpoolctl>=3.5",
         "tokenizers>=0.21,<1",  # WordLlama 0.4 cannot load its tokenizer with 1.0
         "trafilatura>=2.0",
-        "wordllama>=0.4",
+        "wordllama>=0.4,<0.5",  # its two data files are read by path, and the built-in categories are fitted to them
         "xlsxwriter>=3.2",
     ],
     extras_require={

@@ -13,7 +13,7 @@ from beam_jobs.transforms.logs import MEGABYTE
 from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
-from matching.content.classified import ClassifiedPages
+from matching.content.pages import ClassifiedPages
 from matching.ctr.audience import other_key
 from matching.ctr.click_counting import impressions_table, narrowed, widened
 from matching.ctr.click_joining import Catalogue, Digest, Source, Totals, sum_up

@@ -11,8 +11,8 @@ from beam_jobs.transforms.context import BorrowContext
 from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
-from matching.content.classified import ClassifiedPages, classify_pages, in_sample_order, page_topics, sampled
 from matching.content.model import FIT_PAGES, ContentModel
+from matching.content.pages import ClassifiedPages, classify_pages, in_sample_order, sampled, top_categories
 from matching.ranking.inputs import AdInputs
 from matching.ranking.settings import RankingSettings
 from matching.steps.content import fit_on_sample, write_pages, write_taxonomy
@@ -90,7 +90,7 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
 
 def _classify(shard: Shard, job: Job, model: ContentModel, settings: RankingSettings) -> Iterator[Any]:
     pages = classify_pages(model, without_needless_articles(model, shard.read(), settings.unsafe_words))
-    yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, page_topics(model, pages)))
+    yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, top_categories(model, pages)))
     yield shard.number, Packed(job, pages)
 
 

@@ -10,8 +10,8 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 from beam_jobs.job import Job
 from beam_jobs.transforms.shuffle import Exchange, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
-from matching.content.classified import ClassifiedPages
 from matching.content.model import ContentModel
+from matching.content.pages import ClassifiedPages
 from matching.kernels.hashing import hash_text
 from matching.ranking.inputs import AdInputs
 from matching.steps import context

@@ -10,7 +10,7 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.context import Grouped
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
-from matching.content.classified import as_listed, with_traffic
+from matching.content.pages import as_listed, with_traffic
 from matching.kernels.hashing import hash_text
 from matching.sources.pages import PAGE_SCHEMA, PageSource, read_pages
 from matching.steps import variants

@@ -11,8 +11,8 @@ from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State
-from matching.content.classified import ClassifiedPages
 from matching.content.model import ContentModel
+from matching.content.pages import ClassifiedPages
 from matching.delivery.plan import IS_CAMPAIGN, offers, plan_delivery
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker

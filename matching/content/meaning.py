@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from matching.content.bayes import NaiveBayes
+from matching.content.naive_bayes import NaiveBayes
 from matching.content.vectors import blocks, centred, largest, sparse_largest, unit
 
 NEIGHBOURS = 15

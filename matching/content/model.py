@@ -7,8 +7,8 @@ import polars as pl
 from scipy import sparse
 
 from matching.content import examples
-from matching.content.bayes import LIKELIEST, NaiveBayes
 from matching.content.meaning import Neighbourhood, reading_of
+from matching.content.naive_bayes import LIKELIEST, NaiveBayes
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.text_reader import TextReader, fit_reader

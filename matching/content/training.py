@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from matching.content.bayes import NaiveBayes, train
 from matching.content.meaning import Neighbourhood, Reading, fit_neighbourhood, reading_of
+from matching.content.naive_bayes import NaiveBayes, train
 from matching.content.vectors import centred
 
 CANDIDATE_NEIGHBOURS = 4_000  # of each kind

@@ -202,3 +202,21 @@ def _counted(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> s
     cells, counts = np.unique(rows.astype(np.int64) << 32 | columns, return_counts=True)
     starts = np.searchsorted(cells, np.arange(shape[0] + 1) << 32)
     return sparse.csr_array((counts.astype(np.float32), cells.astype(np.int32), starts.astype(np.int32)), shape=shape)
+
+
+# A script without spaces is matched character by character. `+` and `#` count, so that `C++` is not `C`.
+_ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}+#"
+_TOKEN = rf"[{_ALONE}]|[[\pL\pM\pN]--[{_ALONE}]]+"
+
+
+def spaced(texts: pl.Series) -> pl.Series:
+    """Each word in lower case between spaces of its own, so that a phrase is a substring only as whole words."""
+    folded = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(["ß", "ς", "\xad"], ["ss", "σ", ""])
+    return " " + folded.str.extract_all(_TOKEN).list.join("  ") + " "
+
+
+def phrases_in(wording: pl.Series, phrases: pl.Series, longest_only: bool = False) -> pl.DataFrame:
+    """(row, phrase) for each occurrence, or only for those that are not part of a longer one. Both are `spaced`."""
+    longest_first = sorted(set(phrases), key=len, reverse=True)
+    found = wording.str.extract_many(longest_first, overlapping=not longest_only, leftmost=longest_only)
+    return found.to_frame("phrase").with_row_index("row").explode("phrase").drop_nulls()

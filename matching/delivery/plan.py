@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from matching.content.classified import ClassifiedPages
+from matching.content.pages import ClassifiedPages
 from matching.delivery.allocation import Market, allocate
 from matching.ranking.ranker import Ranker
 from matching.ranking.rules import ad_bar

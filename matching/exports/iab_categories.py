@@ -5,10 +5,10 @@ from dataclasses import fields
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from matching.content.classified import category_table, classify_pages, in_sample_order
-from matching.content.iab import taxonomy_table
 from matching.content.model import FIT_PAGES, fit_content
+from matching.content.pages import category_table, classify_pages, in_sample_order
 from matching.content.settings import ContentSettings
+from matching.content.taxonomy import taxonomy_table
 from matching.storage.runs import StoredRun
 
 

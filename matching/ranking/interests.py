@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from matching.content.classified import ClassifiedPages, sensitive_paths
 from matching.content.examples import ad_items
+from matching.content.pages import ClassifiedPages, sensitive_paths
 from matching.content.taxonomy import builtin_taxonomy
 from matching.ctr.back_off import Rates
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from matching.content.classified import ClassifiedPages
 from matching.content.model import ContentModel
+from matching.content.pages import ClassifiedPages
 from matching.content.vectors import Descriptions, blocks
 from matching.ctr.back_off import Rates, RateSource
 from matching.ranking.bids import SCORE, check_comparable, filled_bids

@@ -12,10 +12,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from matching.content.classified import TEXT_AND_CONTEXT, as_articles, is_public
-from matching.content.phrases import page_wording, phrases_in, spaced
+from matching.content.pages import TEXT_AND_CONTEXT, as_articles, is_public, page_wording
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
 from matching.content.vectors import blocks
+from matching.content.words import phrases_in, spaced
 from matching.errors import InputError
 from matching.ranking.blocklist import Blocklist
 from matching.ranking.settings import RankingSettings

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from matching.content.classified import ClassifiedPages, classify_pages
 from matching.content.model import ContentModel
+from matching.content.pages import ClassifiedPages, classify_pages
 from matching.content.vectors import Descriptions
 from matching.ctr.back_off import Rates
 from matching.errors import InputError

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
-from matching.content.classified import is_public
+from matching.content.pages import is_public
 from matching.ranking.settings import RankingSettings
 from matching.serving.rows import rows_where
 from matching.storage.runs import StoredRun

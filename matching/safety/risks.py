@@ -11,7 +11,8 @@ from importlib.resources import files as package_files
 
 import polars as pl
 
-from matching.content.phrases import page_wording, phrases_in, spaced
+from matching.content.pages import page_wording
+from matching.content.words import phrases_in, spaced
 
 OTHER_LANGUAGES = (
     "Brand safety knows English, and the commonest terms in German, French, Spanish, Italian, Portuguese and Dutch. "

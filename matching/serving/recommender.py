@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from matching.content.classified import ClassifiedPages, as_listed, classify_pages, with_traffic
+from matching.content.pages import ClassifiedPages, as_listed, classify_pages, with_traffic
 from matching.errors import InputError
 from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers

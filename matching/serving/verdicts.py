@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from matching.content.classified import ClassifiedPages
+from matching.content.pages import ClassifiedPages
 from matching.ranking.ranker import MOST_RELEVANT_FIRST, Ranker
 from matching.ranking.relevance import pair_relevance
 from matching.serving.wording import counted, day, words

@@ -5,10 +5,10 @@ from datetime import date
 import polars as pl
 
 from matching.bandits.state import State
-from matching.content.classified import ClassifiedPages, category_table, sampled
-from matching.content.iab import taxonomy_table
 from matching.content.languages import ENGLISH
 from matching.content.model import ContentModel, fit_content
+from matching.content.pages import ClassifiedPages, category_table, sampled
+from matching.content.taxonomy import taxonomy_table
 from matching.ranking.exploration import exploration_of, with_exploration
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Assigned, Ranker

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from matching.content.classified import ClassifiedPages, classify_pages, in_sample_order, is_public, page_topics
 from matching.content.languages import stop_words_of
 from matching.content.model import ContentModel
+from matching.content.pages import ClassifiedPages, classify_pages, in_sample_order, is_public, top_categories
 from matching.content.taxonomy import SEPARATOR
 from matching.content.vectors import stacked
 from matching.content.words import cut
@@ -37,7 +37,7 @@ def standing(model: ContentModel, pages: ClassifiedPages, settings: RankingSetti
     tops, of_category = np.unique([path.partition(SEPARATOR)[0] for path in model.taxonomy.paths], return_inverse=True)
     by_subject = (pages.descriptions.probabilities @ sparse.eye_array(len(tops), format="csr")[of_category]).toarray()
     return pages.frame.drop("categories", "sizes", "likely").with_columns(
-        page_topics(model, pages)["sensitive"],
+        top_categories(model, pages)["sensitive"],
         enough_text=pages.descriptions.enough_text,
         subject=pl.Series(tops).gather(by_subject.argmax(axis=1)),
         sure=by_subject.max(axis=1) >= _SURE,
@@ -114,7 +114,7 @@ def with_context(model: ContentModel, pages: ClassifiedPages, found: pl.DataFram
     if borrowers.is_empty():
         return pages
     anew = classify_pages(model, borrowers.drop("place"))
-    kept = np.flatnonzero(~page_topics(model, anew)["sensitive"])
+    kept = np.flatnonzero(~top_categories(model, anew)["sensitive"])
     order = np.arange(len(pages))
     order[borrowers["place"].to_numpy()[kept]] = len(pages) + kept
     frame = pl.concat([pages.frame, anew.frame.select(pages.frame.columns)])

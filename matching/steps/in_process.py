@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from matching.content.classified import ClassifiedPages, as_listed, classify_pages, in_sample_order, with_traffic
 from matching.content.model import FIT_PAGES, ContentModel
+from matching.content.pages import ClassifiedPages, as_listed, classify_pages, in_sample_order, with_traffic
 from matching.content.vectors import blocks
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from matching.content.classified import ClassifiedPages, category_table
+from matching.content.pages import ClassifiedPages, category_table
 from matching.ctr.audience import browsing_of, check_users, with_segments
 from matching.ctr.click_joining import Catalogue, Totals
 from matching.ctr.counted_rates import CountedRates, calibration_of_counts

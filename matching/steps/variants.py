@@ -11,8 +11,8 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from matching.content.classified import classify_pages, page_topics
 from matching.content.model import ContentModel
+from matching.content.pages import classify_pages, top_categories
 from matching.safety.risks import harms_in
 from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article, url_words, without_amp
 
@@ -108,7 +108,7 @@ def without_needless_articles(model: ContentModel, pages: pl.DataFrame, unsafe_w
     if loose.is_empty():
         return pages
     is_unsafe = np.isin(np.arange(loose.height), harms_in(loose, unsafe_words)["row"])
-    free = loose.filter(~page_topics(model, classify_pages(model, loose))["sensitive"] & pl.Series(~is_unsafe))
+    free = loose.filter(~top_categories(model, classify_pages(model, loose))["sensitive"] & pl.Series(~is_unsafe))
     own = free.select(
         "page",
         pl.col("categories", "sizes").list.head(0),

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from matching.content.classified import as_listed, classify_pages, page_topics, with_traffic
+from matching.content.pages import as_listed, classify_pages, top_categories, with_traffic
 from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import stacked
 from matching.errors import InputError
@@ -163,5 +163,5 @@ def test_no_category_of_the_users_hides_a_sensitive_text(content, way):
         "taxonomy": {"taxonomy": Taxonomy().with_paths(["Lifestyle", "Golf"])},
     }
     model = content.fit(pages, **options.get(way, {}))
-    topics = page_topics(model, classify_pages(model, with_traffic(as_listed(pages), has_logs=False)))
+    topics = top_categories(model, classify_pages(model, with_traffic(as_listed(pages), has_logs=False)))
     assert topics["sensitive"].to_list() == [True, False]

@@ -3,8 +3,7 @@ from datetime import date
 import polars as pl
 import pytest
 
-from matching.content.iab import taxonomy_table
-from matching.content.taxonomy import builtin_taxonomy
+from matching.content.taxonomy import builtin_taxonomy, taxonomy_table
 from matching.storage.counts import Counts
 from matching.storage.files import LOCAL
 from matching.storage.pending_runs import PendingRun

@@ -17,8 +17,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matching.content.iab import taxonomy_table
-from matching.content.taxonomy import builtin_taxonomy, read_taxonomy
+from matching.content.taxonomy import builtin_taxonomy, read_taxonomy, taxonomy_table
 from matching.exports import assignments_csv, xlsx
 from matching.exports.formats import FORMATS
 from matching.exports.gam import value_for

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matching.content.classified import as_listed, classify_pages, with_traffic
 from matching.content.model import fit_content
+from matching.content.pages import as_listed, classify_pages, with_traffic
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy
 from matching.ranking.blocklist import Blocklist

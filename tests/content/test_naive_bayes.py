@@ -2,7 +2,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.naive_bayes import MultinomialNB
 
-from matching.content import bayes
+from matching.content import naive_bayes as bayes
 
 
 def test_on_words_alone_it_is_multinomial_naive_bayes(monkeypatch):

@@ -11,9 +11,11 @@ from matching.content.examples import page_items
 from matching.content.model import ContentModel
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.vectors import Descriptions
+from matching.content.words import spaced
 from matching.sources.pages import PAGE_SCHEMA, distinct_pages, url_pages
+from matching.urls import url_words
 
-_NAMES_A_TOPIC = 0.15  # a less likely category is a guess, and would mislead in a segment's label
+_NAMES_A_SEGMENT = 0.15  # a less likely category is a guess, and would mislead in a segment's label
 LIKELY = 0.25  # a page counts as being in every category that is at least this likely
 TEXT_AND_CONTEXT = pl.concat_str("text", "context", separator=" ", ignore_nulls=True)
 _BY_AUTHOR = r"^[^?]*/author/[^/?]+(/page/[0-9]+)?$"  # a writer's name says nothing of what they write about
@@ -139,12 +141,19 @@ def sensitive_paths(taxonomy: Taxonomy) -> list[str]:
     return list(compress(taxonomy.paths, taxonomy.sensitive))
 
 
-def page_topics(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
+def top_categories(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
     """(page, category, sensitive). A page is sensitive if any category that it is likely to be in is."""
     paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
-    is_sure = pages.descriptions.probabilities.max(axis=1).toarray() >= _NAMES_A_TOPIC
+    is_sure = pages.descriptions.probabilities.max(axis=1).toarray() >= _NAMES_A_SEGMENT
     return pages.frame.select(
         "page",
         pl.when(pl.Series(is_sure)).then("category"),
         sensitive=pl.col("likely").list.eval(pl.element().is_in(paths)).list.any(),
     )
+
+
+def page_wording(pages: pl.DataFrame) -> pl.Series:
+    """All that a reader sees of each page, `spaced`: its title, its whole text and its address."""
+    pages = as_articles(pages)
+    address = pl.when(pl.col("url").is_not_null()).then(url_words(pages["page"]))
+    return spaced(pages.select(pl.concat_str("title", "text", address, separator=" ", ignore_nulls=True)).to_series())
