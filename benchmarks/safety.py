@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from matching.safety.risks import harms_in
+from matching.safety.terms import harms_in
 from matching.sources.pages import conform_pages
 
 STORIES = Path(__file__).parent / "data" / "safety_stories.tsv"

@@ -12,9 +12,10 @@ from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.model import FIT_PAGES, ContentModel
-from matching.content.pages import ClassifiedPages, classify_pages, in_sample_order, sampled, top_categories
+from matching.content.pages import ClassifiedPages, in_sample_order, sampled, top_categories
 from matching.ranking.inputs import AdInputs
 from matching.ranking.settings import RankingSettings
+from matching.safety.pages import judge_pages
 from matching.steps.content import fit_on_sample, write_pages, write_taxonomy
 from matching.steps.inputs import PageInputs
 from matching.steps.variants import without_needless_articles
@@ -32,7 +33,7 @@ class Classified(NamedTuple):
 
 
 class ClassifyPages(beam.PTransform):
-    """The `Shard`s of `MergePages` → `Classified`. Writes `pages` and `page_categories`.
+    """The `Shard`s of `MergePages` → `Classified`. Writes `pages`, `page_categories` and `page_risks`.
 
     Given `reading`, the shuffle that made the shards and the `user_views`, pages with little text borrow context.
     """
@@ -89,7 +90,8 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
 
 
 def _classify(shard: Shard, job: Job, model: ContentModel, settings: RankingSettings) -> Iterator[Any]:
-    pages = classify_pages(model, without_needless_articles(model, shard.read(), settings.unsafe_words))
+    listed = without_needless_articles(model, shard.read(), settings.unsafe_words)
+    pages = judge_pages(model, listed, settings.unsafe_words)
     yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, top_categories(model, pages)))
     yield shard.number, Packed(job, pages)
 

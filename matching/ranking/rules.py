@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from matching.content.pages import TEXT_AND_CONTEXT, as_articles, is_public, page_wording
+from matching.content.pages import TEXT_AND_CONTEXT, is_public, page_wording
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
 from matching.content.vectors import blocks
 from matching.content.words import phrases_in, spaced
@@ -20,8 +20,7 @@ from matching.errors import InputError
 from matching.ranking.blocklist import Blocklist
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import BLOCK_PAIRS
-from matching.safety.risks import harms_in
-from matching.sources.pages import url_pages
+from matching.safety.pages import risk_detail
 
 PAGE_BARS = ("blocklist", "restricted", "brand_safety", "too_few_users")
 
@@ -61,34 +60,18 @@ def ad_bar(day: date) -> pl.Expr:
 
 def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettings) -> pl.DataFrame:
     """For each page, the `reason` why it gets no ad at all, or null, and a `detail` for the user."""
-    vouched = _vouched_for(pages["page"], settings).arg_true().implode()
-    harms = _harms_of(pages, settings.unsafe_words)
-    harms = harms.filter(~pl.col("harm").is_in(settings.allow), ~pl.col("row").is_in(vouched))
-    evidence = harms.group_by("row").agg(
-        harms=pl.format("{}: {}", "harm", pl.col("words").list.join(", ")).sort().str.join("; ")
-    )
+    risks = pl.when(~_vouched_for(pages["page"], settings)).then(risk_detail(pages, settings.allow))
     reason = (
         pl.when(blocklist.blocks(pages["page"]))
         .then(pl.lit("blocklist"))
         .when(pl.col("restricted"))
         .then(pl.lit("restricted"))
-        .when(pl.col("harms").is_not_null())
+        .when(risks.is_not_null())
         .then(pl.lit("brand_safety"))
         .when(~is_public(settings.min_users))
         .then(pl.lit("too_few_users"))
     )
-    judged = pages.with_row_index("row").join(evidence, on="row", how="left", maintain_order="left")
-    return judged.select(reason=reason, detail=pl.when(reason == "brand_safety").then("harms"))
-
-
-def _harms_of(pages: pl.DataFrame, unsafe_words: Sequence[str]) -> pl.DataFrame:
-    """A variant has those of its article, and those of its own address."""
-    harms, rows = harms_in(pages, unsafe_words), (as_articles(pages)["page"] != pages["page"]).arg_true()
-    if rows.is_empty():
-        return harms
-    own = harms_in(url_pages(pages["page"].gather(rows)), unsafe_words)
-    both = pl.concat([harms, own.with_columns(row=rows.gather(own["row"]))])
-    return both.unique(["row", "harm"], keep="first", maintain_order=True)
+    return pages.select(reason=reason, detail=pl.when(reason == "brand_safety").then(risks))
 
 
 def is_utility_page(pages: pl.Series, settings: RankingSettings) -> pl.Series:

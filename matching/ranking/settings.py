@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from matching.errors import InputError
+from matching.safety.risks import Risk
 
-Risk = Literal["death", "disaster", "crime", "hate", "adult", "unread"]
 MAX_PLACES = 1000
 
 

@@ -18,6 +18,7 @@ from matching.ranking.ranker import Ranker
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.rules import Rules
 from matching.ranking.settings import RankingSettings
+from matching.safety.pages import with_risks
 from matching.storage.archive import load, save
 from matching.storage.counts import Counts
 from matching.storage.pending_runs import PendingRun
@@ -95,7 +96,7 @@ def load_ranker(run: StoredRun) -> Ranker:
 
 def classify_again(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
     """Rows of a run's `pages` table, as the run saw them."""
-    return classify_pages(model, pages.drop("category"))
+    return classify_pages(model, (pages if "risks" in pages else with_risks(pages)).drop("category"))
 
 
 def stored_page(run: StoredRun, page: str, part: int) -> pl.DataFrame:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from matching.content.pages import ClassifiedPages, as_listed, classify_pages, with_traffic
+from matching.content.pages import ClassifiedPages, as_listed, with_traffic
 from matching.errors import InputError
 from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
 from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
 from matching.ranking.rules import PAGE_BARS, today
 from matching.ranking.settings import MAX_PLACES
 from matching.ranking.stored import classify_again, load_ranker, stored_page
+from matching.safety.pages import judge_pages
 from matching.segments.visitors import VisitorModel
 from matching.serving.arguments import as_day, as_texts
 from matching.serving.articles import Articles
@@ -182,4 +183,5 @@ class Recommender:
         title, text, sizes = content
         row = pl.DataFrame({"url": [page], "title": [title], "text": [text], "sizes": [", ".join(sizes)]})
         listed = conform_pages(row, page).with_columns(page=pl.lit(page))
-        return classify_pages(self._ranker.model, with_traffic(as_listed(listed), has_logs=False))
+        pages = with_traffic(as_listed(listed), has_logs=False)
+        return judge_pages(self._ranker.model, pages, self._ranker.settings.unsafe_words)

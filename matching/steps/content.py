@@ -14,7 +14,8 @@ from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Assigned, Ranker
 from matching.ranking.rules import ad_bar
 from matching.ranking.stored import save_exploration, save_ranker
-from matching.safety.risks import OTHER_LANGUAGES
+from matching.safety.pages import risk_table
+from matching.safety.terms import OTHER_LANGUAGES
 from matching.steps.counts import assignment_counts, catalogue_counts, page_counts
 from matching.steps.inputs import PageInputs
 from matching.storage.counts import Counts
@@ -31,7 +32,7 @@ def write_taxonomy(pending: PendingRun, model: ContentModel, has_ads: bool) -> C
 
 def write_pages(pending: PendingRun, part: int, model: ContentModel, pages: ClassifiedPages) -> Counts:
     categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
-    tables = {"pages": pages.frame.drop("likely"), "page_categories": categories}
+    tables = {"pages": pages.frame.drop("likely"), "page_categories": categories, "page_risks": risk_table(pages.frame)}
     return Counts.merge([_write(pending, part, tables), page_counts(pages.frame)])
 
 

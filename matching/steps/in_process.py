@@ -1,16 +1,17 @@
 """The steps of `admatch classify` and `admatch match`, one after another with no pipeline."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
 from matching.content.model import FIT_PAGES, ContentModel
-from matching.content.pages import ClassifiedPages, as_listed, classify_pages, in_sample_order, with_traffic
+from matching.content.pages import ClassifiedPages, as_listed, in_sample_order, with_traffic
 from matching.content.vectors import blocks
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.rules import today
 from matching.ranking.settings import RankingSettings
+from matching.safety.pages import judge_pages
 from matching.sources.pages import PAGE_SCHEMA, read_pages
 from matching.steps.content import fit_on_sample, prepare_ranker, rank_pages, with_bandit, write_pages, write_taxonomy
 from matching.steps.inputs import PageInputs
@@ -28,7 +29,7 @@ def write_classified(pending: PendingRun, pages: PageInputs, seed: int) -> Itera
 
 
 def write_matched(pending: PendingRun, pages: PageInputs, ads: AdInputs, seed: int) -> Iterator[Counts]:
-    model, batches = _classified(pending, pages, ads.ads, seed)
+    model, batches = _classified(pending, pages, ads.ads, seed, ads.settings.unsafe_words)
     yield write_taxonomy(pending, model, has_ads=True)
     ranker, counts = prepare_ranker(pending, model, ads, ads.settings.date or today(ads.timezone), has_logs=False)
     yield counts
@@ -45,14 +46,14 @@ def write_matched(pending: PendingRun, pages: PageInputs, ads: AdInputs, seed: i
 
 
 def _classified(
-    pending: PendingRun, inputs: PageInputs, ads: pl.DataFrame | None, seed: int
+    pending: PendingRun, inputs: PageInputs, ads: pl.DataFrame | None, seed: int, unsafe_words: Sequence[str] = ()
 ) -> tuple[ContentModel, Iterable[ClassifiedPages]]:
     """The fitted model, and the pages in batches, each classified only when its turn comes."""
     batches = [batch for source in inputs.sources for batch in read_pages(pending.files, source, inputs.sites)]
     pages = with_traffic(as_listed(pl.concat([pl.DataFrame(schema=PAGE_SCHEMA), *batches])), has_logs=False)
     drawn = in_sample_order(pages, inputs.labels, RankingSettings.min_users, seed)
     model = fit_on_sample(drawn, max(drawn["draw"].head(FIT_PAGES), default=0), inputs, ads, seed)
-    return model, (classify_pages(model, pages[rows]) for rows in blocks(pages.height, _PAGES_AT_ONCE))
+    return model, (judge_pages(model, pages[rows], unsafe_words) for rows in blocks(pages.height, _PAGES_AT_ONCE))
 
 
 def _with_rates(

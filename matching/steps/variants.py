@@ -8,12 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
-import numpy as np
 import polars as pl
 
 from matching.content.model import ContentModel
 from matching.content.pages import classify_pages, top_categories
-from matching.safety.risks import harms_in
+from matching.safety.pages import with_risks
 from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article, url_words, without_amp
 
 _DEPTH = 2  # as in /post/attachment/photo
@@ -107,8 +106,8 @@ def without_needless_articles(model: ContentModel, pages: pl.DataFrame, unsafe_w
     loose = pages.filter(pl.col("variant_of").is_not_null(), ~pl.col("has_text"), ~pl.col("restricted"))
     if loose.is_empty():
         return pages
-    is_unsafe = np.isin(np.arange(loose.height), harms_in(loose, unsafe_words)["row"])
-    free = loose.filter(~top_categories(model, classify_pages(model, loose))["sensitive"] & pl.Series(~is_unsafe))
+    is_unsafe = with_risks(loose.with_columns(page="variant_of"), unsafe_words)["risks"].list.len() > 0
+    free = loose.filter(~top_categories(model, classify_pages(model, loose))["sensitive"] & ~is_unsafe)
     own = free.select(
         "page",
         pl.col("categories", "sizes").list.head(0),

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matching.content.model import fit_content
-from matching.content.pages import as_listed, classify_pages, with_traffic
+from matching.content.pages import as_listed, with_traffic
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy
 from matching.ranking.blocklist import Blocklist
@@ -18,6 +18,7 @@ from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
+from matching.safety.pages import judge_pages
 from matching.sources.ads import conform_ads
 from matching.sources.pages import conform_pages
 
@@ -70,7 +71,7 @@ def site():
     model = fit_content(
         pages, ads, taxonomy=taxonomy, labels=None, settings=ContentSettings(), seed=0, keep_builtin=True
     )
-    return model, classify_pages(model, pages)
+    return model, judge_pages(model, pages)
 
 
 def ranker_for(model, campaigns, settings, floor=0):

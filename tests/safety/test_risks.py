@@ -3,7 +3,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from matching.safety.risks import harms_in
+from matching.safety.terms import harms_in
 from matching.sources.pages import conform_pages, url_pages
 
 STORIES = Path(__file__).parents[2] / "benchmarks" / "data" / "safety_stories.tsv"
