@@ -1,32 +1,32 @@
 """A state on disk: one file of JSON and Parquet, and a lock for those who change it."""
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-import polars as pl
-
-from matching.bandits.settings import BanditSettings
 from matching.bandits.state import State
-from matching.ctr.bundle import read_bundle, write_bundle
 from matching.errors import InputError
+from matching.storage.archive import ArchiveFormat
 from matching.storage.files import LOCAL, FileSystem
 from matching.storage.locks import sole_writer
 
-FORMAT_VERSION = 1
 STATE_FILE = "bandit.zip"
 LOCK_WAIT_S = 600
-_TABLES = ("choices", "archive", "pools", "ads")
+
+
+def _from_format_1(stored: dict[str, Any], _: ZipFile) -> dict[str, Any]:
+    return stored | {name: {"table": f"{name}.parquet"} for name in ("choices", "archive", "pools", "ads")}
+
+
+FORMAT = ArchiveFormat(State, 2, "Restore a copy, or name another folder.", _from_format_1)
 
 
 def find_state(folder: str, files: FileSystem = LOCAL) -> State | None:
     if not files.find(_path(folder)):
         return None
-    return read_bundle(files, _path(folder), FORMAT_VERSION, _assemble, "Restore a copy, or name another folder.")
+    return FORMAT.read(files, _path(folder))
 
 
 def read_state(folder: str, files: FileSystem = LOCAL) -> State:
@@ -36,9 +36,7 @@ def read_state(folder: str, files: FileSystem = LOCAL) -> State:
 
 
 def write_state(folder: str, state: State) -> None:
-    facts = {name: value for name, value in vars(state).items() if name not in _TABLES}
-    tables = {f"{name}.parquet": _parquet(getattr(state, name)) for name in _TABLES}
-    write_bundle(LOCAL, _path(folder), FORMAT_VERSION, facts | {"settings": asdict(state.settings)}, tables)
+    LOCAL.write(_path(folder), FORMAT.pack(state))
 
 
 @contextmanager
@@ -53,18 +51,6 @@ def locked(folder: str, create: bool = True) -> Iterator[None]:
         raise _no_state(folder)
     with sole_writer(folder, LOCK_WAIT_S):
         yield
-
-
-def _assemble(facts: dict[str, Any], parts: ZipFile) -> State:
-    tables: dict[str, Any] = {name: pl.read_parquet(parts.read(f"{name}.parquet")) for name in _TABLES}
-    settings = facts.pop("settings")
-    return State(BanditSettings(**settings | {"categorical": tuple(settings["categorical"])}), **facts, **tables)
-
-
-def _parquet(table: pl.DataFrame) -> bytes:
-    content = io.BytesIO()
-    table.write_parquet(content)
-    return content.getvalue()
 
 
 def _path(folder: str) -> str:

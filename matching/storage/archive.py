@@ -1,7 +1,7 @@
-"""A fitted model as one zip archive: `model.json` holds the fields, and points to the .npy and Parquet files beside it.
+"""Every saved model is one zip archive: `model.json` holds the fields, and points to .npy and Parquet files beside it.
 
-Nothing names a class. A value is read as whatever its field is annotated to be, so loading runs nobody's code. A field
-that a later version adds takes its default, and one that it drops is ignored. The archive's checksums reveal damage.
+One file is replaced whole, so neither a kill nor a second writer can leave the parts of two, and its checksums reveal
+damage. Nothing names a class: a value is read as whatever its field is annotated to be, so loading runs nobody's code.
 """
 
 import dataclasses
@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from datetime import date
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Generic, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
@@ -20,47 +20,78 @@ import polars as pl
 from scipy import sparse
 
 from matching.errors import InputError
-from matching.storage.runs import StoredRun
+from matching.storage.files import FileSystem
+from matching.storage.runs import FORMAT_VERSION, StoredRun
+from matching.storage.stored_fields import EARLIER_VALUE, STORED_NAME
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
+Migration = Callable[[dict[str, Any], ZipFile], dict[str, Any]]
+"""From the JSON of a format-1 archive to today's fields. Arrays and frames may stand in them as they are."""
+
 _FIELDS = "model.json"
+_FORMAT_1_FIELDS = "facts.json"  # of CTR models and bandit states
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _COMPRESSED_UP_TO = 1 << 20  # bytes of one member; larger ones would make a large run slow to save and to open
-# What a damaged zip header, or a field that is not as expected, can raise.
-_DAMAGE = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError)
+# `zipfile` has no one error: a flipped bit may also read as a password, another compression or a negative offset.
+_DAMAGE = (
+    *(BadZipFile, zlib.error, EOFError, RuntimeError, OSError),
+    *(ValueError, KeyError, TypeError, pl.exceptions.PolarsError),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class ArchiveFormat(Generic[T]):
+    """How one kind of model is saved. It is a dataclass of plain values, collections, dates, arrays and frames."""
+
+    kind: type[T]
+    version: int
+    remedy: str
+    """Ends the message for a damaged file."""
+    from_format_1: Migration = lambda stored, _: stored["model"]
+
+    def pack(self, model: T) -> bytes:
+        content = io.BytesIO()
+        with ZipFile(content, "w") as archive:
+            stored = {"format_version": self.version, "model": _written(archive, model, "model")}
+            _add(archive, _FIELDS, json.dumps(stored).encode())
+        return content.getvalue()
+
+    def read(self, files: FileSystem, path: str) -> T:
+        with files.open(path) as file:
+            content = io.BytesIO(file.read())
+        try:
+            archive = ZipFile(content)
+            stored = json.loads(archive.read(_FORMAT_1_FIELDS if _FORMAT_1_FIELDS in archive.namelist() else _FIELDS))
+            if (version := stored["format_version"]) <= self.version:
+                fields = self.from_format_1(stored, archive) if version == 1 else stored["model"]
+                return _read(archive, fields, self.kind)
+        except _DAMAGE as error:
+            raise InputError(f"{path} is damaged or cut short ({error}). {self.remedy}") from None
+        raise InputError(f"{path} has format version {version}; this admatch reads {self.version}. Upgrade admatch.")
 
 
 def save(write: Callable[[str, bytes], None], name: str, model: Any) -> None:
-    """`model` is a dataclass of plain values, collections, dates, arrays, frames and further dataclasses."""
-    content = io.BytesIO()
-    with ZipFile(content, "w") as archive:
-        fields = {"format_version": FORMAT_VERSION, "model": _written(archive, model, "model")}
-        _add(archive, _FIELDS, json.dumps(fields).encode())
-    write(f"{name}.zip", content.getvalue())
+    """A model of a run."""
+    write(f"{name}.zip", _of_a_run(type(model)).pack(model))
 
 
-def load(run: StoredRun, name: str, kind: type[T]) -> T:
+def load(run: StoredRun, name: str, kind: type[T], from_format_1: Migration | None = None) -> T:
     """What `save` wrote under this name."""
-    path, fix = f"{run.folder}/{name}.zip", "Copy the run folder again, or rerun."
+    path, format = f"{run.folder}/{name}.zip", _of_a_run(kind)
     if not run.files.find(path):
-        raise InputError(f"{path} is missing. {fix}")
-    content = io.BytesIO(run.read(f"{name}.zip"))
-    try:
-        archive = ZipFile(content)
-        fields = json.loads(archive.read(_FIELDS))
-        if (version := fields["format_version"]) <= FORMAT_VERSION:
-            return _read(archive, fields["model"], kind)
-    except _DAMAGE as error:
-        raise InputError(f"{path} is damaged ({error}). {fix}") from None
-    raise InputError(f"{path} has format version {version}; this admatch reads {FORMAT_VERSION}. Upgrade admatch.")
+        raise InputError(f"{path} is missing. {format.remedy}")
+    return dataclasses.replace(format, from_format_1=from_format_1 or format.from_format_1).read(run.files, path)
+
+
+def _of_a_run(kind: type[T]) -> ArchiveFormat[T]:
+    return ArchiveFormat(kind, FORMAT_VERSION, "Copy the run folder again, or rerun.")
 
 
 def _written(archive: ZipFile, value: Any, path: str) -> Any:
     """The value for JSON. Its arrays and tables are added to the archive, under their paths."""
     if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
-        fields = _fields(type(value))
-        return {key: _written(archive, getattr(value, field), f"{path}.{key}") for key, field in fields.items()}
+        fields = _stored_fields(type(value))  # type: ignore[arg-type]
+        return {each.key: _written(archive, getattr(value, each.name), f"{path}.{each.key}") for each in fields}
     if isinstance(value, np.ndarray):
         content = io.BytesIO()
         np.save(content, value, allow_pickle=False)
@@ -88,9 +119,9 @@ def _add(archive: ZipFile, member: str, content: bytes) -> str:
 
 def _read(archive: ZipFile, stored: Any, kind: Any) -> Any:
     origin, members = get_origin(kind), get_args(kind)
-    if stored is None:
-        return None
-    if origin is UnionType:
+    if stored is None or isinstance(stored, np.ndarray | pl.DataFrame):
+        return stored
+    if origin in (UnionType, Union):
         return _read(archive, stored, next(member for member in members if member is not NoneType))
     if origin in (list, tuple, frozenset):
         return origin(_read(archive, member, members[0]) for member in stored)
@@ -105,15 +136,36 @@ def _read(archive: ZipFile, stored: Any, kind: Any) -> Any:
         frame = pl.read_parquet(archive.read(stored["table"]))
         return frame if kind is pl.DataFrame else frame.to_series()
     if isinstance(stored, dict):
-        known = {field: stored[key] for key, field in _fields(kind).items() if key in stored}
-        return kind(**{field: _read(archive, value, _annotations(kind)[field]) for field, value in known.items()})
+        return kind(**{field.name: _read_field(archive, stored, field) for field in _stored_fields(kind)})
     return date.fromisoformat(stored) if kind is date else stored
 
 
-_annotations = cache(get_type_hints)
+class _StoredField(NamedTuple):
+    name: str
+    key: str
+    kind: Any
+    earlier_value: Any
 
 
-def _fields(kind: Any) -> dict[str, str]:
-    """Each field of a dataclass or a named tuple, by its name in the archive."""
-    names = getattr(kind, "_fields", None) or (field.name for field in dataclasses.fields(kind))
-    return {name.lstrip("_"): name for name in names}
+def _read_field(archive: ZipFile, stored: dict[str, Any], field: _StoredField) -> Any:
+    if field.key in stored:
+        return _read(archive, stored[field.key], field.kind)
+    if field.earlier_value is dataclasses.MISSING:
+        raise ValueError(f"it lacks the field {field.key}")
+    return field.earlier_value
+
+
+@cache
+def _stored_fields(kind: Any) -> list[_StoredField]:
+    """Of a dataclass or a named tuple."""
+    is_dataclass, kinds = dataclasses.is_dataclass(kind), get_type_hints(kind)
+    marks: Any = {field.name: field.metadata for field in dataclasses.fields(kind)} if is_dataclass else {}
+    return [
+        _StoredField(
+            name,
+            marks.get(name, {}).get(STORED_NAME, name.lstrip("_")),
+            kinds[name],
+            marks.get(name, {}).get(EARLIER_VALUE, dataclasses.MISSING),
+        )
+        for name in (marks if is_dataclass else kind._fields)
+    ]

@@ -18,7 +18,7 @@ from matching.storage.files import LOCAL, FileSystem
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "run.json"
 _PART = re.compile(r"[/\\]part-[\w-]+\.parquet$")
 

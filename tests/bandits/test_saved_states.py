@@ -4,6 +4,7 @@ Each has chosen for r0 to r409, of which r330 on are in its window, and waits fo
 """
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +13,8 @@ from pandas.testing import assert_frame_equal
 
 from matching.bandits.bandit import Bandit
 from matching.bandits.policies import POLICIES
-from matching.bandits.state_file import read_state
-from matching.ctr.bundle import write_bundle
+from matching.bandits.state import State
+from matching.bandits.state_file import FORMAT, read_state
 from matching.storage.files import LOCAL
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
@@ -44,8 +45,8 @@ def test_a_state_of_format_1_still_learns_and_chooses_as_it_did(choose, update, 
 
 
 def test_a_newer_format_is_refused_by_its_number(choose, state):
-    write_bundle(LOCAL, str(state / "bandit.zip"), 99, {}, {})
-    assert "bandit.zip has format version 99; this admatch reads 1" in choose(request_id=["r"], expect=2)
+    LOCAL.write(str(state / "bandit.zip"), replace(FORMAT, version=99).pack(State()))
+    assert "bandit.zip has format version 99; this admatch reads 2" in choose(request_id=["r"], expect=2)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from matching.ctr.bundle import write_bundle
-from matching.ctr.saving import MODEL_FILE, load_model, save_model
+from matching.ctr.saving import FORMAT, MODEL_FILE, load_model, save_model
 from matching.ctr.scorers import KINDS
 from matching.ctr.settings import DataSettings
 from matching.ctr.training import train
@@ -35,8 +35,8 @@ def test_a_model_saved_in_format_1_still_predicts_what_it_did():
 
 
 def test_a_newer_format_is_refused_by_its_number(folder):
-    write_bundle(LOCAL, str(folder / MODEL_FILE), 7, {}, {})
-    with pytest.raises(InputError, match=r"ctr-model\.zip has format version 7; this admatch reads 1"):
+    (folder / MODEL_FILE).write_bytes(replace(FORMAT, version=7).pack(load_model(LOCAL, str(folder))))
+    with pytest.raises(InputError, match=r"ctr-model\.zip has format version 7; this admatch reads 2"):
         load_model(LOCAL, str(folder))
 
 

@@ -2,7 +2,6 @@
 
 import shutil
 import zipfile
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -11,10 +10,7 @@ from polars.testing import assert_frame_equal
 from matching.content import text_reader
 from matching.errors import InputError
 from matching.ranking.stored import classify_again, load_ranker
-from matching.storage import archive as saving
-from matching.storage.archive import load, save
-from matching.storage.files import LOCAL
-from matching.storage.runs import StoredRun, open_run
+from matching.storage.runs import open_run
 
 
 def assert_ranks_again(run):
@@ -45,55 +41,6 @@ def test_the_model_is_json_arrays_and_parquet_with_no_pickle(sample_out):
     for member in members:
         if member.suffix == ".npy":
             assert np.load(member.open("rb"), allow_pickle=False).dtype.kind in "biuf"
-
-
-def test_a_later_version_may_add_a_field_with_a_default_or_drop_one(tmp_path):
-    @dataclass
-    class Earlier:
-        weights: np.ndarray
-        dropped: str
-
-    @dataclass
-    class Later:
-        weights: np.ndarray
-        added: int = 7
-
-    save(lambda name, content: (tmp_path / name).write_bytes(content), "m", Earlier(np.arange(3), "x"))
-    later = load(StoredRun(LOCAL, str(tmp_path), {}), "m", Later)
-    assert (later.weights.tolist(), later.added) == ([0, 1, 2], 7)
-
-
-@dataclass
-class Weights:
-    values: np.ndarray
-    scale: float
-
-
-def saved_weights(folder):
-    save(lambda name, content: (folder / name).write_bytes(content), "m", Weights(np.arange(3), 0.25))
-    return StoredRun(LOCAL, str(folder), {})
-
-
-def test_a_change_to_any_byte_is_named_as_damage_or_does_no_harm(tmp_path):
-    run = saved_weights(tmp_path)
-    whole = (tmp_path / "m.zip").read_bytes()
-    outcomes = set()
-    for place in range(len(whole)):
-        (tmp_path / "m.zip").write_bytes(whole[:place] + bytes([whole[place] ^ 5]) + whole[place + 1 :])
-        try:
-            weights = load(run, "m", Weights)
-            outcomes.add((*weights.values, weights.scale))
-        except InputError as error:
-            outcomes.add(str(error).partition(" (")[0])
-    assert outcomes == {(0, 1, 2, 0.25), f"{tmp_path}/m.zip is damaged"}
-
-
-def test_a_newer_format_is_refused_by_name(tmp_path, monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(saving, "FORMAT_VERSION", 2)
-        run = saved_weights(tmp_path)
-    with pytest.raises(InputError, match=r"m\.zip has format version 2; this admatch reads 1\. Upgrade"):
-        load(run, "m", Weights)
 
 
 @pytest.mark.parametrize("name", ["content", "ranking"])
