@@ -1,6 +1,7 @@
 """The content model: fitted once on a sample, it describes any page or ad by its words, categories and meaning."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from matching.content.text_reader import TextReader, fit_reader
 from matching.content.training import broad, learn, no_topics
 from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked
 from matching.content.words import batches
+from matching.storage.stored_fields import added
 
 FIT_PAGES = 4_000
 FIT_LABELS = 20_000
@@ -31,7 +33,7 @@ class _Side:
     """(place, key) of those that the labels name."""
     no_topics: list[int]
     """The places of the categories in their file that are passed over."""
-    broad: list[int] = field(default_factory=list)
+    broad: Sequence[int] = added(())
     """The places of those that are kept as categories, but hold several topics and so play no part in matching."""
 
 
@@ -55,7 +57,7 @@ class ContentModel:
     _pages: _Side
     _ads: _Side
     _chance: float
-    _builtin: _Builtin | None = None
+    _builtin: _Builtin | None = added(None)
     """None if the model itself learnt from nothing that the user gave."""
 
     @property

@@ -7,6 +7,7 @@ from typing import Literal
 
 from matching.errors import InputError
 from matching.safety.risks import Risk
+from matching.storage.stored_fields import added
 
 MAX_PLACES = 1000
 
@@ -64,9 +65,9 @@ class RankingSettings:
     """The most ads of one advertiser on a page; by default there is no limit."""
     allow: tuple[Risk, ...] = ()
     """Subjects that ads may appear beside; `unread` lets a page with no text get the ads of those read with it."""
-    allow_pages: tuple[str, ...] = ()
+    allow_pages: tuple[str, ...] = added(())
     """Pages, or patterns such as /reviews/*, that get ads though they look unsafe, or like a legal or contact page."""
-    unsafe_words: tuple[str, ...] = ()
+    unsafe_words: tuple[str, ...] = added(())
     """Your own words or phrases that keep every ad off a page that has one in its title, text or address."""
     click_model: Literal["auto", "none", "lr", "boosted", "deepfm", "lookalike"] = "auto"
     """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""

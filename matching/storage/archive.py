@@ -8,7 +8,7 @@ import dataclasses
 import io
 import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from functools import cache
 from types import NoneType, UnionType
@@ -123,8 +123,8 @@ def _read(archive: ZipFile, stored: Any, kind: Any) -> Any:
         return stored
     if origin in (UnionType, Union):
         return _read(archive, stored, next(member for member in members if member is not NoneType))
-    if origin in (list, tuple, frozenset):
-        return origin(_read(archive, member, members[0]) for member in stored)
+    if origin in (list, tuple, frozenset, Sequence):
+        return (list if origin is Sequence else origin)(_read(archive, member, members[0]) for member in stored)
     if origin in (dict, Mapping):
         return {key: _read(archive, member, members[1]) for key, member in stored.items()}
     if kind is np.ndarray:

@@ -1,5 +1,7 @@
+import io
 from dataclasses import replace
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import polars as pl
@@ -56,7 +58,8 @@ def test_no_changed_byte_changes_a_prediction(folder):
             assert np.array_equal(load_model(LOCAL, str(folder)).predict(FRAME), right.predict(FRAME))
         except InputError:
             refused += 1
-    assert refused > 0.9 * len(whole)  # the others are zip's dates and the like
+    with ZipFile(io.BytesIO(whole)) as archive:  # the other bytes are zip's dates and the like
+        assert refused > sum(member.compress_size for member in archive.infolist())
 
 
 def test_a_saved_model_holds_no_value_of_a_column_of_names(folder):
