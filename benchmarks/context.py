@@ -20,7 +20,7 @@ import polars as pl
 
 from beam_jobs.cli import main as admatch
 from matching.content.taxonomy import SEPARATOR, builtin_taxonomy
-from matching.ranking.rules import PAGE_BARS
+from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.storage.runs import StoredRun, open_run
 from matching.urls import page_key
 
@@ -59,7 +59,7 @@ def compare(known: StoredRun, blind: StoredRun, names: pl.DataFrame) -> None:
     relevant = known.frame("candidates", ["page", "ad_id"])
     suited = served.join(relevant, on=["page", "ad_id"], how="semi")
     best_single = max(served.join(relevant, on="page", suffix="_any")["ad_id_any"].value_counts()["count"], default=0)
-    barred = pages.filter(pl.col("reason").is_in(PAGE_BARS))
+    barred = pages.filter(pl.col("reason").is_in(PAGE_EXCLUSIONS))
     print(f"opaque pages with 5 users or more: {pages.height}")
     print(f"  get an ad: {served.height}, with {sum(served['views']) / sum(pages['views']):.0%} of their views")
     print(f"  the first ad is relevant to the real page: {suited.height}; the best single ad would be: {best_single}")

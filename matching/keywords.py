@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args, get_origin
 import pandas as pd
 
 from matching.errors import InputError, Mistakes
-from matching.serving.arguments import as_day, as_texts
+from matching.serving.recommender import as_day, as_texts
 from matching.tables.pandas_frames import MemoryFiles
 
 _TABLES = ("pages", "ads", "taxonomy", "labels", "ctr", "clicks", "blocklist")

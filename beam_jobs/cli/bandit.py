@@ -73,7 +73,7 @@ def choose(
     from matching.bandits.learner import Learner
     from matching.bandits.state import State
     from matching.bandits.state_file import find_state, locked, write_state
-    from matching.ranking.rules import today
+    from matching.ranking.exclusions import today
     from matching.storage.overwriting import check_not_an_input, check_not_the_runs
     from matching.storage.runs import open_run
     from matching.tables.writer import check_table_name, write_table
@@ -192,17 +192,17 @@ def _offer(
     """The ads of the file if there is one, else the run's."""
     from matching.bandits.inputs import described_ads, read_catalogue
     from matching.bandits.pools import Offer
-    from matching.ranking.rules import ad_bar
+    from matching.ranking.exclusions import ad_exclusion
 
     if run is not None:
         from matching.ranking.stored import check_ranks_ads
 
         check_ranks_ads(run)
     catalogue = described_ads(run.frame("ads")) if run and ads is None else read_catalogue(files, str(ads), state)
-    running = catalogue.filter(ad_bar(day).is_null())
+    running = catalogue.filter(ad_exclusion(day).is_null())
     if running.is_empty():
         raise InputError(f"No ad is running on {day}. Check their status and dates, or give --date.")
-    return Offer(running, idle=tuple(catalogue.filter(ad_bar(day).is_not_null())["ad_id"]))
+    return Offer(running, idle=tuple(catalogue.filter(ad_exclusion(day).is_not_null())["ad_id"]))
 
 
 def _say_features(requests: "pl.DataFrame", ads: "pl.DataFrame") -> None:

@@ -14,9 +14,9 @@ from matching.bandits.state import State
 from matching.content.model import ContentModel
 from matching.content.pages import ClassifiedPages
 from matching.delivery.plan import IS_CAMPAIGN, offers, plan_delivery
+from matching.ranking.exclusions import today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
-from matching.ranking.rules import today
 from matching.steps.content import prepare_ranker, rank_pages, with_bandit
 from matching.storage.counts import Counts
 

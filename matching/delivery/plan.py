@@ -11,8 +11,8 @@ import polars as pl
 
 from matching.content.pages import ClassifiedPages
 from matching.delivery.allocation import Market, allocate
+from matching.ranking.exclusions import ad_exclusion
 from matching.ranking.ranker import Ranker
-from matching.ranking.rules import ad_bar
 
 CAMPAIGNS_PER_PAGE = 50
 IS_CAMPAIGN = (pl.col("impression_goal").fill_null(0) > 0) | pl.col("max_impressions").is_not_null()
@@ -44,7 +44,7 @@ def plan_delivery(
     """
     flight = (pl.col("end") - pl.col("start").fill_null(day)).dt.total_days() + 1
     ads = ads.with_row_index("ad_row").with_columns(days=pl.when(IS_CAMPAIGN).then(flight).fill_null(log_days))
-    campaigns = ads.filter(IS_CAMPAIGN, ad_bar(day).is_null()).with_row_index("campaign")
+    campaigns = ads.filter(IS_CAMPAIGN, ad_exclusion(day).is_null()).with_row_index("campaign")
     planned = _views_taken(offered, campaigns, log_days).join(ads.select("ad_row", "ad_id", "days"), on="ad_row")
     allocations = (
         planned.select(

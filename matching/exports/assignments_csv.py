@@ -9,7 +9,7 @@ from functools import partial
 import polars as pl
 import polars.selectors as cs
 
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 from matching.storage.runs import StoredRun
 from matching.tables.writer import without_formulas
 

@@ -8,8 +8,8 @@ import polars as pl
 
 from matching.errors import InputError
 from matching.exports.assignments_csv import readable_assignments
-from matching.ranking.rules import PAGE_BARS
-from matching.serving.segment_labels import labels_hiding
+from matching.ranking.exclusions import PAGE_EXCLUSIONS
+from matching.serving.tables import labels_hiding
 from matching.serving.wording import breakdown, counted
 from matching.storage.runs import StoredRun
 
@@ -58,7 +58,7 @@ class Source:
             tables["allocations"] = self._allowed(run.frame("allocations")).sort("page", -pl.col("share"), "ad_id")
         used = pl.concat(table["ad_id"] for table in tables.values()).unique().implode()
         if run.has("segments"):
-            segments = labels_hiding(run.frame("segments"), self._unassigned(*PAGE_BARS)["page"])
+            segments = labels_hiding(run.frame("segments"), self._unassigned(*PAGE_EXCLUSIONS)["page"])
             tables["segments"] = segments.select("segment", "label", "users").sort("segment")
         ads = run.frame("ads").select(*_AD_COLUMNS, "^image$").filter(pl.col("ad_id").is_in(used)).sort("ad_id")
         return tables | {"ads": ads.with_columns(pl.col("size").list.join(", ").replace("", None))}
@@ -111,7 +111,9 @@ class Source:
         reason = pl.col("reason")
         if contents.lacking:
             reason = (
-                pl.when(reason.is_in([*PAGE_BARS, "too_little_text"])).then(reason).otherwise(pl.lit(contents.lacking))
+                pl.when(reason.is_in([*PAGE_EXCLUSIONS, "too_little_text"]))
+                .then(reason)
+                .otherwise(pl.lit(contents.lacking))
             )
         reasons = missing.join(self.run.frame("unassigned", ["page", "reason"]), on="page", how="left")
         counts = dict(reasons.group_by(reason=reason).len().sort("reason").iter_rows())
@@ -124,7 +126,7 @@ class Source:
         return [written, f"Left out {missing.height:,} of them: {breakdown(counts)}"] if counts else [written]
 
     def _allowed(self, table: pl.DataFrame) -> pl.DataFrame:
-        return table.join(self._unassigned(*PAGE_BARS), on="page", how="anti")
+        return table.join(self._unassigned(*PAGE_EXCLUSIONS), on="page", how="anti")
 
     def _unassigned(self, *reasons: str) -> pl.DataFrame:
         return self.run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(reasons))

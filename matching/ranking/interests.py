@@ -10,10 +10,11 @@ from matching.content.examples import ad_items
 from matching.content.pages import ClassifiedPages, sensitive_paths
 from matching.content.taxonomy import builtin_taxonomy
 from matching.ctr.back_off import Rates
-from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
+from matching.ranking.eligibility import Rules
+from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
-from matching.ranking.rules import PAGE_BARS, Rules
+from matching.ranking.slots import Bid, Candidates, Day, Leaning, Offers
 
 ADS_OF_INTEREST = 10
 NONE_BY_INTEREST = (
@@ -148,7 +149,7 @@ class SegmentRanker:
     ) -> pl.DataFrame:
         """For one shard of pages, with its `interest_bars`, `segment_pages`, `candidates` and `unassigned`."""
         ranker, ad_ids = self.ranker, self.ranker.ads["ad_id"]
-        visits = visits.join(unassigned.filter(pl.col("reason").is_in(PAGE_BARS)), on="page", how="anti")
+        visits = visits.join(unassigned.filter(pl.col("reason").is_in(PAGE_EXCLUSIONS)), on="page", how="anti")
         visits = visits.join(pages.frame.select("page").with_row_index("page_row"), on="page").sort("segment", "page")
         day, leanings, barred = Day.of(ranker), leanings_of(self.interests, ad_ids), barred_by_page(bars, ad_ids)
         rows: list[tuple] = []

@@ -13,10 +13,11 @@ from matching.content.pages import ClassifiedPages
 from matching.content.vectors import Descriptions, blocks
 from matching.ctr.back_off import Rates, RateSource
 from matching.ranking.bids import SCORE, check_comparable, filled_bids
+from matching.ranking.eligibility import Eligibility, Rules
+from matching.ranking.exclusions import ad_exclusion, is_utility_page, page_exclusions
 from matching.ranking.inputs import AdInputs
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.rules import Eligibility, Rules, ad_bar, is_utility_page, page_bars
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import best_ads
 
@@ -63,7 +64,7 @@ class Ranker:
     def of(cls, model: ContentModel, inputs: AdInputs, day: date) -> Self:
         ads = filled_bids(inputs.ads)
         if inputs.ctr is None and not inputs.learns_rates:
-            check_comparable(ads.filter(ad_bar(day).is_null()))
+            check_comparable(ads.filter(ad_exclusion(day).is_null()))
         rules = Rules.of(ads, model.taxonomy, inputs.blocklist, inputs.settings)
         rates = None if inputs.ctr is None else Rates.of(inputs.ctr, ads["ad_id"], model.taxonomy)
         return cls(model, ads, model.describe_ads(ads), rules, rates, inputs.relevance, inputs.settings, day)
@@ -74,11 +75,11 @@ class Ranker:
 
     def running(self) -> np.ndarray:
         """Which ads run on the day."""
-        return self.rules.ads.select(ad_bar(self.day).is_null()).to_series().to_numpy()
+        return self.rules.ads.select(ad_exclusion(self.day).is_null()).to_series().to_numpy()
 
     def in_prospect(self) -> np.ndarray:
         """Which ads run on the day, later, or on the day before: a nightly run may be made for tomorrow."""
-        bar = ad_bar(self.day - timedelta(days=1))
+        bar = ad_exclusion(self.day - timedelta(days=1))
         return self.rules.ads.select(bar.is_null() | (bar == "not_started")).to_series().to_numpy()
 
     def on(self, day: date) -> Self:
@@ -107,7 +108,7 @@ class Ranker:
 
     def _tables(self, listed: ClassifiedPages) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
         """`assignments`, `unassigned` and `candidates` for one batch."""
-        bars = page_bars(listed.frame, self.rules.blocklist, self.settings)
+        bars = page_exclusions(listed.frame, self.rules.blocklist, self.settings)
         pages = listed.where(bars["reason"].is_null())
         eligibility, everywhere = self.rules.eligibility(pages.frame, self.day), np.arange(len(pages))
         undated = eligibility.among(self.in_prospect())
@@ -190,7 +191,7 @@ class Ranker:
     def fallbacks(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
         """The fallback ad, scored, on those of these pages where the rules allow it."""
         ad = None if self.settings.fallback_ad is None else self.ads["ad_id"].index_of(self.settings.fallback_ad)
-        rows = rows[:0] if ad is None else rows[eligibility.bars(rows, [ad] * len(rows)).is_null().to_numpy()]
+        rows = rows[:0] if ad is None else rows[eligibility.exclusions(rows, [ad] * len(rows)).is_null().to_numpy()]
         pairs = pair_relevance(pages.descriptions, self.described_ads, rows, [ad] * len(rows), self.relevance)
         return self.scored(pages, pairs)
 
@@ -215,7 +216,7 @@ class Ranker:
         closest = found.with_columns(
             page_row=page_rows,
             ad_id=self.ads["ad_id"][found["ad_row"]],
-            bar=eligibility.bars(page_rows, found["ad_row"]),
+            bar=eligibility.exclusions(page_rows, found["ad_row"]),
         )
         is_relevant = pl.col("relevance") >= self.relevance.floor
         is_utility = pl.col("is_utility")

@@ -13,10 +13,10 @@ from matching.ctr.back_off import Rates
 from matching.errors import InputError
 from matching.ranking.bids import filled_bids
 from matching.ranking.blocklist import Blocklist
+from matching.ranking.eligibility import Rules
 from matching.ranking.exploration import Exploration, with_exploration
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.rules import Rules
 from matching.ranking.settings import RankingSettings
 from matching.safety.pages import with_risks
 from matching.storage.archive import load, save

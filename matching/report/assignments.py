@@ -7,7 +7,7 @@ import polars as pl
 
 from matching.report.coverage import with_details
 from matching.report.site import Site
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 
 ADS_PER_PAGE = 10
 _MOST_PAGES = 10_000  # a browser stays quick to search

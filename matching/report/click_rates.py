@@ -6,7 +6,7 @@ import polars as pl
 
 from matching.report.clicks_summary import contest_verdict
 from matching.report.site import Listing, Site
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 
 _UNRATED_ADS = 10
 

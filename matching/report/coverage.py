@@ -4,11 +4,11 @@ from typing import Any
 
 import polars as pl
 
+from matching.ranking.exclusions import is_utility_page
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.rules import is_utility_page
 from matching.ranking.settings import RankingSettings
 from matching.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, Site
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 
 # Selling an ad on the subject would fill these pages. The others are kept clear on purpose, or have no known subject.
 _UNSOLD = pl.col("outcome").is_in(["no_relevant_ad", "no_eligible_ad", "fallback"])

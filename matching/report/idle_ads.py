@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from matching.ranking.rules import PAGE_BARS
+from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.stored import classify_again, load_ranker
 from matching.ranking.top_k import best_ads
 from matching.report.site import LISTED_ROWS, Listing, Site
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 
 JUDGED_PAGES = 1_000  # describing a page again costs as much as it did in the run
 _CAUSES = {"ad_id": pl.String, "outranked": pl.UInt32, "barred_on": pl.UInt32, "rule": pl.String}
@@ -45,10 +45,10 @@ def _judged_again(site: Site, ads: pl.DataFrame) -> pl.DataFrame:
         {
             "ad_id": ranker.ads["ad_id"].gather(ad_rows),
             "outcome": pages.frame["outcome"].gather(page_rows),
-            "rule": ranker.rules.eligibility(pages.frame, ranker.day).bars(page_rows, ad_rows),
+            "rule": ranker.rules.eligibility(pages.frame, ranker.day).exclusions(page_rows, ad_rows),
         }
     )
-    rule = pl.when(pl.col("outcome").is_in(PAGE_BARS)).then("outcome").otherwise("rule")
+    rule = pl.when(pl.col("outcome").is_in(PAGE_EXCLUSIONS)).then("outcome").otherwise("rule")
     return relevant.group_by("ad_id").agg(
         outranked=rule.null_count(), barred_on=rule.count(), rule=rule.drop_nulls().mode().min()
     )

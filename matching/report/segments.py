@@ -3,8 +3,7 @@
 import polars as pl
 
 from matching.report.site import Listing, Site
-from matching.serving.rows import rows_where
-from matching.serving.segment_labels import labels_hiding
+from matching.serving.tables import labels_hiding, rows_where
 
 _MOST_SEGMENTS = 30
 _EXAMPLES = 3

@@ -7,7 +7,7 @@ import polars as pl
 
 from matching.content.pages import is_public
 from matching.ranking.settings import RankingSettings
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 from matching.storage.runs import StoredRun
 
 LISTED_ROWS = 50

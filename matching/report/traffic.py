@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from matching.report.site import Site
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 from matching.sessions.tables import DAYPARTS, WEEKDAYS
 from matching.storage.runs import StoredRun
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from matching.ctr.counted_rates import CountedRates
 from matching.ctr.smoothing import FACTORS, MIN_IMPRESSIONS
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 from matching.serving.wording import counted
 from matching.storage.runs import StoredRun
 

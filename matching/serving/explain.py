@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from matching.errors import InputError
-from matching.ranking.rules import PAGE_BARS
+from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.stored import check_ranks_ads, classify_again, load_ranker, stored_page
-from matching.serving.rows import rows_where
+from matching.serving.tables import rows_where
 from matching.serving.verdicts import barred, verdict_on
 from matching.serving.wording import counted, day, words
 from matching.storage.runs import StoredRun
@@ -114,7 +114,7 @@ class _Story:
             yield from self._about_pair(shown.row(0, named=True))
             return
         yield f"{self._named(ad_id)} is not on the page", ""
-        if (closed := self._here("unassigned").filter(pl.col("reason").is_in(PAGE_BARS))).height:
+        if (closed := self._here("unassigned").filter(pl.col("reason").is_in(PAGE_EXCLUSIONS))).height:
             yield "Why", self._why_none(closed["reason"][0], closed["detail"][0])
             return
         ranker, ad_ids = load_ranker(self.run), self.ads["ad_id"].to_list()

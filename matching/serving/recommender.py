@@ -1,31 +1,30 @@
 """Answers for one page from a run's stored candidates. Where those cannot tell, the page is ranked afresh."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache, partial
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from matching.content.pages import ClassifiedPages, as_listed, with_traffic
 from matching.errors import InputError
+from matching.ranking.exclusions import PAGE_EXCLUSIONS, today
 from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
-from matching.ranking.places import Bid, Candidates, Day, Leaning, Offers
-from matching.ranking.rules import PAGE_BARS, today
 from matching.ranking.settings import MAX_PLACES
+from matching.ranking.slots import Bid, Candidates, Day, Leaning, Offers
 from matching.ranking.stored import classify_again, load_ranker, stored_page
 from matching.safety.pages import judge_pages
 from matching.segments.visitors import VisitorModel
-from matching.serving.arguments import as_day, as_texts
 from matching.serving.articles import Articles
 from matching.sources.pages import conform_pages
 from matching.storage.runs import StoredRun
 from matching.urls import page_key
 
 _REMEMBERED = 1 << 14
-_IS_CLOSED = pl.col("reason").is_in(PAGE_BARS)
+_IS_CLOSED = pl.col("reason").is_in(PAGE_EXCLUSIONS)
 
 Content = tuple[str, str, Sequence[str]]
 """A page's title, text and sizes, as the caller gives them."""
@@ -185,3 +184,22 @@ class Recommender:
         listed = conform_pages(row, page).with_columns(page=pl.lit(page))
         pages = with_traffic(as_listed(listed), has_logs=False)
         return judge_pages(self._ranker.model, pages, self._ranker.settings.unsafe_words)
+
+
+def as_day(name: str, value: Any) -> date:
+    """From a date, a moment, or either as ISO text."""
+    try:
+        return date.fromisoformat(str(value)[:10])
+    except ValueError:
+        raise InputError(f"{name}={value!r}: give a date, or write it as YYYY-MM-DD.") from None
+
+
+def as_texts(name: str, values: Any) -> tuple[str, ...]:
+    """One text is a list of one, and None an empty one."""
+    if values is None:
+        return ()
+    texts = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+    for text in texts:
+        if not isinstance(text, str):
+            raise InputError(f"{name} holds {text!r}: give each as text, or leave it out.")
+    return texts

@@ -23,7 +23,7 @@ def verdict_on(ranker: Ranker, page: ClassifiedPages, ad: int, placed: list[int]
     [shared] = ranker.model.shared_words(page.descriptions, ranker.described_ads[ad])
     pair: dict = scored.row(0, named=True) | {"shared_words": ", ".join(shared), "fallback": False}
     eligibility = ranker.rules.eligibility(page.frame, ranker.day)
-    reasons = [barred(ranker, page, ad, rule) for rule in eligibility.all_bars(0, ad)]
+    reasons = [barred(ranker, page, ad, rule) for rule in eligibility.all_exclusions(0, ad)]
     if not page.descriptions.enough_text[0]:
         reasons.append("The page has too little text to match any ad on.")
     elif pair["relevance"] < ranker.relevance.floor:

@@ -9,10 +9,10 @@ from matching.content.languages import ENGLISH
 from matching.content.model import ContentModel, fit_content
 from matching.content.pages import ClassifiedPages, category_table, sampled
 from matching.content.taxonomy import taxonomy_table
+from matching.ranking.exclusions import ad_exclusion
 from matching.ranking.exploration import exploration_of, with_exploration
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Assigned, Ranker
-from matching.ranking.rules import ad_bar
 from matching.ranking.stored import save_exploration, save_ranker
 from matching.safety.pages import risk_table
 from matching.safety.terms import OTHER_LANGUAGES
@@ -42,7 +42,7 @@ def prepare_ranker(
     """Writes ads, ad_categories, ctr and the ranker itself."""
     ranker = Ranker.of(model, inputs, day)
     tables = {
-        "ads": inputs.ads.with_columns(ad_bar(day)),
+        "ads": inputs.ads.with_columns(ad_exclusion(day)),
         "ad_categories": category_table(model, ranker.ads[["ad_id"]], ranker.described_ads),
     }
     if inputs.ctr is not None:

@@ -15,7 +15,7 @@ from matching.content.taxonomy import SEPARATOR
 from matching.content.vectors import stacked
 from matching.content.words import cut
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.rules import page_bars
+from matching.ranking.exclusions import page_exclusions
 from matching.ranking.settings import RankingSettings
 from matching.segments.settings import MIN_PAIR_USERS
 
@@ -79,7 +79,7 @@ def lend(
 ) -> pl.DataFrame:
     """From one shard of `standing`: (borrower, page, readers, weight, tainted, subject, words)."""
     pages = pages.join(neighbours, on="page", how="semi")
-    reason = page_bars(pages, blocklist, settings)["reason"]
+    reason = page_exclusions(pages, blocklist, settings)["reason"]
     lenders = pages.with_columns(tainted=pages["sensitive"] | reason.is_not_null()).filter(
         pl.col("enough_text") | pl.col("tainted")
     )

@@ -6,9 +6,9 @@ import polars as pl
 
 from matching.ctr.back_off import Rates
 from matching.delivery.plan import IS_CAMPAIGN
+from matching.ranking.exclusions import ad_exclusion
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Assigned, Ranker
-from matching.ranking.rules import ad_bar
 from matching.storage.counts import Counts
 
 
@@ -21,7 +21,7 @@ def page_counts(pages: pl.DataFrame) -> Counts:
 
 
 def catalogue_counts(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Counts:
-    ads = inputs.ads.with_columns(ad_bar(ranker.day))
+    ads = inputs.ads.with_columns(ad_exclusion(ranker.day))
     running = ads.filter(pl.col("barred").is_null())
     counts = Counts(Counter(ads=ads.height, running_ads=running.height), findings={"date": ranker.day.isoformat()})
     counts.notes.update(inputs.notes)

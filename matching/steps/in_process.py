@@ -7,9 +7,9 @@ import polars as pl
 from matching.content.model import FIT_PAGES, ContentModel
 from matching.content.pages import ClassifiedPages, as_listed, in_sample_order, with_traffic
 from matching.content.vectors import blocks
+from matching.ranking.exclusions import today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
-from matching.ranking.rules import today
 from matching.ranking.settings import RankingSettings
 from matching.safety.pages import judge_pages
 from matching.sources.pages import PAGE_SCHEMA, read_pages

@@ -12,9 +12,9 @@ from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings, ViewSettings
 from matching.ranking.bids import check_comparable, filled_bids
 from matching.ranking.blocklist import Blocklist, read_blocklist
+from matching.ranking.exclusions import ad_exclusion, today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.rules import ad_bar, today
 from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
 from matching.sources.ads import as_catalogued, column_notes, read_ads
 from matching.sources.labels import read_labels
@@ -89,7 +89,7 @@ def load_ads(
                 clicks = mistakes.attempt(ClickFiles.find, files, paths.clicks, ads["ad_id"])
             if not paths.rate_options and not clicks_in_logs:
                 day = settings.date or today(site.timezone)
-                mistakes.attempt(check_comparable, filled_bids(ads).filter(ad_bar(day).is_null()))
+                mistakes.attempt(check_comparable, filled_bids(ads).filter(ad_exclusion(day).is_null()))
             if ctr is not None:
                 ctr = _with_catalogued_ids(ctr, ads)
                 mistakes.attempt(_check_ctr_joins, ctr, ads, paths)

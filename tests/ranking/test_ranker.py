@@ -151,7 +151,7 @@ def test_the_rule_that_bars_a_pair_is_named(site):
     barred += [{"negative_keywords": "free fitting"}, {"blocked_categories": "sports"}, {"size": "728x90"}]
     rules = ranker_for(model, [*barred, *[{"exclusive_group": "food"}] * 2], RankingSettings()).rules
     eligibility = rules.eligibility(pages.frame, DAY)
-    assert eligibility.bars([0] * 8, range(8)).to_list() == [
+    assert eligibility.exclusions([0] * 8, range(8)).to_list() == [
         *("paused", "ended", "not_started", "capped", "negative_keyword", "blocked_category", "size", None)
     ]
     assert [rules.crowding(8, placed) for placed in ([0], [0, 7])] == [None, "exclusive_group"]

@@ -7,7 +7,8 @@ from matching.content.taxonomy import builtin_taxonomy
 from matching.errors import InputError
 from matching.ranking.bids import filled_bids
 from matching.ranking.blocklist import Blocklist
-from matching.ranking.rules import Rules, today
+from matching.ranking.eligibility import Rules
+from matching.ranking.exclusions import today
 from matching.ranking.settings import RankingSettings
 from matching.sources.ads import conform_ads
 from matching.sources.pages import conform_pages
@@ -18,7 +19,7 @@ def bar(ad, text="", url="/a", likely=(), taxonomy=None):
     pages = conform_pages(pl.DataFrame({"url": [url], "text": [text]}), "pages")
     pages = pages.with_columns(likely=pl.lit(list(likely), pl.List(pl.String)), context=pl.lit(None, pl.String))
     rules = Rules.of(ads, taxonomy or builtin_taxonomy(), Blocklist(), RankingSettings())
-    return rules.eligibility(pages, today(None)).bars([0], [0]).item()
+    return rules.eligibility(pages, today(None)).exclusions([0], [0]).item()
 
 
 @pytest.mark.parametrize(

@@ -201,7 +201,7 @@ def test_the_timezone_tells_the_day(admatch, tmp_path, monkeypatch):
         def now(cls, zone):
             return datetime(2026, 3, 7, 22, tzinfo=UTC)
 
-    monkeypatch.setattr("matching.ranking.rules.datetime", Evening)
+    monkeypatch.setattr("matching.ranking.exclusions.datetime", Evening)
     others = {"ads": "dated_ads", "top_k": 5}
     assert "a" in assert_same_run(admatch, tmp_path, "match", others | {"timezone": "Asia/Tokyo"}).ad_id.values
     assert "a" not in from_python("match", **others).ad_id.values

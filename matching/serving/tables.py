@@ -1,6 +1,15 @@
-"""A segment's label may be made from a page's address, which not every reader may see."""
+"""Parts of a finished run's tables, as `explain`, the report and the exports read them."""
+
+from collections.abc import Sequence
 
 import polars as pl
+
+from matching.storage.runs import StoredRun
+
+
+def rows_where(run: StoredRun, table: str, keep: pl.Expr, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    # Filtered texts still point into those of the whole file, and would keep them all. The way through Arrow copies.
+    return pl.concat(pl.DataFrame(part.filter(keep).to_arrow()) for part in run.parts(table, columns))
 
 
 def labels_hiding(segments: pl.DataFrame, pages: pl.Series) -> pl.DataFrame:

@@ -1,88 +1,31 @@
-"""Which ad may go on which page. Every rule is written here once, and has the name by which users are told of it."""
+"""Which ad may go on which page. Each exclusion has the name by which users are told of it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import date
 from difflib import get_close_matches
 from typing import Self
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from matching.content.pages import TEXT_AND_CONTEXT, is_public, page_wording
+from matching.content.pages import TEXT_AND_CONTEXT, page_wording
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
 from matching.content.vectors import blocks
 from matching.content.words import phrases_in, spaced
 from matching.errors import InputError
 from matching.ranking.blocklist import Blocklist
+from matching.ranking.exclusions import (
+    ad_exclusion,
+    is_utility_page,
+)
 from matching.ranking.settings import RankingSettings
 from matching.ranking.top_k import BLOCK_PAIRS
-from matching.safety.pages import risk_detail
-
-PAGE_BARS = ("blocklist", "restricted", "brand_safety", "too_few_users")
-
-_UTILITY_PAGE = (
-    r"(?i)^[^/]*(/[a-z]{2}([-_][a-z]{2})?)?(/(about|about-us|legal|policies|pages|info|help|company|site))?"
-    r"/(privacy([-_]?(policy|notice|statement))?|cookies?[-_]?(policy|notice|settings)(-[a-z]{2})?"
-    r"|terms([-_](and[-_])?conditions|[-_]of[-_](use|service|sale))?|tos|legal([-_]notice)?|disclaimer|imprint"
-    r"|(affiliate[-_])disclosure|accessibility[-_]statement|contact([-_]?(us|me))?|gdpr|dmca"
-    r"|impressum|datenschutz(erkl(ae|ä)rung)?|agb|kontakt|mentions-l[eé]gales|politique-de-confidentialit[eé]"
-    r"|aviso-legal|pol[ií]tica-de-(privacidade?|cookies)|contacto|contatti|privacybeleid)(\.[a-z]+)?($|\?)"
-)
 
 Check = Callable[[slice | np.ndarray], np.ndarray]
 """Takes some rows of pages, and marks pairs among those pages × all ads."""
-
-
-def today(zone: str | None, offset_minutes: int | None = None) -> date:
-    """In the named time zone, else at the log's offset, else in UTC."""
-    local = ZoneInfo(zone) if zone else timezone(timedelta(minutes=offset_minutes or 0))
-    return datetime.now(UTC).astimezone(local).date()
-
-
-def ad_bar(day: date) -> pl.Expr:
-    """Why an ad runs nowhere on this day; null if it runs."""
-    return (
-        pl.when(~pl.col("active"))
-        .then(pl.lit("paused"))
-        .when(pl.col("end") < day)
-        .then(pl.lit("ended"))
-        .when(pl.col("start") > day)
-        .then(pl.lit("not_started"))
-        .when(pl.col("max_impressions") == 0)
-        .then(pl.lit("capped"))
-        .alias("barred")
-    )
-
-
-def page_bars(pages: pl.DataFrame, blocklist: Blocklist, settings: RankingSettings) -> pl.DataFrame:
-    """For each page, the `reason` why it gets no ad at all, or null, and a `detail` for the user."""
-    risks = pl.when(~_vouched_for(pages["page"], settings)).then(risk_detail(pages, settings.allow))
-    reason = (
-        pl.when(blocklist.blocks(pages["page"]))
-        .then(pl.lit("blocklist"))
-        .when(pl.col("restricted"))
-        .then(pl.lit("restricted"))
-        .when(risks.is_not_null())
-        .then(pl.lit("brand_safety"))
-        .when(~is_public(settings.min_users))
-        .then(pl.lit("too_few_users"))
-    )
-    return pages.select(reason=reason, detail=pl.when(reason == "brand_safety").then(risks))
-
-
-def is_utility_page(pages: pl.Series, settings: RankingSettings) -> pl.Series:
-    """Legal and contact pages are about no product, whatever their words. A bare /cookies may well hold recipes."""
-    return pages.str.contains(_UTILITY_PAGE) & ~_vouched_for(pages, settings)
-
-
-def _vouched_for(pages: pl.Series, settings: RankingSettings) -> pl.Series:
-    """Whether `--allow-pages` covers each key. Keys start with a host only in a run of several sites."""
-    hosts = pages.str.extract("^([^/]+)").drop_nulls().unique().to_list() if settings.allow_pages else []
-    return Blocklist.of(settings.allow_pages, hosts * 2).blocks(pages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,35 +81,35 @@ class Eligibility:
     """The rules between some pages and all ads. Each check marks the pairs that its rule bars."""
 
     pages: int
-    ad_bars: pl.Series
+    ad_exclusions: pl.Series
     checks: dict[str, Check]
 
     def among(self, ads: np.ndarray) -> Self:
         """The same rules of pages, for the marked ads whatever their status and dates, and for no other."""
-        return replace(self, ad_bars=pl.select(pl.when(pl.Series(~ads)).then(pl.lit("left_out"))).to_series())
+        return replace(self, ad_exclusions=pl.select(pl.when(pl.Series(~ads)).then(pl.lit("left_out"))).to_series())
 
     def allowed(self, rows: slice) -> np.ndarray:
         """Pages × ads."""
-        allowed = np.tile(self.ad_bars.is_null().to_numpy(), (len(range(self.pages)[rows]), 1))
+        allowed = np.tile(self.ad_exclusions.is_null().to_numpy(), (len(range(self.pages)[rows]), 1))
         for check in self.checks.values():
             allowed &= ~check(rows)
         return allowed
 
-    def bars(self, page_rows: ArrayLike, ad_rows: ArrayLike) -> pl.Series:
+    def exclusions(self, page_rows: ArrayLike, ad_rows: ArrayLike) -> pl.Series:
         """For each pair, the first rule that keeps the ad off the page, or null."""
         pages, ads = np.asarray(page_rows, np.intp), np.asarray(ad_rows, np.intp)
-        bars = self.ad_bars.gather(ads)
+        bars = self.ad_exclusions.gather(ads)
         for rule, check in self.checks.items():
             broken = np.zeros(len(pages), bool)
-            for part in blocks(len(pages), BLOCK_PAIRS // len(self.ad_bars)):
+            for part in blocks(len(pages), BLOCK_PAIRS // len(self.ad_exclusions)):
                 broken[part] = np.take_along_axis(check(pages[part]), ads[part, None], axis=1)[:, 0]
             bars = bars.set(bars.is_null() & pl.Series(broken), rule)
         return bars
 
-    def all_bars(self, page: int, ad: int) -> list[str]:
+    def all_exclusions(self, page: int, ad: int) -> list[str]:
         """Every rule that keeps one ad off one page."""
         broken = [rule for rule, check in self.checks.items() if check(np.array([page]))[0, ad]]
-        return [*self.ad_bars.slice(ad, 1).drop_nulls(), *broken]
+        return [*self.ad_exclusions.slice(ad, 1).drop_nulls(), *broken]
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +155,7 @@ class Rules:
             fits = self.sizes.shared_with(_terms(pages["sizes"]), len(pages))
             has_slots, has_size = (pages["sizes"].list.len() > 0).to_numpy(), self.sizes.list_of_ad > 0
             checks["size"] = lambda rows: has_slots[rows, None] & has_size & ~fits(rows)
-        return Eligibility(len(pages), self.ads.select(ad_bar(day)).to_series(), checks)
+        return Eligibility(len(pages), self.ads.select(ad_exclusion(day)).to_series(), checks)
 
     def clashes(self, page: pl.DataFrame, ad: int, rule: str) -> list[str]:
         """The ad's negative keywords that one page has, or its blocked categories that the page is in."""
