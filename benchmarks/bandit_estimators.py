@@ -14,7 +14,7 @@ import numpy as np
 from bandit_worlds import Round, Tastes
 
 from matching.bandits.bandit import Bandit
-from matching.bandits.estimators import estimate
+from matching.bandits.evaluation import estimate
 
 CASES = ((0.05, 1_000, 20_000), (0.005, 10_000, 200_000))  # mean rate, requests in a round, requests in a log
 

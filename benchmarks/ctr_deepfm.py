@@ -20,7 +20,7 @@ from ctr_data import generated
 from sklearn.metrics import roc_auc_score
 
 from matching.ctr.features import Rows, encode, find_fields
-from matching.ctr.neural import train_network
+from matching.ctr.models.neural import train_network
 from matching.ctr.sampling import Table
 from matching.ctr.settings import NetworkSettings
 

@@ -10,15 +10,12 @@ from ctr_data import PUBLIC
 from ctr_peers import PEERS
 from sklearn.metrics import roc_auc_score
 
-from matching.ctr.chart import comparison_chart
-from matching.ctr.comparison import Comparison, Result, result_table
+from matching.ctr.comparison import Comparison, Result, comparison_chart, comparison_heading, result_table
 from matching.ctr.features import encode
-from matching.ctr.neural import train_network
+from matching.ctr.models.neural import train_network
 from matching.ctr.sampling import Table, draw_sample
 from matching.ctr.settings import ComparisonSettings, DataSettings, NetworkSettings
-from matching.ctr.splits import arrange
-from matching.ctr.summary import comparison_heading
-from matching.ctr.training import train
+from matching.ctr.training import arrange, train
 
 FIGURES = ["auc", "log_loss", "behind", "rmse", "accuracy", "precision", "recall", "f1"]
 

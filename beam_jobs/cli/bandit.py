@@ -70,7 +70,7 @@ def choose(
         The day on which the ads must be running, as YYYY-MM-DD; by default today.
     """
     from matching.bandits import inputs
-    from matching.bandits.learner import Learner
+    from matching.bandits.chooser import Chooser
     from matching.bandits.state import State
     from matching.bandits.state_file import find_state, locked, write_state
     from matching.ranking.exclusions import today
@@ -100,11 +100,11 @@ def choose(
 
             offer = offer_of_run(table, offer, asked, learnt, day)
         inputs.check_requests(asked, offer, requests)
-        learner, made, lapsed = Learner(learnt), learnt.made, learnt.lapsed
-        learner.offer = offer
-        chosen = learner.choose(asked, requests)
+        chooser, made, lapsed = Chooser(learnt), learnt.made, learnt.lapsed
+        chooser.offer = offer
+        chosen = chooser.choose(asked, requests)
         # The state comes first: if the output is lost, the same call gives the same answers again.
-        write_state(state, learner.state)
+        write_state(state, chooser.state)
         write_table(files, out, chosen)
     _say(f"{learnt.settings.policy} chose {chosen['ad_id'].count():,} ads, from {learnt.answered:,} answers: {out}")
     _say_features(offer.described(asked), offer.ads)
@@ -163,9 +163,9 @@ def evaluate(
     out
         A file for the estimates.
     """
-    from matching.bandits import evaluation
     from matching.bandits.state import State
     from matching.bandits.state_file import read_state
+    from matching.ctr import zz_tmp as evaluation
     from matching.storage.overwriting import check_not_an_input
     from matching.tables.writer import check_table_name, write_table
 

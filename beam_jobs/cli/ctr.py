@@ -49,9 +49,9 @@ def train(
     from rich.console import Console
 
     from matching.ctr import training
+    from matching.ctr.model import training_lines
     from matching.ctr.sampling import sample_table
     from matching.ctr.saving import save_model
-    from matching.ctr.summary import training_lines
 
     training.check_available(model, browsing is not None)
     files = files_for([path, out, browsing or ""], beam_arguments)
@@ -84,7 +84,7 @@ def predict(
     columns
         Columns of the input to copy to the output; by default page and ad_id, where it has them.
     """
-    from matching.ctr.prediction import write_predictions
+    from matching.ctr.model import write_predictions
     from matching.ctr.saving import load_model
 
     files = files_for([folder, path, out], beam_arguments)
@@ -112,10 +112,15 @@ def compare(
     """
     from rich.console import Console
 
-    from matching.ctr.chart import comparison_chart
-    from matching.ctr.comparison import Comparison, chosen_models, result_table
+    from matching.ctr.comparison import (
+        Comparison,
+        chosen_models,
+        comparison_chart,
+        comparison_heading,
+        comparison_tables,
+        result_table,
+    )
     from matching.ctr.sampling import sample_table
-    from matching.ctr.summary import comparison_heading, comparison_tables
     from matching.tables.writer import write_table
 
     names = chosen_models(settings, browsing is not None)
@@ -145,11 +150,13 @@ def _check_folder(files: FileSystem, out: str) -> None:
 
 
 def _read_browsing(files: FileSystem, path: str | None, data: DataSettings, models: Sequence[str]) -> "Table | None":
-    from matching.ctr.browsing import read_browsing
-
-    if path is not None and not set(models) & set(LOOKALIKES):
+    if path is None:
+        return None
+    if not set(models) & set(LOOKALIKES):
         raise InputError("Only the lookalike models read --browsing. Choose one, or leave it out.")
-    return None if path is None else read_browsing(files, path, data)
+    from matching.ctr.models.lookalike import read_browsing
+
+    return read_browsing(files, path, data)
 
 
 def _print_rows(rows: Iterable[Sequence[str]], figures: bool = False) -> None:

@@ -14,9 +14,17 @@ from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.content.pages import ClassifiedPages
-from matching.ctr.audience import other_key
-from matching.ctr.click_counting import impressions_table, narrowed, widened
-from matching.ctr.click_joining import Catalogue, Digest, Source, Totals, sum_up
+from matching.ctr.audience import SampledUsers, of_sampled_users, other_key
+from matching.ctr.click_counts import (
+    Catalogue,
+    ClickSource,
+    Digest,
+    Totals,
+    impressions_table,
+    narrowed,
+    sum_up,
+    widened,
+)
 from matching.ctr.click_reports import read_clicks
 from matching.kernels.hashing import reseeded
 from matching.ranking.inputs import AdInputs
@@ -24,8 +32,14 @@ from matching.ranking.ranker import Ranker
 from matching.sessions.ad_events import impressions_of
 from matching.sessions.survey import Site
 from matching.sessions.users import SecretKey
-from matching.steps.learning import Learner, catalogue_of, sampled_relevance
-from matching.steps.rating import count_clicks, with_learnt_rates, with_saved_model
+from matching.steps.click_rates import (
+    RateLearning,
+    catalogue_of,
+    count_clicks,
+    sampled_relevance,
+    with_learnt_rates,
+    with_saved_model,
+)
 from matching.storage.counts import Counts
 from matching.storage.runs import StoredRun
 
@@ -69,7 +83,7 @@ class LearnRates(beam.PTransform):
 
         known = ranker | "Catalogue" >> beam.Map(catalogue_of, listed, inputs.sites)
         catalogue, joined = AsSingleton(known), self._join(pages.pipeline, AsSingleton(known))
-        source = Source.of_file(inputs.clicks.path) if inputs.clicks else Source.of_logs(inputs.views)
+        source = ClickSource.of_file(inputs.clicks.path) if inputs.clicks else ClickSource.of_logs(inputs.views)
         summed = known | Step("Checking clicks", job, _sum_up, AsList(joined.main), source)
         totals = AsSingleton(summed.main)
         count = Step("Counting clicks", job, _count, job, inputs, catalogue, totals, outputs=["pairs", "sample"])
@@ -117,7 +131,7 @@ def _send_joined(rows: pl.DataFrame, by_page: Exchange, catalogue: Catalogue) ->
     yield from by_page.send(narrowed(rows), reseeded(rows["page_row"].fill_null(rows["ad_row"]).to_numpy(), 0))
 
 
-def _sum_up(catalogue: Catalogue, digests: list[Digest], source: Source) -> tuple[Totals, Counts]:
+def _sum_up(catalogue: Catalogue, digests: list[Digest], source: ClickSource) -> tuple[Totals, Counts]:
     return sum_up(digests, catalogue, source)
 
 
@@ -148,8 +162,13 @@ def _learn(
     relevance: list[pl.DataFrame],
     written: list[Counts],
 ) -> Iterator[Any]:
-    learner = Learner(ranker, inputs, catalogue, totals, _so_far(job, written), job.seed)
-    rated = with_learnt_rates(job.pending, learner, _partitions(pairs), sample.read(), relevance)
+    run, users = _so_far(job, written), None
+    if run is not None:
+        sampled = sample.read()
+        tables = run.parts("user_segments", ["user_id", "segment"]), run.parts("user_pages", ["user_id", "page"])
+        users = SampledUsers(*(pl.concat(of_sampled_users(part, sampled) for part in parts) for parts in tables))
+    learning = RateLearning(ranker, inputs, catalogue, totals, users, job.seed)
+    rated = with_learnt_rates(job.pending, learning, _partitions(pairs), sample.read(), relevance)
     return_freed_memory()  # or ranking would add its own peak on top of the fits'
     yield from rated
 
@@ -157,7 +176,9 @@ def _learn(
 def _use_model(
     ranker: Ranker, job: Job, inputs: AdInputs, pages: list[pl.DataFrame], written: list[Counts]
 ) -> Iterator[Any]:
-    yield from with_saved_model(job.pending, ranker, inputs, pages, _so_far(job, written))
+    run = _so_far(job, written)
+    segments = None if run is None else run.frame("segments", ["segment", "users"])
+    yield from with_saved_model(job.pending, ranker, inputs, pages, segments)
 
 
 def _partitions(shard: Shard) -> list[pl.DataFrame]:

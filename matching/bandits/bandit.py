@@ -14,15 +14,15 @@ import polars as pl
 from scipy.special import expit
 
 from matching.bandits import inputs
+from matching.bandits.chooser import Chooser
 from matching.bandits.features import feature_name
-from matching.bandits.learner import Learner
 from matching.bandits.pools import Offer
-from matching.bandits.privacy import ADDRESS
 from matching.bandits.settings import BanditSettings
 from matching.bandits.state import Counted, State
 from matching.bandits.state_file import find_state, locked, write_state
 from matching.errors import InputError
 from matching.tables.columns import plain_name, spellings
+from matching.tables.personal_data import ADDRESS
 from matching.tables.reader import conform
 
 _DECLARED = spellings(inputs.REQUESTS)
@@ -44,7 +44,7 @@ class Bandit:
     """
 
     def __init__(self, policy: str = BanditSettings.policy, **settings: Any) -> None:
-        self._learner = Learner(State(BanditSettings(policy, **settings)))  # type: ignore[arg-type]
+        self._chooser = Chooser(State(BanditSettings(policy, **settings)))  # type: ignore[arg-type]
         self._sites: Sequence[str] = ()
         self._ad_ids = pd.array([], "str")
         self._ad_id_list: list[str] = []
@@ -59,7 +59,7 @@ class Bandit:
             state = find_state(fspath(folder)) or State()
             state.settings = replace(state.settings, **settings)
             bandit = cls()
-            bandit._learner = Learner(state)
+            bandit._chooser = Chooser(state)
             try:
                 yield bandit
             finally:  # the choices may have been shown, and their ids must not be given out again
@@ -67,7 +67,7 @@ class Bandit:
 
     @property
     def state(self) -> State:
-        return self._learner.state
+        return self._chooser.state
 
     def offer(self, ads: pd.DataFrame, candidates: pd.DataFrame | None = None, sites: Sequence[str] = ()) -> None:
         """Replace the ads on offer: ad_id, any features, and a `pctr` to start from if there is one.
@@ -81,7 +81,7 @@ class Bandit:
         offer = Offer(catalogue)
         if candidates is not None:
             offer = offer.limited_to(inputs.conform_candidates(_polars(candidates), "candidates", sites))
-        self._learner.offer, self._sites = offer, sites
+        self._chooser.offer, self._sites = offer, sites
         self._ad_ids = offer.ads["ad_id"].to_pandas().array
         self._ad_id_list = offer.ads["ad_id"].to_list()  # one id is far quicker to take from a list
 
@@ -89,7 +89,7 @@ class Bandit:
         """(request_id, ad_id, propensity) for each request, on its index. Requests with no request_id are numbered."""
         if (plain := self._plain_numbers(requests)) is None:
             return self._choose(_polars(requests)).to_pandas().set_axis(requests.index)
-        first, members, propensities = self._learner.choose_quickly(*plain)
+        first, members, propensities = self._chooser.choose_quickly(*plain)
         ids, ads = np.arange(first, first + len(members)), self._ad_ids.take(members)
         return pd.DataFrame(
             {"request_id": ids, "ad_id": ads, "propensity": propensities.copy()}, requests.index, copy=False
@@ -101,7 +101,7 @@ class Bandit:
             request = pl.DataFrame({" ": [True], **{name: [value] for name, value in context.items()}})
             choice = Choice(*self._choose(request).row(0))
             return choice if choice.ad_id is not None else None
-        request_id, members, propensities = self._learner.choose_quickly(tuple(features), features)
+        request_id, members, propensities = self._chooser.choose_quickly(tuple(features), features)
         return Choice(request_id, self._ad_id_list[members.item()], propensities.item())
 
     def update(self, feedback: pd.DataFrame) -> Counted:
@@ -109,19 +109,19 @@ class Bandit:
         known = spellings(inputs.FEEDBACK)
         wanted = feedback[[name for name in feedback if plain_name(str(name)) in known]]
         table = conform(_polars(wanted), inputs.FEEDBACK, "feedback")
-        return self._learner.update(inputs.conform_feedback(table, "feedback"), "feedback")
+        return self._chooser.update(inputs.conform_feedback(table, "feedback"), "feedback")
 
     def rates(self, requests: pd.DataFrame) -> pd.DataFrame:
         """What is believed of each request's every eligible ad: pctr with a 95% interval, and propensity.
 
         The rows are on the requests' index. Nothing is chosen or recorded.
         """
-        offer = self._learner.offer
+        offer = self._chooser.offer
         checked = offer.described(self._checked(_polars(requests)))
         pools = offer.pools(checked)
         served = np.flatnonzero(pools.sizes())
         pools = pools._replace(of_request=pools.of_request[served])
-        log_odds, deviation, propensity = self._learner.beliefs.assess(checked[served], pools)
+        log_odds, deviation, propensity = self._chooser.beliefs.assess(checked[served], pools)
         rates = {"pctr": log_odds, "low": log_odds - 1.96 * deviation, "high": log_odds + 1.96 * deviation}
         table = pl.DataFrame(
             {
@@ -135,7 +135,7 @@ class Bandit:
     def _choose(self, frame: pl.DataFrame) -> pl.DataFrame:
         """With every check. Columns that pass them as plain features can take the quick way from then on."""
         requests = self._checked(frame)
-        chosen = self._learner.choose(requests, "requests")
+        chosen = self._chooser.choose(requests, "requests")
         for column in frame.columns:
             if (name := feature_name(column)) and name in requests and plain_name(column) not in _DECLARED:
                 self._plain_columns[column] = name, requests[name].dtype.is_float()
@@ -145,7 +145,7 @@ class Bandit:
         """The features' names and values, if all are finite numbers in columns that have held numbers before."""
         known = [self._plain_columns.get(column, ("", False)) for column in requests.columns.tolist()]
         names = tuple(name for name, numeric in known if numeric)
-        if self._learner.offer.candidates is not None or len(set(names)) < len(known) or not len(requests):
+        if self._chooser.offer.candidates is not None or len(set(names)) < len(known) or not len(requests):
             return None
         numbers = requests.to_numpy(copy=True)
         if numbers.dtype.kind not in "fi" or not np.isfinite(numbers).all():
@@ -157,12 +157,12 @@ class Bandit:
         columns = [column for column in inputs.REQUESTS if given & spellings([column])]
         table = conform(frame, columns, "requests", keep_others=True)
         requests = inputs.conform_requests(table, "requests", self.state, self._sites)
-        inputs.check_requests(requests, self._learner.offer, "requests")
+        inputs.check_requests(requests, self._chooser.offer, "requests")
         return requests
 
     def _plain(self, context: Mapping[str, Any]) -> dict[str, Any] | None:
         """The typed features, if each is a value of the type that an earlier request had in that column."""
-        if self._learner.offer.candidates is not None:
+        if self._chooser.offer.candidates is not None:
             return None
         features: dict[str, Any] = {}
         for column, value in context.items():

@@ -7,8 +7,6 @@ weight is as of the choice `number`, and fades from there.
 import numpy as np
 import polars as pl
 
-from matching.bandits.chance import random_stream
-
 _KIND = ("ad_id", "clicked")
 _ROWS_PER_AD = 4
 
@@ -63,3 +61,8 @@ def _level(counts: np.ndarray, size: int) -> int:
     """The highest limit on each count that keeps their sum within `size`."""
     counts = np.sort(counts).astype(np.int64)
     return int(((size - counts.cumsum() + counts) // np.arange(len(counts), 0, -1)).max())
+
+
+def random_stream(purpose: str, *seeds: int) -> np.random.Generator:
+    """Unrelated to `default_rng(seed)`, from which a user's simulation may well draw its requests and clicks."""
+    return np.random.default_rng([*seeds, *purpose.encode()])

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from matching.bandits.privacy import names_a_person, without_addresses
 from matching.errors import InputError
 from matching.tables.cells import Cells, as_number, as_text
 from matching.tables.columns import plain_name
+from matching.tables.personal_data import names_a_person, without_addresses
 
 PREFIX = "x:"  # keeps the user's names apart from the state's own
 PAGE = f"{PREFIX}page"

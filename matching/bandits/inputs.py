@@ -7,7 +7,6 @@ import polars as pl
 
 from matching.bandits.features import PAGE, PREFIX, topic, typed_features
 from matching.bandits.pools import Offer
-from matching.bandits.privacy import holds_address, without_personal_pages
 from matching.bandits.state import State
 from matching.errors import InputError
 from matching.sources import ad_columns
@@ -18,6 +17,7 @@ from matching.sources.fields import AD_ID
 from matching.storage.files import FileSystem
 from matching.tables.cells import cells_of
 from matching.tables.columns import ROW
+from matching.tables.personal_data import holds_address, without_personal_pages
 from matching.tables.reader import Column, conform, read_cells, read_table, table_files
 from matching.urls import page_keys
 

@@ -12,10 +12,9 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, log_softmax, logit, logsumexp
 
-from matching.bandits.baseline import Baseline
-from matching.bandits.bases import Basis
 from matching.bandits.features import Scaling
-from matching.bandits.policies import Family
+from matching.bandits.policies import Basis, Family
+from matching.bandits.pools import Baseline
 from matching.bandits.posterior import Posterior, Problem
 
 Kernel = Mapping[str, float]

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from matching.bandits.baseline import Baseline
 from matching.bandits.evidence import for_fitting
 from matching.bandits.features import PAGE, PAGE_CATEGORY, PAGE_TOPIC, category_features, feature_columns, stack, topic
+from matching.bandits.pools import Baseline
 from matching.bandits.state import State
 
 _VISITORS = 64

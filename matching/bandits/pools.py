@@ -1,4 +1,4 @@
-"""The ads on offer, and the *pool* of each request: those of them that it may be given."""
+"""The ads on offer, their offline rates, and the *pool* of each request: the ads that it may be given."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from matching.bandits.features import PAGE, category_features
+
+_RATE_LIMITS = (1e-6, 1 - 1e-6)
 
 
 class Pools(NamedTuple):
@@ -125,3 +127,19 @@ class Offer:
             today = self.candidates.group_by("ad_id").agg(today=pl.col("prior").median())
         joined = evidence.join(today, today.columns[:-1], "left", maintain_order="left")
         return joined.with_columns(prior=pl.coalesce("today", "prior")).drop("today")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    centre: float
+    """The log-odds of the overall rate."""
+    trust: float = 1.0
+    """How much of an offline pCTR's distance from that is believed."""
+
+    def log_odds(self, prior: np.ndarray) -> np.ndarray:
+        """For offline rates, where NaN is none."""
+        return self.centre + self.trust * self.lead(prior)
+
+    def lead(self, prior: np.ndarray) -> np.ndarray:
+        rate = prior.clip(*_RATE_LIMITS)
+        return np.nan_to_num(np.log(rate / (1 - rate)) - self.centre)

@@ -8,7 +8,6 @@ from typing import Self
 
 import polars as pl
 
-from matching.ctr.times import as_time, holds_times
 from matching.errors import InputError
 from matching.sources.ads import as_catalogued
 from matching.sources.fields import PAGE_URL
@@ -18,6 +17,7 @@ from matching.tables.cells import Cells, as_count, as_flag, as_text
 from matching.tables.columns import ROW, Column, match_header, plain_name
 from matching.tables.formats import read_batches
 from matching.tables.reader import table_files
+from matching.tables.times import as_time, holds_times
 
 SCHEMA = pl.Schema(
     {"ad_id": pl.String, "url": pl.String, "impressions": pl.Int64, "clicks": pl.Int64}

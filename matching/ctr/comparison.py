@@ -1,19 +1,32 @@
-"""Several models, trained on the same rows and scored on rows that none of them has seen."""
+"""Several models, trained on the same rows and scored on rows that none has seen: as figures, text and a chart."""
 
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 
 import numpy as np
 import polars as pl
+from jinja2 import Environment
 
 from matching.ctr.metrics import Scored
+from matching.ctr.model import held_out_words
 from matching.ctr.sampling import Sample, Table
 from matching.ctr.settings import LOOKALIKES, MODELS, NEURAL, ComparisonSettings, DataSettings, NetworkSettings
-from matching.ctr.splits import arrange
-from matching.ctr.training import check_available, has_jax, train
+from matching.ctr.training import arrange, check_available, has_jax, train
 
 _INTERVAL = (0.025, 0.975)
+_BAR = 24
+FIGURES = {
+    "auc": "AUC",
+    "log_loss": "Log loss",
+    "rmse": "RMSE",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "calibration": "Predicted ÷ real clicks",
+}
 
 
 @dataclass(frozen=True)
@@ -86,3 +99,77 @@ def _rows(results: Sequence[Result]) -> Iterator[dict[str, object]]:
             "train_seconds": result.train_seconds,
             "predict_seconds": result.predict_seconds,
         }
+
+
+def comparison_heading(comparison: Comparison) -> str:
+    known, test = len(comparison.known.clicked), len(comparison.test.clicked)
+    return (
+        f"Trained on {known:,} rows and scored on {test:,} others, {held_out_words(comparison.time_column)}. "
+        "Intervals are 95%."
+    )
+
+
+def comparison_tables(results: pl.DataFrame) -> Iterator[tuple[list[str], list[list[str]]]]:
+    """The heading and rows of each table. Each fits 100 columns."""
+    rows = results.to_dicts()
+    least, most = min(results["auc_low"]), max(results["auc_high"])
+
+    def figure(row: dict, name: str, digits: int = 4) -> str:
+        return f"{row[name]:.{digits}f} ±{(row[name + '_high'] - row[name + '_low']) / 2:.{digits}f}"
+
+    def bar(row: dict) -> str:
+        low, value, high = (
+            round((_BAR - 1) * (row[name] - least) / (most - least or 1)) for name in ("auc_low", "auc", "auc_high")
+        )
+        return "".join("o" if place == value else "-" if low <= place <= high else " " for place in range(_BAR))
+
+    yield (
+        ["Model", "AUC", "", "Log loss", "Behind the best"],
+        [[row["model"], figure(row, "auc"), bar(row), figure(row, "log_loss"), figure(row, "behind")] for row in rows],
+    )
+    yield (
+        ["Model", "RMSE", FIGURES["calibration"], "Calibration error", "Train", "Predict"],
+        [
+            [
+                row["model"],
+                *(figure(row, name) for name in ("rmse", "calibration", "calibration_error")),
+                *(f"{row[name]:.2f} s" for name in ("train_seconds", "predict_seconds")),
+            ]
+            for row in rows
+        ],
+    )
+    decisions = ("accuracy", "precision", "recall", "f1")
+    yield (
+        ["Model", *(FIGURES[name] for name in decisions)],
+        [[row["model"], *(figure(row, name, 3) for name in decisions)] for row in rows],
+    )
+    outcomes = ("true_positives", "false_positives", "false_negatives", "true_negatives")
+    yield (
+        ["Model", "Threshold", *(name.replace("_", " ").capitalize() for name in outcomes)],
+        [[row["model"], f"{row['threshold']:.3g}", *(f"{row[name]:,}" for name in outcomes)] for row in rows],
+    )
+
+
+def comparison_chart(results: Sequence[Result], title: str) -> str:
+    table = result_table(results)
+    panels = []
+    for name, heading in (FIGURES | {"train_seconds": "Seconds to train"}).items():
+        values, lows, highs = (table.get_column(name + end, default=table[name]) for end in ("", "_low", "_high"))
+        least, most = min(*lows, *values), max(*highs, *values)
+        marks = [
+            [(value - least) / (most - least or 1) for value in row] for row in zip(lows, values, highs, strict=True)
+        ]
+        panels.append({"heading": heading, "least": least, "most": most, "marks": marks})
+    curves = [result.scored.reliability() for result in ranked(results)]
+    template = files(__package__).joinpath("templates/comparison.svg").read_text("utf-8")
+    return (
+        Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        .from_string(template)
+        .render(
+            title=title,
+            rows=table.to_dicts(),
+            panels=panels,
+            curves=curves,
+            top_rate=max(max(point) for curve in curves for point in curve),
+        )
+    )

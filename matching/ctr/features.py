@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from matching.ctr.addresses import EMAIL_ADDRESS, IP_ADDRESS
 from matching.ctr.sampling import Table
-from matching.ctr.times import as_time, holds_times, words_of
 from matching.errors import InputError
 from matching.kernels.hashing import hash_text
 from matching.tables.cells import Cells, as_number, as_text
 from matching.tables.columns import plain_name
+from matching.tables.personal_data import EMAIL_ADDRESS, IP_ADDRESS
+from matching.tables.times import as_time, holds_times, words_of
 
 MAX_BINS = 64
 MAX_VALUES = 100_000

@@ -1,5 +1,7 @@
-"""A trained CTR model."""
+"""A trained CTR model: what it says of its training, and its predictions for a frame or a file of any length."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,14 +10,21 @@ import polars as pl
 from scipy.special import expit
 
 from matching.ctr.features import Field, Rows, encode
-from matching.ctr.sampling import Table, as_table
-from matching.ctr.scorers import Scorer
+from matching.ctr.models.scorers import Scorer
+from matching.ctr.sampling import Table, as_table, read_tables
+from matching.errors import InputError
+from matching.sources.fields import PAGE_URL
+from matching.storage.files import FileSystem
+from matching.storage.overwriting import check_not_an_input
+from matching.tables.cells import as_text
+from matching.tables.writer import write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BATCH = 1 << 16
 _SUREST = 16.0  # log-odds; no click is ever called certain or impossible
+_KEYS = (("page", "url", *PAGE_URL), ("ad_id",))
 
 
 class Member(NamedTuple):
@@ -75,3 +84,87 @@ class CtrModel:
             for member in self.members:
                 logits[start : start + _BATCH] += member.weight * member.scorer.logits(rows[start : start + _BATCH])
         return expit(logits.clip(-_SUREST, _SUREST))
+
+
+def held_out_words(time_column: str | None) -> str:
+    return f"the latest by {time_column}" if time_column else "drawn at random"
+
+
+def training_lines(model: CtrModel) -> Iterator[tuple[str, str]]:
+    facts = model.training
+    sampled = f"; trained on a sample of {facts.sampled_rows:,}" if facts.sampled_rows < facts.rows else ""
+    yield "Rows", f"{facts.rows:,}, with {facts.clicks:,} clicks ({facts.clicks / facts.rows:.2%}){sampled}"
+    for label, kinds in (("Names", ["category"]), ("Numbers", ["number"]), ("Times", ["hour", "weekday", "date"])):
+        if columns := dict.fromkeys(field.column for field in model.fields if field.kind in kinds):
+            yield label, ", ".join(columns)
+    if facts.unused_columns:
+        yield (
+            "Unused",
+            f"{', '.join(facts.unused_columns)} (constant, never repeating, personal, or not plain)",
+        )
+    total = sum(member.weight for member in model.members)
+    blend = ", ".join(f"{member.weight / total:.0%} {member.name}" for member in model.members)
+    yield "Model", f"{model.name}: {blend}" if model.name == "auto" and blend else model.name
+    yield "Held out", f"{facts.held_out_rows:,} rows, {held_out_words(facts.time_column)}"
+    yield "Fit", f"AUC {facts.auc:.4f}, log loss {facts.log_loss:.4f} ({facts.constant_log_loss:.4f} with no model)"
+    if facts.unlabelled_rows:
+        yield "Note", f"Rows left out because {facts.label} is empty: {facts.unlabelled_rows:,}."
+    for field in model.fields:
+        if field.placeholders:
+            shown = ", ".join(repr(text[:40]) for text in field.placeholders)
+            yield "Note", f"In {field.column}, these are read as names and not as numbers: {shown}."
+    for name in facts.leaking_columns:
+        yield "Note", f"{name} alone gives the label away. If it is known only after the click, --ignore it."
+    if facts.log_loss > facts.constant_log_loss * 0.999:
+        yield "Note", "The model is no better than the overall click rate. It needs more rows or other columns."
+
+
+def write_predictions(
+    files: FileSystem, model: CtrModel, path: str, out: str, columns: Sequence[str] = ()
+) -> list[tuple[str, str]]:
+    """Writes `row`, `columns` and `pctr` in the input's order, and gives the lines of a summary.
+
+    Other columns may name visitors, so by default only those that `admatch run --ctr` joins on are copied.
+    """
+    check_not_an_input(files, out, [path])
+    if clashing := {"row", "pctr"} & set(columns):
+        raise InputError(f"--columns {min(clashing)}: the output has its own column of that name. Leave it out.")
+    totals = _Totals()
+    write_table(files, out, _predicted(files, model, path, columns, totals))
+    return [*totals.lines(), ("Saved", out)]
+
+
+class _Totals:
+    def __init__(self) -> None:
+        self.rows, self.clicks = 0, 0.0
+        self.unseen: Counter[str] = Counter()
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        yield "Rows", f"{self.rows:,}, with a mean pCTR of {self.clicks / self.rows:.2%}"
+        shares = {name: count / self.rows for name, count in self.unseen.most_common(8)}
+        if strange := [f"{name} {share:.0%}" for name, share in shares.items() if share > 0.5]:
+            yield "Note", f"Values that training saw once or never: {', '.join(strange)}. Are they spelt alike?"
+
+
+def _predicted(
+    files: FileSystem, model: CtrModel, path: str, columns: Sequence[str], totals: _Totals
+) -> Iterator[pl.DataFrame]:
+    for place, table in enumerate(read_tables(files, path, model.columns)):
+        if place == 0 and not columns:
+            columns = _keys_of(table)
+        table.require(columns, "the output copies")
+        encoded = model.encode(table)
+        pctr = model.predict_encoded(encoded)
+        totals.rows += len(pctr)
+        totals.clicks += pctr.sum()
+        totals.unseen.update(encoded.unseen())
+        copied = {name: as_text(table.cells(name)) for name in columns}
+        yield pl.DataFrame({"row": table.row_numbers.cast(pl.Int64), **copied, "pctr": pctr})
+    if not totals.rows:
+        raise InputError(f"{path}: there are no rows below the header, so nothing was written. Check the file.")
+
+
+def _keys_of(table: Table) -> list[str]:
+    """The page and the ad, by whichever of their names the table has."""
+    found = (next(filter(table.find, names), None) for names in _KEYS)
+    return [name for name in found if name]

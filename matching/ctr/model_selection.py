@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from matching.ctr.click_counting import earlier, sample_weights
-from matching.ctr.click_joining import Catalogue, Totals
-from matching.ctr.counted_rates import CountedRates, calibration
+from matching.ctr.click_counts import Catalogue, Totals, earlier, sample_weights
 from matching.ctr.pair_scoring import ModelRates
 from matching.ctr.sampling import Sample, Table
 from matching.ctr.settings import DataSettings
+from matching.ctr.smoothing import CountedRates, calibration
 
 MIN_EARLIER_CLICKS, MIN_LATER_CLICKS = 400, 100
 STANDARD_ERRORS = 2
@@ -20,7 +19,7 @@ _OF_PAIR = ("page", "category", "ad_id", "ad_category", "advertiser", "relevance
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class ModelSelection:
     model: str
     catalogue: Catalogue
     ads: pl.DataFrame
@@ -30,7 +29,7 @@ class Contest:
     """(user, page, segment), for `lookalike`."""
     seed: int
 
-    def hold(self, sample: pl.DataFrame, pairs: pl.DataFrame) -> tuple[dict[str, ModelRates], dict[str, Any]]:
+    def select(self, sample: pl.DataFrame, pairs: pl.DataFrame) -> tuple[dict[str, ModelRates], dict[str, Any]]:
         """The winners, by use and refitted on all rows, and the findings.
 
         `sample` is that of `sample_impressions`, with `relevance` and `segment`; `pairs` is of `all_pairs`.
@@ -86,7 +85,7 @@ class Contest:
 
 
 def has_enough(sample: pl.DataFrame, totals: Totals) -> bool:
-    """Whether both periods hold enough clicks, and enough impressions without, for a contest."""
+    """Whether both periods hold enough clicks, and enough impressions without, to select a model."""
     if totals.held_out_from is None:
         return False
     sides = sample.drop_nulls("time").group_by("clicks", later=pl.col("time") >= totals.held_out_from).len()

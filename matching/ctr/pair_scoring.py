@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from matching.ctr.counted_rates import CountedRates
 from matching.ctr.features import encode
 from matching.ctr.model import CtrModel
 from matching.ctr.sampling import Table
 from matching.ctr.saving import load_model
+from matching.ctr.smoothing import CountedRates
 from matching.errors import InputError
 from matching.sources.fields import AD_ID, CATEGORY, PAGE_URL
 from matching.storage.files import FileSystem

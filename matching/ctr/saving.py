@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import safetensors.numpy
 
 from matching.ctr.model import CtrModel
-from matching.ctr.scorers import KINDS
+from matching.ctr.models.scorers import KINDS
 from matching.errors import InputError
 from matching.storage.archive import ArchiveFormat
 from matching.storage.files import FileSystem

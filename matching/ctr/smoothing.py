@@ -8,13 +8,14 @@ theory, so that one busy page cannot speak for a whole category, and no click co
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from matching.ctr.click_joining import Catalogue
+from matching.ctr.click_counts import Catalogue, split_at_random
 
 MIN_IMPRESSIONS = 30
 """A node with fewer has no rate of its own. The rule looks at no click, so it biases no rate."""
@@ -45,6 +46,10 @@ _USUAL_IMPRESSIONS_TO_A_CLICK = 100
 _TURNS = 5
 PAIRS_AT_ONCE = 1 << 17
 _IS_THIN = pl.col("impressions") < MIN_IMPRESSIONS
+_RATES = [level for level in LEVELS if level not in FACTORS]
+_SOURCES = {"section": "category", "ad_category": "similar_ads", "ad_section": "similar_ads"}
+_BINS = 10
+_CLICKS_TO_A_BIN = 20
 
 
 def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
@@ -67,8 +72,8 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     of_pages = nearest(catalogue.pages, factors, FACTORS)[0].fill_null(1)
     pages = _coded(catalogue.pages.with_columns(section=SECTIONS["section"]))
     ads = _coded(catalogue.ads.with_columns(ad_section=SECTIONS["ad_section"])).with_columns(rough)
-    topics = (pl.lit(pages[name]).gather(pl.col("page_row")) for name in ("section", "category"))
-    leaves = _pooled(pairs, _of_rows(of_pages, "page_row"), "ad_row", unless_thin.then("page_row"), *topics)
+    categories = (pl.lit(pages[name]).gather(pl.col("page_row")) for name in ("section", "category"))
+    leaves = _pooled(pairs, _of_rows(of_pages, "page_row"), "ad_row", unless_thin.then("page_row"), *categories)
     leaves = leaves.with_columns(pages["page"].gather(leaves["page_row"]), *ads[leaves["ad_row"]])
     root = pl.DataFrame({"level": "overall", "impressions": shown, "clicks": clicked, "estimate": overall})
     return pl.concat([factors, _fit_tree(leaves, _RATE_TREE, overall), root], how="diagonal")
@@ -186,7 +191,64 @@ def estimate_spread(parent: np.ndarray, exposure: np.ndarray, clicks: np.ndarray
     per_spread = expected * np.maximum(total - 1, 0) * share * (1 - 2 * share + np.bincount(parent, share**2)[parent])
     spread = _USUAL_SPREAD
     for _ in range(10):
-        weight, doubt = 1 / (1 + spread * expected) ** 2, 1 / (spread + _USUAL_SPREAD) ** 2
-        estimate = ((weight * excess).sum() + doubt * _USUAL_SPREAD) / ((weight * per_spread).sum() + doubt)
+        weight, pull = 1 / (1 + spread * expected) ** 2, 1 / (spread + _USUAL_SPREAD) ** 2
+        estimate = ((weight * excess).sum() + pull * _USUAL_SPREAD) / ((weight * per_spread).sum() + pull)
         spread = float(np.clip(estimate, *_SPREADS))
     return spread
+
+
+@dataclass(frozen=True, eq=False)
+class CountedRates:
+    nodes: pl.DataFrame
+    """What `smooth` gives."""
+    ads: pl.DataFrame
+    """(ad_id, ad_category)."""
+
+    @classmethod
+    def fit(cls, pairs: pl.DataFrame, catalogue: Catalogue) -> Self:
+        return cls(smooth(pairs, catalogue), catalogue.ads)
+
+    def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """(page, category, ad_id, ...) with `pctr` and `ctr_source`."""
+        if pairs.height > PAIRS_AT_ONCE:
+            return pl.concat(map(self.attach, pairs.iter_slices(PAIRS_AT_ONCE)))
+        keys = self._keys(pairs)
+        rate, level = nearest(keys, self.nodes, _RATES)
+        factor = nearest(keys, self.nodes, FACTORS)[0].fill_null(1)
+        return pairs.with_columns(pctr=(rate * factor).clip(0, 1), ctr_source=level.replace(_SOURCES))
+
+    def behind(self, page: str | None, category: str | None, ad_id: str) -> pl.DataFrame:
+        """The nodes above one pair, nearest first."""
+        pair = pl.DataFrame({"page": [page], "category": [category], "ad_id": [ad_id]}).cast(pl.String)
+        keys = self._keys(pair)
+        nodes = (nodes_at(keys, self.nodes, level).select(self.nodes.columns) for level in LEVELS)
+        return pl.concat(nodes).drop_nulls("estimate")
+
+    def _keys(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        keys = pairs.select("page", "category", "ad_id").join(self.ads, on="ad_id", how="left", maintain_order="left")
+        return keys.with_columns(**SECTIONS)
+
+
+def calibration_of_counts(pairs: pl.DataFrame, catalogue: Catalogue, seed: int) -> list[dict[str, Any]]:
+    """Of rates that were learnt from four fifths of the impressions, on the other fifth."""
+    rest, held_out = split_at_random(pairs, seed)
+    if held_out.is_empty():
+        return []
+    rates = CountedRates.fit(rest, catalogue)
+    pctr = pl.concat(rates.attach(catalogue.named(part))["pctr"] for part in held_out.iter_slices(PAIRS_AT_ONCE))
+    return calibration(
+        pctr.to_numpy(), *(held_out[name].cast(pl.Int64).to_numpy() for name in ("impressions", "clicks"))
+    )
+
+
+def calibration(pctr: np.ndarray, impressions: np.ndarray, clicks: np.ndarray) -> list[dict[str, Any]]:
+    """Predicted beside observed clicks, in up to ten groups of about equal impressions, by rising pCTR."""
+    bins = int(np.clip(clicks.sum() // _CLICKS_TO_A_BIN, 1, _BINS))
+    edges = np.quantile(pctr, np.arange(1, bins) / bins, weights=impressions, method="inverted_cdf")
+    group = np.searchsorted(edges, pctr)
+    sums = (np.bincount(group, values).tolist() for values in (impressions, pctr * impressions, clicks))
+    return [
+        {"impressions": round(shown), "predicted": round(predicted, 2), "clicks": round(clicked)}
+        for shown, predicted, clicked in zip(*sums, strict=True)
+        if shown
+    ]

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from matching.ctr.counted_rates import CountedRates
-from matching.ctr.smoothing import FACTORS, MIN_IMPRESSIONS
+from matching.ctr.smoothing import FACTORS, MIN_IMPRESSIONS, CountedRates
 from matching.serving.tables import rows_where
 from matching.serving.wording import counted
 from matching.storage.runs import StoredRun

@@ -59,11 +59,16 @@ def _classified(
 def _with_rates(
     pending: PendingRun, ranker: Ranker, inputs: AdInputs, batches: list[ClassifiedPages], seed: int
 ) -> tuple[Ranker, Counts]:
-    from matching.ctr.click_counting import narrowed, widened
-    from matching.ctr.click_joining import Source, sum_up
+    from matching.ctr.click_counts import ClickSource, narrowed, sum_up, widened
     from matching.ctr.click_reports import read_clicks
-    from matching.steps.learning import Learner, catalogue_of, sampled_relevance
-    from matching.steps.rating import count_clicks, with_learnt_rates, with_saved_model
+    from matching.steps.click_rates import (
+        RateLearning,
+        catalogue_of,
+        count_clicks,
+        sampled_relevance,
+        with_learnt_rates,
+        with_saved_model,
+    )
 
     listed = [batch.frame.select("page", "url", "category") for batch in batches]
     if inputs.clicks is None:
@@ -74,9 +79,9 @@ def _with_rates(
         for rows, digest in map(catalogue.join, read_clicks(pending.files, path, catalogue.ads["ad_id"])):
             parts.append(narrowed(rows))
             digests.append(digest)
-    totals, joined = sum_up(digests, catalogue, Source.of_file(inputs.clicks.path))
+    totals, joined = sum_up(digests, catalogue, ClickSource.of_file(inputs.clicks.path))
     counted = count_clicks(pending, 0, widened(parts), catalogue, totals, seed)
     relevance = [sampled_relevance(ranker, batch, counted.sample, catalogue) for batch in batches]
-    learner = Learner(ranker, inputs, catalogue, totals, None, seed)
-    ranker, learnt = with_learnt_rates(pending, learner, [counted.pairs], counted.sample, relevance)
+    learning = RateLearning(ranker, inputs, catalogue, totals, None, seed)
+    ranker, learnt = with_learnt_rates(pending, learning, [counted.pairs], counted.sample, relevance)
     return ranker, Counts.merge([joined, counted.counts, learnt])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from matching.bandits.bandit import Bandit
-from matching.bandits.estimators import estimate
+from matching.bandits.evaluation import estimate
 
 RATES = np.array([[0.2, 0.05, 0.05], [0.02, 0.1, 0.3]])  # device × ad
 ADS = pd.DataFrame({"ad_id": list("abc")})

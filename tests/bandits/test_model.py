@@ -13,10 +13,9 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.linear_model import LogisticRegression
 
 from matching.bandits import decisions
-from matching.bandits.bases import GaussianBasis
 from matching.bandits.evidence import for_fitting, thin
 from matching.bandits.model import Evidence, kernel_gradient
-from matching.bandits.policies import CONSTANT, GAUSSIAN, LINEAR
+from matching.bandits.policies import CONSTANT, GAUSSIAN, LINEAR, GaussianBasis
 from matching.bandits.posterior import Posterior
 
 

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matching.ctr.click_joining import Catalogue
-from matching.ctr.counted_rates import CountedRates, calibration_of_counts
-from matching.ctr.smoothing import estimate_spread
+from matching.ctr.click_counts import Catalogue
+from matching.ctr.smoothing import CountedRates, calibration_of_counts, estimate_spread
 
 PAGES = {
     "/golf": "Sports > Golf",

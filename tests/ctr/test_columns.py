@@ -12,10 +12,9 @@ from matching.ctr import sampling
 from matching.ctr.features import encode, find_fields
 from matching.ctr.sampling import Table, draw_sample
 from matching.ctr.settings import DataSettings
-from matching.ctr.splits import arrange
-from matching.ctr.times import as_time, event_time, holds_times
-from matching.ctr.training import train
+from matching.ctr.training import arrange, train
 from matching.errors import InputError
+from matching.tables.times import as_time, event_time, holds_times
 
 ROWS = np.arange(1000)
 

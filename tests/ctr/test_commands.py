@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from matching.ctr import training
-from matching.ctr.calibration import chance_shift
+from matching.ctr.metrics import chance_shift
 from tests.ctr.click_tables import planted
 
 FRAME, _ = planted(1500)

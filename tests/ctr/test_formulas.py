@@ -11,16 +11,15 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from matching.ctr import networks
-from matching.ctr.calibration import calibrate
 from matching.ctr.features import Rows, encode, find_fields
-from matching.ctr.metrics import Scored
-from matching.ctr.rates import fit_rates, telling_pairs
+from matching.ctr.metrics import Scored, calibrate
+from matching.ctr.models import networks
+from matching.ctr.models.scorers import Scorer
+from matching.ctr.models.target_encoding import fit_rates, telling_pairs
+from matching.ctr.models.trees import boosted_arrays
 from matching.ctr.sampling import Table
-from matching.ctr.scorers import Scorer
 from matching.ctr.settings import DataSettings, NetworkSettings
 from matching.ctr.training import train
-from matching.ctr.trees import boosted_arrays
 from tests.ctr.click_tables import planted
 
 
@@ -54,7 +53,7 @@ def test_the_lstm_follows_the_textbook_equations():
 
 def test_a_voter_that_errs_on_one_row_of_five_gives_that_row_half_the_weight():
     pytest.importorskip("jax")
-    from matching.ctr.adaboost import reweigh
+    from matching.ctr.models.neural import reweigh
 
     say, weight = reweigh(np.ones(5), np.array([1, 1, 1, 1, -1]))
     assert say == pytest.approx(np.log(4) / 2)

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from matching.ctr.models.scorers import KINDS
 from matching.ctr.saving import FORMAT, MODEL_FILE, load_model, save_model
-from matching.ctr.scorers import KINDS
 from matching.ctr.settings import DataSettings
 from matching.ctr.training import train
 from matching.errors import InputError

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
-from matching.ctr.calibration import calibrated_loss
 from matching.ctr.features import Rows
-from matching.ctr.linear import Linear
-from matching.ctr.rates import fit_rates, telling_pairs, tree_inputs
-from matching.ctr.scorers import Scorer
+from matching.ctr.metrics import calibrated_loss
+from matching.ctr.models.linear import Linear
+from matching.ctr.models.scorers import Scorer
+from matching.ctr.models.target_encoding import fit_rates, telling_pairs, tree_inputs
 
 _LEAF_SIZES = (1000, 300, 100, 30, 10, 3)
 _ROWS_TO_A_TREE = 50_000

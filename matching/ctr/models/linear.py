@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from matching.ctr.calibration import log_loss
 from matching.ctr.features import FIRST_VALUE, Field, Rows
-from matching.ctr.scorers import Scorer
+from matching.ctr.metrics import log_loss
+from matching.ctr.models.scorers import Scorer
 
 _FREEDOMS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 

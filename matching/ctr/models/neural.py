@@ -1,26 +1,31 @@
-"""Starting weights for each network, and its training on encoded rows."""
+"""The learners of the networks: their starting weights, their training on encoded rows, and AdaBoost over LSTMs."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, pairwise
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from matching.ctr.calibration import base_logit
-from matching.ctr.descent import Examples, descend
 from matching.ctr.features import Rows
-from matching.ctr.networks import NETWORKS
-from matching.ctr.scorers import Scorer
+from matching.ctr.metrics import base_logit
+from matching.ctr.models.descent import Examples, descend
+from matching.ctr.models.learner import Staged
+from matching.ctr.models.networks import NETWORKS
+from matching.ctr.models.scorers import Scorer, vote_of
 from matching.ctr.settings import NetworkSettings
-from matching.ctr.stopping import Staged
 from matching.errors import InputError
 
 _PENALTIES = {"fm": (60.0, 20.0, 6.0, 2.0), "ffm": (60.0, 15.0, 4.0)}
 _ROWS_TO_A_STAGE = 150_000
 _LSTM_WIDTH = 16
 _MAX_WEIGHTS = 100_000_000
+_VOTERS = 10
+_EPOCHS = (1, 3)
+_PENALTY = 10.0
 
 
 def neural(name: str, row_count: int, settings: NetworkSettings, seed: int) -> Staged:
@@ -98,3 +103,27 @@ def centred(scorer: Scorer, rows: Rows) -> Scorer:
     reach, rate = np.abs(logits).max() + 30, expit(base_logit(rows.clicked))
     shift = brentq(lambda shift: expit(logits + shift).mean() - rate, -reach, reach, xtol=1e-5)
     return Scorer(scorer.kind, {**scorer.arrays, "bias": scorer.arrays["bias"] + np.float32(shift)})
+
+
+def lstm_adaboost(settings: NetworkSettings, seed: int) -> Staged:
+    def rounds(rows: Rows, epochs: float) -> Iterator[Scorer]:
+        weak = replace(settings, epochs=int(epochs))
+        sign = np.where(rows.clicked, 1, -1)
+        # Clicks start with half of the weight. Otherwise "never a click" would be a voter that is 99% right.
+        weight = 1 / np.bincount(rows.clicked)[rows.clicked.astype(int)]
+        voters = []
+        for voter in range(_VOTERS):
+            weight /= weight.mean()
+            [learnt] = deque(train_network("lstm", rows, weight, _PENALTY, weak, seed + voter), maxlen=1)
+            say, weight = reweigh(weight, sign * vote_of(learnt.arrays, rows.codes))
+            voters.append({**learnt.arrays, "say": np.array(say)})
+            yield Scorer("vote", {name: np.stack([voter[name] for voter in voters]) for name in voters[0]})
+
+    return Staged(rounds, [epochs for epochs in _EPOCHS if epochs <= settings.epochs], patience=2)
+
+
+def reweigh(weight: np.ndarray, agreement: np.ndarray) -> tuple[float, np.ndarray]:
+    """A voter's say, and the rows' next weights. `agreement` runs from -1, surely wrong, to 1, surely right."""
+    edge = np.clip(np.average(agreement, weights=weight), 0, 0.999)
+    say = float(np.log((1 + edge) / (1 - edge)) / 2)
+    return say, weight * np.exp(-say * agreement)

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from matching.ctr.networks import Array, Weights
+from matching.ctr.models.networks import Array, Weights
 
 _STEPS_AT_ONCE = 64
 _TABLE_RATE, _DENSE_RATE = 0.1, 0.003

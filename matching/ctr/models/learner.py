@@ -1,20 +1,25 @@
-"""Early stopping, for every model that learns in stages."""
+"""What fits a model, and the early stopping of all that learn in stages."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from matching.ctr.calibration import calibrated_loss
 from matching.ctr.features import Rows
-from matching.ctr.scorers import Scorer
+from matching.ctr.metrics import calibrated_loss
+from matching.ctr.models.scorers import Scorer
 
 _MAX_ROWS = 50_000
 _WORTHWHILE = 3e-4
 """The share of the loss that a stage must gain to earn more patience."""
+
+
+class Learner(Protocol):
+    def fit(self, rows: Rows, validation: Rows | None = None) -> Scorer:
+        """With `validation`, chooses when to stop and how much to shrink. Without, repeats the last choice."""
 
 
 class Stage(NamedTuple):

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from matching.ctr.features import Rows
-from matching.ctr.networks import NETWORKS
-from matching.ctr.rates import tree_inputs
+from matching.ctr.models.networks import NETWORKS
+from matching.ctr.models.target_encoding import tree_inputs
 from matching.kernels.intrinsics import compiled_with
 
 Arrays = Mapping[str, np.ndarray]
@@ -39,11 +38,6 @@ class Scorer:
         for voter, say in enumerate(self.arrays["say"]):
             total += say * vote_of({name: values[voter] for name, values in self.arrays.items()}, codes)
         return total
-
-
-class Learner(Protocol):
-    def fit(self, rows: Rows, validation: Rows | None = None) -> Scorer:
-        """With `validation`, chooses when to stop and how much to shrink. Without, repeats the last choice."""
 
 
 def network_logits(network: str, arrays: Arrays, codes: np.ndarray) -> np.ndarray:

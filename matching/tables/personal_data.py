@@ -6,9 +6,16 @@ from dataclasses import replace
 
 import polars as pl
 
-from matching.ctr.addresses import EMAIL_ADDRESS, IP_ADDRESS
 from matching.tables.cells import Cells, as_text
+from matching.urls import EMAIL
 
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_GROUP = r"[0-9a-fA-F]{1,4}"
+EMAIL_ADDRESS = r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+")
+IP_ADDRESS = (
+    rf"(?:^|[^0-9.]){_OCTET}(?:\.{_OCTET}){{3}}(?:$|[^0-9])"
+    rf"|\b[23fF][0-9a-fA-F]{{3}}(?:(?::{_GROUP}){{7}}|(?::{_GROUP}){{0,6}}::)"
+)
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+")
 _PERSON = (
     r"(?:user|visitor|viewer|reader|customer|client|member|subscriber|account|person|contact|profile|buyer|session)"
@@ -50,3 +57,6 @@ def without_addresses(cells: Cells) -> Cells:
 def without_personal_pages(keys: pl.Series) -> pl.Series:
     """An IP address in a path is left, since it may be an article's subject."""
     return keys.set(keys.str.contains(rf"{EMAIL_ADDRESS}|\?.*(?:{IP_ADDRESS})").fill_null(False), None)
+
+
+# Polars and `re` both run these. With no leading repeat, a search is linear in either.

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from matching.ctr.calibration import base_logit
 from matching.ctr.features import Rows
-from matching.ctr.scorers import Scorer
-from matching.ctr.stopping import Staged
+from matching.ctr.metrics import base_logit
+from matching.ctr.models.learner import Staged
+from matching.ctr.models.scorers import Scorer
 from matching.kernels.intrinsics import compiled_with
 
 _SIZE = 8
