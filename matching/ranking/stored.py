@@ -103,5 +103,4 @@ def stored_page(run: StoredRun, page: str, part: int) -> pl.DataFrame:
     """One row of `pages`. `part` is its file's place among `run.parts`, so that no other text is read."""
     if not run.files.find(f"{run.folder}/pages"):
         raise InputError(f"{run.folder} is gone, as later runs have replaced it. Load the current run.")
-    with run.files.open(run.paths("pages")[part]) as content:
-        return pl.read_parquet(content.read()).filter(page=page)
+    return run.part("pages", run.paths("pages")[part]).filter(page=page)

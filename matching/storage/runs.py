@@ -14,6 +14,7 @@ import polars as pl
 
 from matching.errors import InputError
 from matching.storage.files import LOCAL, FileSystem
+from matching.storage.migrations import ADDED_COLUMNS, from_format_1
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,12 +37,17 @@ class StoredRun:
 
     def parts(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """A table one file at a time, for those too large to hold."""
-        for path in self.paths(table):
-            with self.files.open(path) as content:
-                try:
-                    yield pl.read_parquet(content, columns=list(columns) if columns else None)
-                except pl.exceptions.ComputeError as error:
-                    raise InputError(f"{path} is damaged ({error}). Copy the run folder again, or rerun.") from None
+        return (self.part(table, path, columns) for path in self.paths(table))
+
+    def part(self, table: str, path: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """One of a table's `paths`, with today's columns."""
+        with self.files.open(path) as content:
+            try:
+                if self.manifest["format_version"] == 1 and table in ADDED_COLUMNS:
+                    return from_format_1(table, pl.read_parquet(content)).select(columns or pl.all())
+                return pl.read_parquet(content, columns=list(columns) if columns else None)
+            except pl.exceptions.ComputeError as error:
+                raise InputError(f"{path} is damaged ({error}). Copy the run folder again, or rerun.") from None
 
     def paths(self, table: str) -> list[str]:
         if not self.has(table):
