@@ -89,6 +89,11 @@ def split_url(url: str) -> tuple[str | None, str]:
     return (site_of(origin[1]), url[origin.end() :]) if origin else (None, url)
 
 
+def is_page_pattern(text: str) -> bool:
+    """Whether a user's text is a path, a full address, or either with `*` in it."""
+    return text.startswith(("/", "*")) or split_url(text)[0] is not None
+
+
 def page_key(url: str, sites: Sequence[str] = ()) -> str:
     """The key of an address. With several `sites`, one that names no host belongs to the first."""
     site, target = split_url(url)

@@ -31,7 +31,8 @@ _PCTR = Column("pctr", "number", ("predicted ctr", "prior"))
 CONTEXT = (_PAGE, Column("eligible", "list", ("eligible ads", "eligible ad ids", "candidates")))
 REQUESTS = (REQUEST_ID, *CONTEXT, Column("clicked", synonyms=("click",)))  # an outcome must never become a feature
 FEEDBACK = (REQUEST_ID, CLICKED)
-_ADS = (AD, _PCTR, *(replace(column, required=False) for column in ad_columns.COLUMNS if column.name != "ad_id"))
+# A bandit serves by no priority, so to it a column of that name is a feature like any other.
+_ADS = (AD, _PCTR, *(replace(c, required=False) for c in ad_columns.COLUMNS if c.name not in ("ad_id", "priority")))
 _CANDIDATES = (replace(_PAGE, required=True), AD, _PCTR, Column("category"))
 
 

@@ -15,7 +15,7 @@ from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
 from matching.tables.reader import Column, read_table, table_files
 from matching.tables.text_files import open_text
-from matching.urls import AMP_MARK, page_key, split_url
+from matching.urls import AMP_MARK, is_page_pattern, page_key
 
 COLUMNS = (Column("url", synonyms=(*PAGE_URL, "pattern", "urls", "pages", "patterns", "blocklist"), required=True),)
 _PATTERNS_AT_ONCE = 200  # a regular expression has a size limit
@@ -82,7 +82,7 @@ def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> B
     lines: dict[tuple[str, int], list[str]] = {}
     for part in table_files(files, path):
         for row, entry in _listed(files, part) if _is_plain_list(files, part) else _tabled(files, part):
-            if not _is_address(entry):
+            if not is_page_pattern(entry):
                 raise InputError(
                     f"{part}, row {row}: {entry[:80]!r} is not an address or a pattern. "
                     "Write it like /obituaries/* or https://example.com/page, or start a comment with #."
@@ -99,15 +99,11 @@ def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> B
     return Blocklist(entries)
 
 
-def _is_address(entry: str) -> bool:
-    return entry.startswith(("/", "*")) or split_url(entry)[0] is not None
-
-
 def _is_plain_list(files: FileSystem, path: str) -> bool:
     """A table starts with a header or a format's signature; a list starts with an address, or holds nothing."""
     with open_decompressed(files, path) as content:
         letters = content.read(1 << 16).decode("ascii", "ignore").replace("\0", "")
-    return next((_is_address(entry) for _, entry in _entries(letters)), True)
+    return next((is_page_pattern(entry) for _, entry in _entries(letters)), True)
 
 
 def _listed(files: FileSystem, path: str) -> Iterator[tuple[int, str]]:
@@ -116,7 +112,7 @@ def _listed(files: FileSystem, path: str) -> Iterator[tuple[int, str]]:
             yield row, entry
             # A comma may be part of an address, or come before a remark or another address. Each reading is blocked.
             cells = (cell.strip("\"' ") for cell in re.split(r"[,;|\s]", entry))
-            yield from ((row, cell) for cell in cells if _is_address(cell))
+            yield from ((row, cell) for cell in cells if is_page_pattern(cell))
 
 
 def _entries(text: str) -> Iterator[tuple[int, str]]:

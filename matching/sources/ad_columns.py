@@ -1,10 +1,11 @@
-"""The columns of an ads file, and the words that ad tools use for status and pricing."""
+"""The columns of an ads file, and the words that ad tools use for status, pricing and priority."""
 
 import polars as pl
 
 from matching.sources.fields import AD_ID, CATEGORY, size_column
 from matching.tables.cells import Cells
 from matching.tables.reader import Column
+from matching.urls import is_page_pattern
 
 COLUMNS = (
     Column("ad_id", synonyms=AD_ID, required=True),
@@ -104,6 +105,11 @@ COLUMNS = (
     Column(
         "max_impressions", "count", ("maximum impressions", "impression cap", "impressions cap", "impression limit")
     ),
+    Column("target_pages", "list", ("target page", "targeted pages", "page targeting", "url targeting")),
+    Column("target_categories", "names", ("target category", "targeted categories", "category targeting")),
+    Column("target_keywords", "list", ("target keyword", "targeted keywords", "keyword targeting")),
+    Column("priority", synonyms=("line item type", "line item priority")),
+    Column("accepts", "list", ("accepted risks",)),
 )
 
 STATUSES = ("status", "active", "campaign_status", "ad_group_status")  # an ad runs only if none of these stops it
@@ -122,6 +128,39 @@ _BID_TYPES = {
     **dict.fromkeys(("cpc", "ppc", "click", "clicks", "per click", "cost per click", "manual cpc", "max cpc"), "cpc"),
     **dict.fromkeys(("cpm", "vcpm", "impressions", "per mille", "cost per mille", "per thousand", "manual cpm"), "cpm"),
 }
+# Google Ad Manager's line item types and their numbers (support.google.com/admanager/answer/177279), and Revive's.
+_STANDARD = [
+    *("standard", "high", "medium", "normal", "low", "standard high", "standard normal", "standard low", "network"),
+    *("bulk", "price priority", "adsense", "ad exchange", "preferred deal", "contract", "remnant"),
+]
+_PRIORITIES = {
+    **dict.fromkeys(("sponsorship", "sponsor", "override", *map(str, range(5))), "sponsorship"),
+    **dict.fromkeys((*_STANDARD, *map(str, range(5, 16))), "standard"),
+    **dict.fromkeys(("house", "house ad", "16"), "house"),
+}
+
+
+def priorities(cells: Cells) -> pl.Series:
+    """Of a name beside a number, as in `Standard (8)`, the number counts. `4.0` is how pandas writes 4."""
+    words = _words(cells.values.str.replace(r"\.0+$", "")).str.replace(r"^[a-z ]+ (\d+)$|^(\d+) [a-z ]+$", "$1$2")
+    cells.refuse(
+        ~words.is_in(list(_PRIORITIES)),
+        "is not a known priority. Write sponsorship, standard or house, or Ad Manager's number from 1 to 16. "
+        "If the column means something else, rename it.",
+    )
+    return words.replace(_PRIORITIES).fill_null("standard")
+
+
+def target_pages(cells: Cells) -> pl.Series:
+    """Lists of addresses and patterns. A space parts two only where a further one starts."""
+    text = cells.values.list.join("\n").str.replace_all(r"(?im)^(?:ros|run[ _-]of[ _-]site)$", "*")
+    items = text.str.replace_all(r"\s+(/|\*|https?://)", "\n$1").str.extract_all("[^\n]+")
+    odd = [item for item in items.explode().drop_nulls().unique() if not is_page_pattern(item)]
+    Cells(cells.values.list.join(", ").alias(cells.values.name), cells.rows, cells.source).refuse(
+        items.list.eval(pl.element().is_in(odd)).list.any(),
+        "is not an address or a pattern. Write it like /politics/*, or * for run of site.",
+    )
+    return items
 
 
 def is_running(status: Cells) -> pl.Series:

@@ -4,7 +4,7 @@ import polars as pl
 
 from matching.errors import InputError, Mistakes
 from matching.sources import ads_editor
-from matching.sources.ad_columns import COLUMNS, STATUSES, bid_types, is_running
+from matching.sources.ad_columns import COLUMNS, STATUSES, bid_types, is_running, priorities, target_pages
 from matching.sources.fields import category_paths, slot_sizes
 from matching.storage.files import FileSystem
 from matching.tables.cells import Cells, cells_of
@@ -108,7 +108,8 @@ def _checked(frame: pl.DataFrame, source: str, mistakes: Mistakes) -> pl.DataFra
     for name, is_bad, problem in _FAULTS:
         if {name, *is_bad.meta.root_names()} <= set(table.columns):
             mistakes.attempt(cells(name).refuse, table.select(is_bad).to_series(), problem)
-    for name, read in {"size": slot_sizes, "bid_type": bid_types, **dict.fromkeys(STATUSES, is_running)}.items():
+    readers = {"size": slot_sizes, "bid_type": bid_types, "priority": priorities, "target_pages": target_pages}
+    for name, read in (readers | dict.fromkeys(STATUSES, is_running)).items():
         if name in table:
             mistakes.attempt(read, cells(name))
     if {*_BIDS, "bid_type"} <= set(table.columns):
@@ -131,9 +132,7 @@ def _ads(table: pl.DataFrame, source: str) -> pl.DataFrame:
         "exclusive_group",
         "keywords",
         # Ad tools mark a phrase with quotes or brackets, and a negative with a minus.
-        pl.col("negative_keywords").list.eval(
-            pl.element().str.strip_chars_start("-").str.strip_chars('"[]“” ').replace("", None).drop_nulls()
-        ),
+        pl.col("negative_keywords").list.eval(_unquoted(pl.element().str.strip_chars_start("-"))),
         category_paths(pl.col("blocked_categories")),
         slot_sizes(cells("size")).alias("size"),
         bid.alias("bid"),
@@ -145,7 +144,16 @@ def _ads(table: pl.DataFrame, source: str) -> pl.DataFrame:
         "end",
         "impression_goal",
         "max_impressions",
+        target_pages(cells("target_pages")).alias("target_pages"),
+        category_paths(pl.col("target_categories")),
+        pl.col("target_keywords").list.eval(_unquoted(pl.element())),
+        priorities(cells("priority")).alias("priority"),
+        pl.col("accepts").list.eval(pl.element().str.to_lowercase()),
     )
+
+
+def _unquoted(keyword: pl.Expr) -> pl.Expr:
+    return keyword.str.strip_chars('"[]“” ').replace("", None).drop_nulls()
 
 
 def _with_scheme(link: pl.Expr) -> pl.Expr:

@@ -2,7 +2,16 @@
 
 import polars as pl
 
+_NO_TEXTS = pl.lit([], pl.List(pl.String))
+_PLACED_BY = pl.when("fallback").then(pl.lit("house")).otherwise(pl.lit("relevance")).alias("placed_by")
+
 ADDED_COLUMNS: dict[str, list[pl.Expr]] = {
+    "ads": [
+        *(_NO_TEXTS.alias(name) for name in ("target_pages", "target_categories", "target_keywords", "accepts")),
+        pl.lit("standard").alias("priority"),
+    ],
+    "assignments": [_PLACED_BY],
+    "candidates": [_PLACED_BY],
     "pages": [pl.lit(None, pl.String).alias("variant_of")],
 }
 """For each table, the columns that it may lack, from those that it has. Each may use the ones before it."""

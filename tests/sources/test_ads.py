@@ -72,6 +72,8 @@ def test_a_full_row_in_an_ad_servers_words(tmp_path):
             "end": date(2026, 3, 31),
             "impression_goal": 12500,
             "max_impressions": 20000,
+            **{name: [] for name in ("target_pages", "target_categories", "target_keywords", "accepts")},
+            "priority": "standard",
         }
     ]
 
@@ -236,3 +238,33 @@ def test_competitive_separation_is_a_group_but_competitors_may_not_be(tmp_path):
     assert ad(Competitors="Rival Ltd")["exclusive_group"] is None
     (tmp_path / "ads.csv").write_text("ad_id,title,Competitors\na,Golf clubs,Rival Ltd\n")
     assert "rename it exclusive_group" in " ".join(column_notes(LOCAL, str(tmp_path / "ads.csv")))
+
+
+@pytest.mark.parametrize(
+    ("priority", "spellings"),
+    [
+        ("sponsorship", ["Sponsorship", "4", "1", 4.0, "4.0", "SPONSORSHIP (4)", "Override"]),
+        ("standard", [None, "", "Standard", "5", "Standard (8)", "High", "PRICE_PRIORITY", "12 - Network", 15]),
+        ("house", ["HOUSE", "16", "House (16)"]),
+    ],
+)
+def test_a_priority_is_read_by_ad_managers_names_and_numbers(priority, spellings):
+    assert {ad(priority=spelt)["priority"] for spelt in spellings} == {priority}
+
+
+def test_target_pages_are_parted_by_separators_and_spaces():
+    found = ad(target_pages="/politics/* /a b, https://example.com/c; Run of site")["target_pages"]
+    assert found == ["/politics/*", "/a b", "https://example.com/c", "*"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"priority": "17"}, "row 1, column 'priority': '17' is not a known priority"),
+        ({"priority": "urgent"}, "If the column means something else, rename it"),
+        ({"target_pages": "/news, politics"}, "'/news, politics' is not an address or a pattern"),
+    ],
+)
+def test_an_unknown_priority_and_a_target_that_is_no_address_are_refused(cells, message):
+    with pytest.raises(InputError, match=message):
+        ad(**cells)
