@@ -19,6 +19,8 @@ _RUNNERS = {
 
 @dataclass(frozen=True)
 class JobSettings:
+    config: str | None = None
+    """A TOML file of options, by their names. The command line wins over it."""
     seed: int = 0
     """Fixes all randomness except the hashing key."""
     runner: str = LOCAL

@@ -17,7 +17,7 @@ import polars as pl
 import pytest
 
 from beam_jobs.cli import app, main
-from beam_jobs.cli.command_line import Command
+from beam_jobs.cli.command_line import options_of
 from beam_jobs.cli.remote import beam_mistake
 
 CHECKOUT = Path(__file__).parents[1]
@@ -69,7 +69,7 @@ def options_by_command(group=app, prefix=""):
     options = {}
     for name in (name for name in group if not name.startswith("-")):
         if group[name].default_command:
-            options[prefix + name] = {*Command(name, group[name]).by_name, "--config", "--help"}
+            options[prefix + name] = {*options_of(group[name].assemble_argument_collection()), "--help"}
         else:
             options |= options_by_command(group[name], f"{name} ")
     return options

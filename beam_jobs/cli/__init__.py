@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 
 from beam_jobs.cli import bandit, content, ctr, explain, export, logs, run, segments
 from beam_jobs.cli.binding import bind
-from beam_jobs.cli.command_line import Command, unknown_command
+from beam_jobs.cli.command_line import read_command_line, stop_before_converting
 from beam_jobs.cli.help import PlainHelp
 from beam_jobs.console import INTERRUPTED
 from matching.errors import InputError
@@ -25,7 +25,8 @@ app = App(
     version=_version,
     name="admatch",
     help="From web server logs, pages and ads to a table of which ads belong on which page, and why.",
-    default_parameter=Parameter(consume_multiple=True, negative=()),
+    default_parameter=Parameter(consume_multiple=1, negative=()),
+    config=stop_before_converting,
     help_formatter=PlainHelp(),
 )
 for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match, export.export):
@@ -40,7 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Beam logs warnings on import, and a traceback for each error that it goes on to raise.
     logging.basicConfig(level=logging.CRITICAL)
     try:
-        _dispatch(sys.argv[1:] if arguments is None else arguments)
+        if asked := read_command_line(app, sys.argv[1:] if arguments is None else arguments):
+            bind(app, asked)()
         sys.stdout.flush()
     except BrokenPipeError:  # as when piped into `head`; Python would try to flush again on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -54,23 +56,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail(INTERRUPTED, 1)
     return 0
-
-
-def _dispatch(words: Sequence[str]) -> None:
-    names, (*_, chosen), rest = app.parse_commands([word for word in words if word not in app.help_flags])
-    if "--version" in words:
-        app.version_print()
-    elif rest and chosen.default_command is None:
-        raise unknown_command(rest[0], chosen)
-    elif chosen.default_command is None or set(words) & set(app.help_flags):
-        app.help_print(names)
-    else:
-        bind(Command(" ".join(names), chosen), rest, _pipelines)()
-
-
-def _pipelines() -> dict[str, Command]:
-    commands = (Command(name, app[name]) for name in app if app[name].default_command and not name.startswith("-"))
-    return {command.name: command for command in commands if command.is_pipeline}
 
 
 def _fail(message: str, code: int) -> int:

@@ -2,13 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args, get_type_hints
 
-from cyclopts import Argument
+from cyclopts import App, Argument
 
-from beam_jobs.cli.command_line import Asked, Command, add_config, read_command_line
+from beam_jobs.cli.command_line import Asked, options_of
+from beam_jobs.cli.config import add_config
 from beam_jobs.cli.values import takes_path, value_of
 from matching.errors import InputError, Mistakes
 from matching.storage.files import LOCAL
@@ -17,31 +18,39 @@ from matching.storage.files import LOCAL
 _ALSO_NEEDED = {"match": ("--pages",), "classify": ("--pages", "--out")}
 
 
-def bind(command: Command, words: Sequence[str], pipelines: Callable[[], Mapping[str, Command]]) -> Callable[[], Any]:
-    """The command, ready to call. `pipelines` gives the commands that a settings file may serve."""
+def bind(app: App, asked: Asked) -> Callable[[], Any]:
+    """The command, ready to call."""
+    command = app.parse_commands(asked.command)[1][-1]
+    function, is_pipeline = command.default_command, "--config" in asked.parameters
+    assert function is not None
     with Mistakes() as mistakes:
-        asked = read_command_line(command, words, mistakes)
-        complete = True
         if asked.config is not None:
-            try:
-                add_config(asked, command, pipelines(), mistakes)
-            except InputError as unreadable:
-                mistakes.add(str(unreadable))
-                complete = False
+            add_config(asked, _options_of_pipelines(app), mistakes)
         builder = _Builder(asked, mistakes)
-        parameters = [parameter for parameter in command.parameters if not parameter.keys and parameter.parse]
+        parameters = [parameter for parameter in asked.parameters if not parameter.keys and parameter.parse]
         arguments = {name: value for parameter in parameters for name, value in builder.build(parameter).items()}
-        also_needed = () if "--folds" in asked.texts else _ALSO_NEEDED.get(command.name, ())
-        builder.missing += [command.by_name[name] for name in also_needed if name not in asked.texts]
-        for option in builder.missing if complete else ():
-            name = option.name if option.index is None else option.name.lstrip("-").upper()
-            mistakes.add(f"{name} is missing. {command.help_of(option)}".strip())
-        if mistakes and complete and command.is_pipeline:
-            _check_inputs(command, asked, arguments, mistakes)
-    if command.takes_beams_options:
+        also_needed = () if "--folds" in asked.texts else _ALSO_NEEDED.get(asked.command, ())
+        for name in [*builder.missing, *(name for name in also_needed if name not in asked.texts)]:
+            documented = command.assemble_argument_collection(parse_docstring=True)
+            option = next(option for option in documented if option.name == name)
+            name = name if option.index is None else name.lstrip("-").upper()
+            mistakes.add(f"{name} is missing. {option.parameter.help or ''}".strip())
+        if mistakes and is_pipeline:
+            _check_inputs(function, asked, arguments, mistakes)
+    signature = inspect.signature(function)
+    if "beam_arguments" in signature.parameters:
         arguments["beam_arguments"] = asked.for_beam
-    bound = inspect.BoundArguments(inspect.signature(command.function), arguments)
-    return partial(command.function, *bound.args, **bound.kwargs)
+    elif asked.for_beam:
+        raise InputError(f"{asked.for_beam[0]} is not an option here. See --help.")
+    bound = inspect.BoundArguments(signature, arguments)
+    return partial(function, *bound.args, **bound.kwargs)
+
+
+def _options_of_pipelines(app: App) -> dict[str, list[str]]:
+    """The commands that a settings file may serve."""
+    commands = (name for name in app if app[name].default_command and not name.startswith("-"))
+    options = {name: options_of(app[name].assemble_argument_collection()) for name in commands}
+    return {name: own for name, own in options.items() if "--config" in own}
 
 
 class _Builder:
@@ -49,7 +58,7 @@ class _Builder:
 
     def __init__(self, asked: Asked, mistakes: Mistakes) -> None:
         self._asked, self._mistakes = asked, mistakes
-        self.missing: list[Argument] = []
+        self.missing: list[str] = []
 
     def build(self, parameter: Argument) -> dict[str, Any]:
         """{name: value} of an option or of a step's settings; empty if it is not given, or cannot be made."""
@@ -58,7 +67,7 @@ class _Builder:
             given = any(child.name in self._asked.texts for child in parameter.children)
             return self._settings(parameter) if given or needed else {}
         if needed and parameter.name not in self._asked.texts:
-            self.missing.append(parameter)
+            self.missing.append(parameter.name)
         if (texts := self._asked.texts.get(parameter.name)) is None:
             return {}
         try:
@@ -91,13 +100,16 @@ class _Builder:
         return named
 
 
-def _check_inputs(command: Command, asked: Asked, arguments: dict[str, Any], mistakes: Mistakes) -> None:
+def _check_inputs(function: Callable[..., Any], asked: Asked, arguments: dict[str, Any], mistakes: Mistakes) -> None:
     """Run each of the commands' loaders for which there are settings, as the command itself would have.
 
     Remote files are left alone: the mistake may be in the option that says which server holds them.
     """
     paths = [
-        text for name, texts in asked.texts.items() if takes_path(name) and name != "--out" for text in texts or ()
+        text
+        for name, texts in asked.texts.items()
+        if takes_path(name) and name not in ("--out", "--config")
+        for text in texts
     ]
     if not paths or any("://" in path for path in paths):
         return
@@ -105,7 +117,7 @@ def _check_inputs(command: Command, asked: Asked, arguments: dict[str, Any], mis
     from matching.logs.plan import find_logs
     from matching.steps.inputs import load_ads, load_pages
 
-    defaults = {name: parameter.default for name, parameter in inspect.signature(command.function).parameters.items()}
+    defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
     by_type = {type(value): value for value in [None, *(defaults | arguments).values()]}
     for load in (load_session_inputs, load_pages, load_ads):
         if settings := _settings_for(load, by_type):

@@ -11,19 +11,14 @@ if TYPE_CHECKING:
     from cyclopts.help import HelpEntry, HelpPanel
     from rich.console import Console, ConsoleOptions
 
-_CONFIG_HELP = "A TOML file of options, by their names. The command line wins over it."
-
 
 class PlainHelp:
     """A help formatter. It imports Cyclopts' own only when help is asked for."""
 
     def __call__(self, console: "Console", options: "ConsoleOptions", panel: "HelpPanel") -> None:
-        from cyclopts.help import DefaultFormatter, HelpEntry
+        from cyclopts.help import DefaultFormatter
 
-        entries = list(map(_tidied, panel.entries))
-        if any("--runner" in entry.names for entry in entries):
-            entries.insert(0, HelpEntry(positive_names=("--config",), metavar="FILE", description=_CONFIG_HELP))
-        DefaultFormatter()(console, options, evolve(panel, entries=entries))
+        DefaultFormatter()(console, options, evolve(panel, entries=list(map(_tidied, panel.entries))))
 
     def render_usage(self, console: "Console", options: "ConsoleOptions", usage: Any) -> None:
         line = re.sub(r"(--[\w-]+) ([A-Z]+)", lambda found: f"{found[1]} {placeholder(*found.groups())}", str(usage))

@@ -14,7 +14,7 @@ _TEXTS = {
     "PATH": ("logs", "pages", "out"),
     "FILE": (
         *("ads", "ctr", "clicks", "blocklist", "taxonomy", "labels", "links", "key-file"),
-        *("requests", "feedback", "browsing"),
+        *("requests", "feedback", "browsing", "config"),
     ),
     "DIR": ("previous", "ctr-model", "state", "bandit-state", "run"),
     "PATTERN": ("include", "exclude", "impression-url", "click-url"),
@@ -51,19 +51,16 @@ def takes_path(option: str) -> bool:
     return _TEXT_PLACEHOLDERS.get(option) in ("PATH", "FILE", "DIR")
 
 
-def takes_many(option: Argument) -> bool:
-    return option.is_var_positional() or option.token_count()[1]
-
-
 def value_of(option: Argument, texts: Sequence[str]) -> Any:
     kind, choices = _kind(option.hint), option.get_choices()
     if choices:
         spellings = {choice.lower(): choice for choice in choices}
         words = (word.strip() for text in texts for word in text.split(","))
         texts = [spellings.get(word.lower(), word) for word in words]
-    if len(texts) > 1 and not takes_many(option):
+    if len(texts) > 1 and not (option.is_var_positional() or option.token_count()[1]):
         raise InputError(f"{option.name} takes one value, and has {len(texts)}: {', '.join(texts)}. Keep one.")
     try:
+        option.tokens.clear()
         for text in texts:
             option.append(Token(keyword=option.name, value=_unambiguous(text, kind), source="cli"))
         return option.convert_and_validate()

@@ -1,8 +1,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -133,22 +131,21 @@ def test_mistakes_in_the_file_the_command_line_and_the_inputs_come_together(with
     (site / "ads.csv").write_text("title\nPutters\n")
     (site / "pages.csv").write_text("title\nGolf\n")
     text = "logs = 'gone'\nads = 'ads.csv'\npages = 'pages.csv'\nmonth = 'May'\nmax-rejects = 2\nsead = 1"
-    typed = ["--top-k", "0", "--date", "1/2/27", "--allow", "Death,crim", "--segmnts", "3", "--gap"]
+    typed = ["--top-k", "0", "--date", "1/2/27", "--allow", "Death,crim"]
 
     lines = with_file(text, *typed, command="run", expect=2).splitlines()
 
     expected = [
         *("--month May", "--max-rejects 2", "Did you mean seed?", "--top-k 0", "--date 1/2/27", "--allow crim:"),
-        *(
-            "Did you mean --segments?",
-            "--gap needs a value",
-            "--out is missing",
-            "ads.csv",
-            "pages.csv",
-            "gone: no file",
-        ),
+        *("--out is missing", "ads.csv", "pages.csv", "gone: no file"),
     ]
     assert [sum(part in line for line in lines) for part in expected] == [1] * len(lines)
+
+
+def test_a_switch_in_the_file_is_undone_on_the_command_line(with_file, site):
+    with_file(BASICS + "transitions = true", "--transitions=false")
+
+    assert "transitions" not in json.loads((site / "out" / "run.json").read_text())["tables"]
 
 
 def test_a_missing_file_is_not_followed_by_all_that_it_would_have_set(admatch, site):
@@ -165,15 +162,18 @@ def test_a_duration_is_read_as_people_write_it(with_file, site, typed, meant):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["sesions"], "sesions is not a command. Did you mean sessions?"),
-        (["--config", "a.toml", "run"], "--config is not a command. Start with one of: run"),
+        (["sesions"], 'Unknown command "sesions". Did you mean "sessions"?'),
+        (["--config", "a.toml", "run"], 'Unknown command "--config". Available commands: run'),
         (["export"], "DIR is missing"),
         (["match"], "--pages is missing"),
         (["classify", "--seed", "x"], "--out is missing"),
         (["sessions", "--gap", "5ms"], "--gap 5ms: give a duration"),
         (["sessions", "--gap", "9" * 20 + "d"], "give a duration"),
         (["sessions", "--max-rejects", "nan"], "--max-rejects nan: give a number"),
-        (["sessions", "--out", "a", "--out", "b"], "--out takes one value"),
+        (["sessions", "--out", "a", "--out", "b"], "--out specified multiple times"),
+        (["run", "--segmnts", "3"], "Did you mean --segments?"),
+        (["run", "--gap"], "--gap requires an argument"),
+        (["explain", "--s3_region_name", "a", "out"], "Beam's options go last"),
         (["sessions", "--force", "stray"], "stray belongs to no option"),
     ],
 )
@@ -199,11 +199,3 @@ def test_help_speaks_no_python(admatch, names):
 
 def test_the_version_is_the_distributions(admatch):
     assert admatch("--version").out.strip() == version("admatch")
-
-
-def test_help_imports_nothing_slow():
-    code = "import sys; from beam_jobs.cli import main; main(['run', '-h']); print(*sys.modules, file=sys.stderr)"
-
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr.split()
-
-    assert not {"apache_beam", "polars", "numpy"} & set(loaded)

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import matching
 from beam_jobs.cli import app
-from beam_jobs.cli.command_line import Command
+from beam_jobs.cli.command_line import options_of
 from matching.bandits.bandit import Bandit
 from matching.ctr.saving import save_model
 from matching.ctr.settings import DataSettings
@@ -157,7 +157,9 @@ def assert_same_run(admatch, tmp_path, command, options):
 
 @pytest.mark.parametrize("command", HONOURED)
 def test_no_option_is_left_out_here(command):
-    options = {option.name[2:].replace("-", "_") for option in Command(command, app[command]).options}
+    options = {name[2:].replace("-", "_") for name in options_of(app[command].assemble_argument_collection())} - {
+        "config"
+    }
     assert options | {"config"} == {*HONOURED[command], *REFUSED[command], *TESTED_APART[command]}
 
 
