@@ -13,7 +13,7 @@ setup(
         "console_scripts": ["admatch = beam_jobs.console:console", "admatch-worker = beam_jobs.runners.worker:main"]
     },
     install_requires=[
-        "apache-beam>=2.79",
+        "apache-beam>=2.79,<2.80",  # see beam_jobs/runners/beam_internals.py
         "attrs>=23.1",
         "backports.zstd>=1.0; python_version < '3.14'",
         "chardet>=7.8",
@@ -58,6 +58,7 @@ setup(
             "onnxruntime>=1.20",
             "playwright>=1.50",
             "pytest>=8.4",
+            "pytest-timeout>=2.4",
             "pytest-xdist>=3.8",
             "ruff>=0.14",
             "uv>=0.14",

@@ -13,18 +13,18 @@ from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from beam_jobs.files import BeamFiles, is_remote
 from beam_jobs.job import Job
+from beam_jobs.runners.beam_internals import end_stages_promptly
 from beam_jobs.runners.dataflow import check_dataflow_options, only_describes, prepare_dataflow
 from beam_jobs.runners.failures import as_raised, explained
 from beam_jobs.runners.options import (
     check_workers_reach,
-    end_stages_promptly,
     pipeline_options,
     runs_in_process,
     runs_on_cluster,
 )
-from beam_jobs.runners.progress import PROGRESS
 from beam_jobs.runners.spark import choose_spark_workers, prepare_job_server
 from beam_jobs.runners.spill_store import SPILL_STORE
+from beam_jobs.runners.threads import STEP_THREADS
 from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
 from beam_jobs.transforms.publish import Publish
 from matching.errors import InputError
@@ -72,7 +72,7 @@ class Launcher:
                 os.makedirs(job.pending.folder)
             result = None
             try:
-                with self._explaining(), PROGRESS.watching(show):
+                with self._explaining(), STEP_THREADS.running(show):
                     result = pipeline.run()
                     if not job.in_process:
                         show(f"Running on {self._settings.beam_runner}")
@@ -84,6 +84,9 @@ class Launcher:
                     raise
             finally:
                 SPILL_STORE.clear()
+            if not job.pending.is_published:
+                job.pending.discard()
+                raise OSError(f"the job ended on {self._settings.beam_runner} and published no run. Try --verbose.")
         return open_run(self._output.out, self.files)
 
     def submit(
@@ -127,7 +130,7 @@ class Launcher:
             raise explained(error, self._settings.beam_runner) from None
 
     def _abandon(self, pending: PendingRun, result: PipelineResult | None) -> None:
-        """Stop the job. Its pending goes only once the job is known to have ended, or it might commit with files gone.
+        """Stop the job. Its folder goes only once the job is known to have ended, or it might commit with files gone.
 
         A pending run that stays is cleared by the next run, so a fault here must not hide the one that led here.
         """

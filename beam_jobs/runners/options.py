@@ -3,7 +3,6 @@
 import difflib
 from argparse import ArgumentParser
 from collections.abc import Iterable, Sequence
-from functools import cache, partialmethod
 from typing import NoReturn
 
 from apache_beam.options.pipeline_options import (
@@ -13,7 +12,6 @@ from apache_beam.options.pipeline_options import (
     SparkRunnerOptions,
     StandardOptions,
 )
-from apache_beam.runners.worker.statesampler import StateSampler
 
 from beam_jobs.settings import DATAFLOW, LOCAL, SPARK, JobSettings
 from matching.errors import InputError
@@ -32,12 +30,6 @@ def pipeline_options(settings: JobSettings, arguments: Sequence[str]) -> Pipelin
 def runs_in_process(options: PipelineOptions) -> bool:
     local = options.view_as(StandardOptions).runner == LOCAL
     return local and options.view_as(DirectOptions).direct_running_mode == "in_memory"
-
-
-@cache
-def end_stages_promptly() -> None:
-    """Each stage ends only when Beam's sampler of metrics next wakes, up to 200 ms later. It has no option for that."""
-    StateSampler.__init__ = partialmethod(StateSampler.__init__, sampling_period_ms=10)
 
 
 def runs_on_cluster(options: PipelineOptions) -> bool:
@@ -79,6 +71,8 @@ def _check_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     known, unknown = parser.parse_known_args(arguments)
     if known.labels:
         raise InputError("--labels is not an option of this command. For Dataflow's labels, give --job-labels.")
+    if known.output_executable_path:
+        raise InputError("--output_executable_path would only write a jar, and run nothing. Leave it out.")
     if not unknown:
         return
     if not unknown[0].startswith("-"):

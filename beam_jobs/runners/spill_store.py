@@ -1,4 +1,4 @@
-"""Where a local run keeps frames between steps. FnApiRunner holds a whole shuffle in memory, so it gets tickets."""
+"""Where a local run keeps frames between steps. FnApiRunner holds a whole shuffle in memory, so it gets references."""
 
 import ctypes
 import itertools
@@ -38,7 +38,7 @@ class SpillStore:
     def __init__(self, budget: int = MEMORY_BUDGET) -> None:
         self._budget = budget
         self._lock = threading.Lock()
-        self._tickets = itertools.count()
+        self._references = itertools.count()
         self._held: dict[int, tuple[pl.DataFrame, int]] = {}
         self._held_bytes = 0
         self._spilled: dict[int, tuple[int, int]] = {}
@@ -52,36 +52,36 @@ class SpillStore:
         """A `lasting` frame stays to the end of the run, so it gets only a share of the budget."""
         size, budget = int(frame.estimated_size()), self._budget * (_LASTING_SHARE if lasting else 1)
         with self._lock:
-            ticket = next(self._tickets)
+            reference = next(self._references)
             if self._held_bytes + size <= budget:
-                self._held[ticket] = frame, size
+                self._held[reference] = frame, size
                 self._held_bytes += size
-                return ticket
+                return reference
         content = to_bytes(frame)
         with self._lock:
             try:
                 self._file = self._file or tempfile.TemporaryFile(prefix="admatch-")  # noqa: SIM115 (see `clear`)
-                self._spilled[ticket] = self._file.seek(0, 2), len(content)
+                self._spilled[reference] = self._file.seek(0, 2), len(content)
                 self._file.write(content)
                 self._file.flush()
             except OSError as error:
                 raise cannot_write(f"the temporary folder {tempfile.gettempdir()} (TMPDIR)", error) from None
-        return ticket
+        return reference
 
-    def get(self, ticket: int) -> pl.DataFrame:
+    def get(self, reference: int) -> pl.DataFrame:
         with self._lock:
-            if ticket in self._held:
-                return self._held[ticket][0]
-            start, length = self._spilled[ticket]
+            if reference in self._held:
+                return self._held[reference][0]
+            start, length = self._spilled[reference]
             assert self._file is not None
             self._file.seek(start)
             content = self._file.read(length)
         return from_bytes(content)
 
-    def release(self, ticket: int) -> None:
+    def release(self, reference: int) -> None:
         with self._lock:
-            if ticket in self._held:
-                self._held_bytes -= self._held.pop(ticket)[1]
+            if reference in self._held:
+                self._held_bytes -= self._held.pop(reference)[1]
 
     def clear(self) -> None:
         with self._lock:

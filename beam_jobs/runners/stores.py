@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Protocol
 
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 
+from beam_jobs.runners.beam_internals import options_of_this_process
 from matching.errors import InputError
 
 
@@ -121,8 +121,7 @@ def reaching(path: str) -> Iterator[tuple[Store, str, str]]:
     bucket, _, name = rest.partition("/")
     if scheme not in _STORES or not bucket:
         raise InputError(f"{path}: give a local path, s3://bucket/name or gs://bucket/name.")
-    # Beam sets these options in the launcher and in each worker.
-    store = _connect(scheme, FileSystems._pipeline_options)
+    store = _connect(scheme, options_of_this_process())
     try:
         yield store, bucket, name
     except Exception as error:

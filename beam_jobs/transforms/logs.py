@@ -6,7 +6,8 @@ from typing import Any
 import apache_beam as beam
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.steps import Spread, Step, thread_count
+from beam_jobs.runners.threads import thread_count
+from beam_jobs.transforms.steps import Spread, Step
 from matching.logs.batches import Batch, Decoder
 from matching.logs.plan import LogFiles, Opening, Piece
 from matching.logs.requests import LogReader, check_readable, count_lines, file_accounts, reject_table, request_table

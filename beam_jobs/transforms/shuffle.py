@@ -14,7 +14,7 @@ from beam_jobs.runners.spill_store import SPILL_STORE, from_bytes, to_bytes
 
 T = TypeVar("T")
 Partition = bytes | int
-"""A frame as Arrow bytes or, in a local run, as a ticket of the depot."""
+"""A frame as Arrow bytes or, in a local run, as a reference into the spill store."""
 
 
 @dataclass(frozen=True)

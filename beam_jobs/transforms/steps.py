@@ -1,25 +1,18 @@
 """The one way that a function of `matching` becomes a step of a pipeline."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.job import Job
-from beam_jobs.runners.progress import PROGRESS
 from beam_jobs.runners.spill_store import SPILL_STORE, return_freed_memory
+from beam_jobs.runners.threads import STEP_THREADS, thread_count
 from matching.storage.counts import Counts
-
-MAX_THREADS = 8  # each holds a shard in memory
-
-
-def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_THREADS)
 
 
 class Step(beam.PTransform):
@@ -69,11 +62,10 @@ class _WorkOnThreads(beam.DoFn):
         self._label, self._work = label, work
 
     def start_bundle(self) -> None:
-        self._pool = ThreadPoolExecutor(thread_count())
         self._pending: deque[Future[list[Any]]] = deque()
 
     def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
-        self._pending.append(self._pool.submit(self._run, element, arguments))
+        self._pending.append(STEP_THREADS.submit(self._label, partial(self._work, element, *arguments)))
         yield from self._results(leave=2 * thread_count())
 
     def finish_bundle(self) -> Iterator[Any]:
@@ -82,21 +74,12 @@ class _WorkOnThreads(beam.DoFn):
                 yield beam.pvalue.TaggedOutput(output.tag, GlobalWindows.windowed_value(output.value))
             else:
                 yield GlobalWindows.windowed_value(output)
-        self._pool.shutdown()
         if SPILL_STORE.has_spilled:
             return_freed_memory()
 
-    def _run(self, element: Any, arguments: tuple[Any, ...]) -> list[Any]:
-        outputs = []
-        with PROGRESS.working(self._label):
-            for output in self._work(element, *arguments):
-                PROGRESS.report(self._label, output)
-                outputs.append(_routed(output))
-        return outputs
-
     def _results(self, leave: int) -> Iterator[Any]:
         while len(self._pending) > leave:
-            yield from self._pending.popleft().result()
+            yield from map(_routed, self._pending.popleft().result())
 
 
 def _routed(output: Any) -> Any:

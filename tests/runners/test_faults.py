@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from beam_jobs.cli import main
-from beam_jobs.runners.progress import PROGRESS
 from beam_jobs.runners.spill_store import SPILL_STORE
+from beam_jobs.runners.threads import STEP_THREADS
 from beam_jobs.transforms import publish
 from matching.kernels.intrinsics import compiled_with
 from matching.storage.pending_runs import FIXED_COPIES, PendingRun
@@ -120,7 +120,7 @@ def ctrl_c_before(monkeypatch):
 
         def interrupted(*arguments):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            while PROGRESS._show:  # until the launcher has noticed
+            while STEP_THREADS._show:  # until the launcher has noticed
                 time.sleep(0.01)
             return function(*arguments)
 

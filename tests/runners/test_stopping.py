@@ -1,0 +1,63 @@
+"""A request to stop ends the process wherever it lands, and only a published run is reported."""
+
+import subprocess
+import sys
+
+import apache_beam as beam
+import pytest
+
+LOG = '192.0.2.1 - - [01/Mar/2026:10:00:00 +0000] "GET /a HTTP/1.1" 200 5 "-" "Mozilla/5.0 (X11) Firefox/120.0"\n'
+INSIDE_SUBMIT = """
+import threading
+from beam_jobs.runners.threads import STEP_THREADS
+
+def start_and_be_interrupted(thread, start=threading.Thread.start):
+    start(thread)
+    raise KeyboardInterrupt
+
+threading.Thread.start = start_and_be_interrupted
+try:
+    with STEP_THREADS.running(print):
+        STEP_THREADS.submit("Working", list)
+except KeyboardInterrupt:
+    raise SystemExit(1)
+"""
+SWALLOWED = """
+import signal, time
+from beam_jobs import cli, console
+
+def main():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt:
+        time.sleep(600)
+
+cli.main, console.SECONDS_TO_STOP = main, 0
+console.console()
+"""
+
+
+@pytest.mark.parametrize("script", [INSIDE_SUBMIT, SWALLOWED], ids=["inside submit", "swallowed"])
+def test_a_stop_always_ends_the_process(script):
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+
+
+@pytest.fixture
+def parse(admatch, tmp_path):
+    (tmp_path / "a.log").write_text(LOG)
+    command = "parse", "--logs", tmp_path / "a.log", "--out", tmp_path / "out"
+    admatch(*command)
+    return command
+
+
+def test_a_job_that_ran_nothing_does_not_print_the_earlier_runs_summary(admatch, parse, monkeypatch):
+    monkeypatch.setattr(beam.Pipeline, "run", lambda _, run=beam.Pipeline.run: run(beam.Pipeline("FnApiRunner")))
+    printed = admatch(*parse, expect=1)
+    assert not printed.out
+    assert "published no run" in printed.err
+
+
+def test_an_option_that_would_run_nothing_is_refused(admatch, parse):
+    assert "run nothing" in admatch(*parse, "--runner=SparkRunner", "--output_executable_path=a.jar", expect=2).err
