@@ -114,7 +114,7 @@ def _check_inputs(function: Callable[..., Any], asked: Asked, arguments: dict[st
     if not paths or any("://" in path for path in paths):
         return
     from beam_jobs.pipelines.logs import load_session_inputs
-    from matching.logs.plan import find_logs
+    from matching.logs.files import find_logs
     from matching.steps.inputs import load_ads, load_pages
 
     defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}

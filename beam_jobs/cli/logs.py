@@ -28,8 +28,8 @@ def parse(
     """Turn log lines into a table of requests. It is the only output that holds visitors' addresses."""
     from beam_jobs.pipelines.logs import describe_logs, wire_parse
     from beam_jobs.runners.launch import Launcher
+    from matching.logs.files import find_logs
     from matching.logs.layouts import grammar_for
-    from matching.logs.plan import find_logs
     from matching.logs.requests import LogReader
 
     launcher = Launcher(output, running, beam_arguments)

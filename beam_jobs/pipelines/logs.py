@@ -9,13 +9,13 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.logs import ParseLogs
 from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
 from matching.errors import Mistakes
+from matching.logs.files import LogFiles, find_logs
 from matching.logs.layouts import grammar_for
 from matching.logs.page_views import PageViewRules
-from matching.logs.plan import LogFiles, find_logs
 from matching.logs.requests import LogReader
 from matching.logs.settings import LogSettings, SiteSettings, ViewSettings
 from matching.sessions.settings import SessionSettings
-from matching.sessions.site_map import map_of_links, merge_maps
+from matching.sessions.site_map import map_of_links, merge_maps, read_links
 from matching.sessions.users import SecretKey
 from matching.storage.files import FileSystem
 
@@ -34,8 +34,6 @@ def load_session_inputs(
 
 
 def _load_links(files: FileSystem, path: str, sites: tuple[str, ...]) -> np.ndarray:
-    from matching.sessions.links import read_links
-
     return map_of_links(read_links(files, path, sites))
 
 

@@ -9,7 +9,7 @@ from beam_jobs.job import Job
 from beam_jobs.runners.threads import thread_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.logs.batches import Batch, Decoder
-from matching.logs.plan import LogFiles, Opening, Piece
+from matching.logs.files import LogFiles, Opening, Piece
 from matching.logs.requests import LogReader, check_readable, count_lines, file_accounts, reject_table, request_table
 from matching.storage.counts import Counts
 

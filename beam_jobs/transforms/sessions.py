@@ -14,17 +14,18 @@ from beam_jobs.transforms.logs import MEGABYTE, ReadLogs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Step
 from matching.logs.batches import Batch, Decoder
+from matching.logs.files import LogFiles
 from matching.logs.page_views import PageViewRules, select_page_views
-from matching.logs.plan import LogFiles
 from matching.sessions.ad_events import ad_requests, marks_of_machines
 from matching.sessions.build import build_sessions
-from matching.sessions.privacy import doubtful_sightings, public_pages
+from matching.sessions.privacy import personal_sightings, public_pages
+from matching.sessions.robots import without_crowds
 from matching.sessions.settings import SessionSettings
 from matching.sessions.site_map import map_of_pages, merge_maps
-from matching.sessions.statistics import page_moves, page_stats_table, page_totals, transitions_table
 from matching.sessions.survey import Site, Survey, find_site
+from matching.sessions.tables import page_moves, page_stats_table, page_totals, transitions_table
 from matching.sessions.users import SecretKey, identity_decoders
-from matching.sessions.views import view_rows, without_crowds
+from matching.sessions.views import view_rows
 from matching.storage.counts import Counts
 
 
@@ -67,16 +68,16 @@ class BuildSessions(beam.PTransform):
         job, inputs, rules = self._job, self._inputs, self._inputs.rules
         shards = shard_count(inputs.logs.weight, _logs_per_shard(inputs.logs.weight))
         by_user = Exchange(job, "rows", shards)
-        doubtful, totals = (Exchange(job, name, shard_count(shards, 8)) for name in ("doubtful", "totals"))
+        sightings, totals = (Exchange(job, name, shard_count(shards, 8)) for name in ("sightings", "totals"))
         moves = Exchange(job, "moves", totals.shards) if self._with_transitions else None
         ads = Exchange(job, "ads", shards) if self._with_ad_requests else None
-        keep = partial(_keep_page_views, rules, by_user, doubtful, ads)
-        outputs = ["rows", "doubtful", "survey", "ads"]
+        keep = partial(_keep_page_views, rules, by_user, sightings, ads)
+        outputs = ["rows", "sightings", "survey", "ads"]
         read = pages.pipeline | ReadLogs(job, inputs.logs, rules.reader, partial(_decoders, rules), keep, outputs)
 
         survey = read["survey"] | beam.CombinePerKey(Survey.merge)
         site = survey | Step("Finding the site", job, _find_site, rules, AsList(read["checked"]))
-        public = read["doubtful"] | "By doubtful page" >> Gather() | beam.Map(_public_pages)
+        public = read["sightings"] | "By address" >> Gather() | beam.Map(_public_pages)
         site_map, has_pages = inputs.links, isinstance(pages, beam.PCollection)
         if has_pages:
             maps = pages | beam.Map(map_of_pages), pages.pipeline | beam.Create([inputs.links])
@@ -104,16 +105,16 @@ def _decoders(rules: PageViewRules) -> dict[str, Decoder]:
 
 
 def _keep_page_views(
-    rules: PageViewRules, by_user: Exchange, doubtful: Exchange, ads: Exchange | None, batch: Batch, _: str
+    rules: PageViewRules, by_user: Exchange, sightings: Exchange, ads: Exchange | None, batch: Batch, _: str
 ) -> Iterator[Any]:
     selection = select_page_views(batch)
     rows = view_rows(selection, several_sites=len(rules.sites) > 1)
     yield TaggedOutput("survey", (0, Survey.of(selection.views)))
-    sightings = doubtful_sightings(rows)
+    seen = personal_sightings(rows)
     rows, crowds = without_crowds(rows)
     yield from (selection.counts, crowds)
     yield from by_user.send(rows, rows["user"].to_numpy())
-    yield from doubtful.send(sightings, sightings["key"].to_numpy())
+    yield from sightings.send(seen, seen["key"].to_numpy())
     if ads:
         requests, dropped = ad_requests(batch)
         yield from (dropped, *ads.send(requests, requests["user"].to_numpy()))

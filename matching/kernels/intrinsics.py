@@ -1,10 +1,14 @@
-"""Machine operations on byte buffers that Numba does not offer. LLVM compiles them for whatever processor it is on."""
+"""Machine operations on byte buffers that Numba does not offer. LLVM compiles them for whatever processor it is on.
+
+All that leans on Numba's insides is here: its interface for code generation, and the undocumented option `_nrt`.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -20,16 +24,24 @@ def compiled_with(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-# Code that allocates nothing needs no reference counts, which would cost more than the work itself.
-kernel = compiled_with(_nrt=False, error_model="numpy")
-inlined = njit(forceinline=True, _nrt=False, error_model="numpy")
+def _without_reference_counts() -> dict[str, bool]:
+    """Code that allocates nothing needs none, and they cost more than the work. Without the option, it is slower."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {"_nrt": False} if hasattr(CPUTargetOptions, "_nrt") else {}
+
+
+kernel = compiled_with(error_model="numpy", **_without_reference_counts())
+inlined = njit(forceinline=True, error_model="numpy", **_without_reference_counts())
 
 VECTOR = 64
 _WORD = ir.IntType(64)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: ir.Type) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    data = cgutils.create_struct_proxy(signature.args[0])(context, builder, arguments[0]).data
     return builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer())
 
 

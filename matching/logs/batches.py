@@ -8,17 +8,16 @@ import numpy as np
 import polars as pl
 
 from matching.kernels.intrinsics import kernel
+from matching.logs.dictionary import Dictionary
+from matching.logs.files import Piece
 from matching.logs.formats import Slot
 from matching.logs.json_scanner import scratch_space
 from matching.logs.layouts import Escaping, Grammar, w3c_grammar
-from matching.logs.lexicon import Lexicon
-from matching.logs.overlaps import OverlapSearch
-from matching.logs.plan import Piece
 from matching.logs.scanner import FIELDS_DIRECTIVE, SLOTS, Outcome, compiled, scan
 from matching.logs.settings import LogSettings
 from matching.logs.spans import SPAN
 from matching.logs.values import unescaped
-from matching.logs.window import Window, directive_before
+from matching.logs.window import OverlapSearch, Window, directive_before
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
 
@@ -48,7 +47,7 @@ Where the decoder of `target` calls a value `ignored`, later lines with it may h
 """
 
 
-class Column(NamedTuple):
+class CodedColumn(NamedTuple):
     codes: np.ndarray
     values: pl.DataFrame
 
@@ -60,7 +59,7 @@ class Column(NamedTuple):
         return self.values[name].gather(self.codes)
 
 
-class Lines(dict[str, Column]):
+class Lines(dict[str, CodedColumn]):
     """The columns of some lines of a batch, each made when it is first asked for."""
 
     def __init__(self, batch: "Batch", lines: np.ndarray) -> None:
@@ -72,9 +71,9 @@ class Lines(dict[str, Column]):
         """Microseconds since 1970."""
         return self["time"].array("time") + self._fraction.take(self._lines)
 
-    def __missing__(self, name: str) -> Column:
+    def __missing__(self, name: str) -> CodedColumn:
         codes, values = self.all[name]
-        return self.setdefault(name, Column(codes.take(self._lines).astype(np.intp), values))
+        return self.setdefault(name, CodedColumn(codes.take(self._lines).astype(np.intp), values))
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,9 @@ class Batch:
     size: np.ndarray
     fraction: np.ndarray
     """The microseconds that were taken out of the column `time`, so that it has few distinct values."""
-    columns: dict[str, Column]
+    columns: dict[str, CodedColumn]
 
-    def __getitem__(self, column: str) -> Column:
+    def __getitem__(self, column: str) -> CodedColumn:
         return self.columns[column]
 
     def pick(self, lines: np.ndarray) -> Lines:
@@ -163,7 +162,7 @@ class _Collector:
         kinds = np.int64, np.uint8, np.int16, np.int64, np.int32
         self._lines = _Scanned(*(np.empty(BATCH_LINES, kind) for kind in kinds))
         self._codes = {name: np.zeros(BATCH_LINES, np.uint32) for name in decoders}
-        self._lexicons = {name: Lexicon(slots) for name, slots in COLUMNS.items() if name in decoders}
+        self._dictionaries = {name: Dictionary(slots) for name, slots in COLUMNS.items() if name in decoders}
         self._values = {name: decode(pl.Series([None], dtype=pl.String)) for name, decode in decoders.items()}
         self._paths: list[tuple[str, int]] = []
         self.count = 0
@@ -186,7 +185,7 @@ class _Collector:
         self._add(path, 1)
 
     def batch(self) -> Batch:
-        columns = {name: Column(codes[: self.count], self._decoded(name)) for name, codes in self._codes.items()}
+        columns = {name: CodedColumn(codes[: self.count], self._decoded(name)) for name, codes in self._codes.items()}
         paths, starts = [path for path, _ in self._paths], np.array([start for _, start in self._paths], np.int64)
         lines = self._lines.rows(0, self.count)
         self._paths, self.count = [], 0
@@ -197,9 +196,9 @@ class _Collector:
 
     def _encode(self, buffer: np.ndarray, count: int, seen: int) -> None:
         lines = self._every_line[:count]
-        for name, lexicon in self._lexicons.items():
+        for name, dictionary in self._dictionaries.items():
             codes = self._codes[name][self.count : self.count + count]
-            lexicon.encode(buffer, self._spans, seen, lines, codes)
+            dictionary.encode(buffer, self._spans, seen, lines, codes)
             if name == "target":
                 lines = self._wanted[: _find_wanted(codes, self._ignored, self._wanted)]
 
@@ -209,12 +208,12 @@ class _Collector:
         self.count += count
 
     def _decoded(self, name: str) -> pl.DataFrame:
-        lexicon, values = self._lexicons[name], self._values[name]
-        if lexicon.size >= values.height:
-            new = self._decoders[name](unescaped(lexicon.new_values(), name, self._escaping))
+        dictionary, values = self._dictionaries[name], self._values[name]
+        if dictionary.size >= values.height:
+            new = self._decoders[name](unescaped(dictionary.new_values(), name, self._escaping))
             values = self._values[name] = pl.concat([values, new], rechunk=True)
-        if name in _SHORT_LIVED or lexicon.size > _MOST_VALUES:
-            lexicon.forget()
+        if name in _SHORT_LIVED or dictionary.size > _MOST_VALUES:
+            dictionary.forget()
             self._values[name] = self._decoders[name](pl.Series([None], dtype=pl.String))
         return values
 

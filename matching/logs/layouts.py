@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from matching.errors import InputError
-from matching.logs import apache
 from matching.logs.formats import JSON_FORMATS, OPTIONAL, TEXT_FORMATS, VARIABLES, W3C_FIELDS, W3C_NAMES, Slot
 from matching.logs.settings import LONGEST_FORMAT, LogSettings
 from matching.logs.times import check_time_format
@@ -32,7 +31,7 @@ class Escaping(Enum):
     PERCENT = "CloudFront: one more layer of percent-encoding"
 
 
-class Field(NamedTuple):
+class LogField(NamedTuple):
     before: str
     """The text that comes before it."""
     name: str
@@ -41,7 +40,7 @@ class Field(NamedTuple):
 
 
 class Layout(NamedTuple):
-    fields: tuple[Field, ...]
+    fields: tuple[LogField, ...]
     after: str = ""
 
 
@@ -61,7 +60,7 @@ def grammar_for(settings: LogSettings, cookie: str | None = None) -> Grammar:
     known = [*TEXT_FORMATS, *JSON_FORMATS, *W3C_NAMES]
     variables = _variables(settings, cookie)
     if wanted and wanted.lower() not in known:
-        if "$" not in wanted and not apache.is_apache_format(wanted):
+        if "$" not in wanted and not _is_apache_format(wanted):
             raise InputError(f"--log-format {wanted}: give one of {', '.join(known)}, or your server's format string.")
         return _own_grammar(wanted, variables)
     names = [wanted.lower()] if wanted else known
@@ -82,7 +81,7 @@ def w3c_grammar(directive: str, settings: LogSettings, path: str) -> Grammar:
         raise InputError(f"{path}: a #Fields line is over {LONGEST_FORMAT:,} characters long. Leave the file out.")
     layouts = []
     for separator in "\t ":
-        fields = tuple(Field(separator if column else "", name) for column, name in enumerate(names))
+        fields = tuple(LogField(separator if column else "", name) for column, name in enumerate(names))
         layouts.append(_with_slots(Layout(fields), _spelt(W3C_FIELDS, settings)))
     _check_complete(layouts[0], f"{path}: its #Fields line", "Turn that field on in the server's log settings.")
     cloudfront = any(name.startswith("x-edge-") for name in names)
@@ -110,7 +109,7 @@ def _spelt(names: dict[Slot, list[str]], settings: LogSettings) -> dict[Slot, li
 
 def _own_grammar(text: str, variables: dict[Slot, list[str]]) -> Grammar:
     text = _without_directive(text)
-    layout = _parsed(apache.as_template(text) if apache.is_apache_format(text) else text.replace(r"\t", "\t"))
+    layout = _parsed(_apache_template(text) if _is_apache_format(text) else text.replace(r"\t", "\t"))
     layout = _with_slots(_joined(layout), variables)
     _check_complete(layout, "--log-format", "Give the whole format, as the server's configuration has it.")
     time = next(field.name for field in layout.fields if field.slot == Slot.TIME)
@@ -141,13 +140,13 @@ def _parsed(template: str) -> Layout:
         optional |= OPTIONAL in before
         name = variable[2] or variable[1]
         name = name if name.startswith(_STRFTIME) else name.lower()
-        fields.append(Field(before.replace(OPTIONAL, ""), name, optional=optional))
+        fields.append(LogField(before.replace(OPTIONAL, ""), name, optional=optional))
     return Layout(tuple(fields), template[end:])
 
 
 def _joined(layout: Layout) -> Layout:
     """Makes one field of a time written in parts, and of a path with its query."""
-    fields: list[Field] = []
+    fields: list[LogField] = []
     for field in layout.fields:
         last = fields[-1].name if fields else None
         if last and last.startswith(_STRFTIME) and field.name.startswith(_STRFTIME):
@@ -180,3 +179,48 @@ def _check_complete(layout: Layout, subject: str, fix: str) -> None:
     needed = _NEEDED if Slot.REQUEST in slots else {**_NEEDED, "the method": {Slot.METHOD}}
     if missing := [what for what, any_of in needed.items() if not any_of & slots]:
         raise InputError(f"{subject} lacks {' and '.join(missing)}. {fix}")
+
+
+_DIRECTIVE = re.compile(r"%[!\d,<>]*(?:\{([^}]*)\})?[<>]?(\^t[io]|[A-Za-z%])")
+_APACHE_VARIABLES = {
+    "a": "remote_addr",
+    "h": "remote_addr",
+    "u": "remote_user",
+    "r": "request",
+    "m": "request_method",
+    "U": "uri",
+    "q": "args",
+    "s": "status",
+    "b": "body_bytes_sent",
+    "B": "body_bytes_sent",
+    "O": "bytes_sent",
+    "v": "server_name",
+    "V": "host",
+}
+_APACHE_PREFIXES = {"i": "http_", "o": "sent_http_", "C": "cookie_"}
+# Polars' spelling of the parts of a time that Apache has its own words for.
+_TIME_PARTS = {"msec_frac": "%3f", "usec_frac": "%6f"}
+_EPOCHS = ("sec", "msec", "usec")
+
+
+def _is_apache_format(text: str) -> bool:
+    return "$" not in text and bool(_DIRECTIVE.search(text))
+
+
+def _apache_template(log_format: str) -> str:
+    """A time with its own strftime format becomes `${strftime:FORMAT}`."""
+    return _DIRECTIVE.sub(_apache_variable, log_format.replace(r"\"", '"').replace(r"\t", "\t"))
+
+
+def _apache_variable(directive: re.Match[str]) -> str:
+    argument, letter = directive.groups()
+    if letter == "%":
+        return "%"
+    if letter == "t":
+        argument = re.sub(r"^(begin|end):?", "", argument or "")
+        if argument in _EPOCHS:
+            return "${msec}"
+        return f"${{strftime:{_TIME_PARTS.get(argument, argument)}}}" if argument else "[${time_local}]"
+    if letter in _APACHE_PREFIXES and argument:
+        return f"${{{_APACHE_PREFIXES[letter]}{argument.lower().replace('-', '_')}}}"
+    return f"${{{_APACHE_VARIABLES.get(letter, '_')}}}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 import polars as pl
+from crawlerdetect.providers import crawlers, exclusions
 
 from matching.logs.settings import ViewSettings
 from matching.urls import EMAIL, key_spelling
@@ -32,12 +33,12 @@ class Drop(IntEnum):
     AD_EVENT = 16  # overrules the rest, since a pixel looks like an asset and a click like a redirect
 
 
-class Doubt(IntEnum):
+class PersonalPart(IntEnum):
     """What part of a page's address may be somebody's own, unless many have seen it."""
 
     NONE = 0
     QUERY = 1
-    ADDRESS = 2
+    PATH = 2
 
 
 _ASSET_ENDINGS = (
@@ -116,14 +117,16 @@ def judge_pages(pages: pl.Series, settings: ViewSettings) -> pl.Series:
     return pages.to_frame("page").select(drop=first.cast(pl.UInt8)).to_series()
 
 
-def doubt_pages(pages: pl.Series) -> pl.Series:
-    """The `Doubt` about each key."""
+def personal_parts(pages: pl.Series) -> pl.Series:
+    """The `PersonalPart` about each key."""
     page = pl.col("page")
-    doubt = pl.when(_found(page, _MAYBE_PERSONAL)).then(int(Doubt.ADDRESS))
+    part = pl.when(_found(page, _MAYBE_PERSONAL)).then(int(PersonalPart.PATH))
     if (has_query := pages.str.contains("?", literal=True)).any():
         is_harmless = _found(page, rf"^[^?]*\?(({_HARMLESS_PARAMETER})(&|$))+$")
-        doubt = doubt.when(pl.lit(has_query) & ~is_harmless).then(int(Doubt.QUERY))  # type: ignore[assignment]
-    return pages.to_frame("page").select(doubt=doubt.otherwise(int(Doubt.NONE)).cast(pl.UInt8)).to_series()
+        part = part.when(pl.lit(has_query) & ~is_harmless).then(int(PersonalPart.QUERY))  # type: ignore[assignment]
+    return (
+        pages.to_frame("page").select(personal_part=part.otherwise(int(PersonalPart.NONE)).cast(pl.UInt8)).to_series()
+    )
 
 
 def are_for_machines(pages: pl.Series) -> pl.Series:
@@ -164,3 +167,20 @@ def _stem(pattern: str) -> str:
     """A pattern in the spelling of page keys, though it may have been copied from a browser."""
     pattern = key_spelling(re.sub(r"(?i)^https?://[^/]*", "", pattern.strip()))
     return re.sub(r"/\*?$", "", pattern if pattern[:1] in "/*" else f"/{pattern}")
+
+
+_BROWSER_WORDS = "(?i)" + "|".join(exclusions.data)
+# Polars matches the list some 70 times as fast as Python does, but has no look-ahead.
+_LOOKS_AHEAD = [pattern for pattern in crawlers.data if "(?!" in pattern]
+_CRAWLER = "(?i)" + "|".join(pattern for pattern in crawlers.data if pattern not in _LOOKS_AHEAD)
+_LOOK_AHEAD = re.compile(r"(.*)\(\?!(.*)\)")
+
+
+def judge_agents(agents: pl.Series) -> pl.DataFrame:
+    """A missing agent is no crawler: many logs have none."""
+    rest = agents.str.replace_all(_BROWSER_WORDS, "").str.strip_chars()
+    crawler = rest.str.contains(_CRAWLER)
+    for word, unless in (parts.groups() for parts in map(_LOOK_AHEAD.fullmatch, _LOOKS_AHEAD) if parts):
+        crawler |= rest.str.replace_all(f"(?i){word}(?:{unless})", "").str.contains(f"(?i){word}")
+    drop = pl.when(agents.str.contains("Prefetch Proxy")).then(int(Drop.PREFETCH)).when(crawler).then(int(Drop.CRAWLER))
+    return pl.select(drop=drop.otherwise(0).cast(pl.UInt8))

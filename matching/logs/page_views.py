@@ -13,14 +13,14 @@ from matching.kernels.intrinsics import kernel
 from matching.logs import values
 from matching.logs.ad_urls import judge_ad_urls
 from matching.logs.batches import Batch, Decoder, Lines
-from matching.logs.crawlers import judge_agents
 from matching.logs.page_rules import (
     Drop,
     are_for_machines,
-    doubt_pages,
+    judge_agents,
     judge_content_types,
     judge_pages,
     judge_purposes,
+    personal_parts,
 )
 from matching.logs.requests import LogReader
 from matching.logs.settings import ViewSettings
@@ -80,7 +80,7 @@ class PageViewRules:
             "idle",
             _sites(target["host"]),
             page.alias("page"),
-            doubt_pages(page),
+            personal_parts(page),
             key=hash_text(page),
             drop=pl.when(pl.col("method") == "GET").then(drop).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
             robots=are_for_machines(page),

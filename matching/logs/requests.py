@@ -13,12 +13,12 @@ import polars as pl
 from matching.errors import InputError
 from matching.logs import values
 from matching.logs.batches import Batch, Decoder, read_batches
+from matching.logs.files import Opening, Piece
 from matching.logs.layouts import Grammar
-from matching.logs.overlaps import OverlapSearch
-from matching.logs.plan import Opening, Piece
 from matching.logs.scanner import Outcome
 from matching.logs.settings import LogSettings
 from matching.logs.times import decode_times
+from matching.logs.window import OverlapSearch
 from matching.storage.counts import Counts
 from matching.storage.files import FileSystem
 

@@ -9,9 +9,8 @@ from matching.kernels.intrinsics import inlined, kernel, load_word
 from matching.logs.formats import Slot
 from matching.logs.json_scanner import compile_keys, read_object
 from matching.logs.layouts import Grammar
-from matching.logs.spans import SPACE, find, is_blank, number
+from matching.logs.spans import SPACE, end_before_port, find, is_blank, number, take_fraction, take_seconds
 from matching.logs.text_scanner import compile_layouts, follow_layout
-from matching.logs.trimming import end_before_port, take_fraction, take_seconds
 
 MAX_LINE = 1 << 20
 """Bytes. Servers cap a request's headers far below this."""

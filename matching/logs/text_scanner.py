@@ -7,7 +7,7 @@ import numpy as np
 
 from matching.kernels.intrinsics import inlined, load_word, positions_of
 from matching.logs.formats import Slot
-from matching.logs.layouts import Field, Layout
+from matching.logs.layouts import Layout, LogField
 from matching.logs.spans import COMMA, QUOTE, SPACE, TAB, find, is_escaped
 
 # One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that
@@ -40,7 +40,7 @@ def compile_layouts(layouts: Sequence[Layout]) -> np.ndarray:
     return np.concatenate(compiled, dtype=STEP)
 
 
-def _steps(field: Field, following: Field | None, layout: Layout) -> Iterator[tuple[int, ...]]:
+def _steps(field: LogField, following: LogField | None, layout: Layout) -> Iterator[tuple[int, ...]]:
     """A text is compared eight bytes at a time, so a longer one takes more steps, each with an empty field."""
 
     def word(text: bytes) -> tuple[int, int, int]:
@@ -57,7 +57,7 @@ def _steps(field: Field, following: Field | None, layout: Layout) -> Iterator[tu
     yield *word(before), slot, inner, 0, 0, closer, follower, field.optional, is_list, usual
 
 
-def _ending(field: Field, following: Field | None, layout: Layout) -> tuple[int, int]:
+def _ending(field: LogField, following: LogField | None, layout: Layout) -> tuple[int, int]:
     after = (following.before if following else layout.after).encode()
     if following and following.slot == Slot.TRAILER:
         after += b" "
@@ -68,7 +68,7 @@ def _ending(field: Field, following: Field | None, layout: Layout) -> tuple[int,
     return after[0], 0 if one_word or len(after) == 1 else after[1]
 
 
-def _inner_closers(field: Field, closer: int) -> int:
+def _inner_closers(field: LogField, closer: int) -> int:
     """A time may hold the very character that ends it."""
     if field.name == "time_local":
         return int(closer == SPACE)

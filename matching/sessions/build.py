@@ -12,7 +12,7 @@ from matching.kernels.hashing import hash_text
 from matching.logs.page_rules import Drop
 from matching.logs.page_views import count_drops, site_codes
 from matching.sessions import heuristics
-from matching.sessions.heuristics import Rules, Views
+from matching.sessions.heuristics import SessionLimits, Views
 from matching.sessions.ordering import numbered, order_by_user, runs_of
 from matching.sessions.privacy import are_unknown, with_hidden_queries
 from matching.sessions.robots import find_robots
@@ -97,11 +97,11 @@ def _session_ids(owners: np.ndarray, starts: np.ndarray, secret: SecretKey) -> n
     return secret.ids(owners, (starts << 11) + twin + 1)
 
 
-def _rules(settings: SessionSettings) -> Rules:
+def _rules(settings: SessionSettings) -> SessionLimits:
     def limit(rule: str, duration: timedelta) -> int:
         return min(duration // timedelta(microseconds=1), _NEVER) if rule in settings.rules else _NEVER
 
-    return Rules(limit("h1", settings.max_duration), limit("h2", settings.gap), "h3" in settings.rules)
+    return SessionLimits(limit("h1", settings.max_duration), limit("h2", settings.gap), "h3" in settings.rules)
 
 
 def _sources(rows: pl.DataFrame, site: Site) -> np.ndarray:
@@ -141,8 +141,8 @@ def _people_in_order(
     if host.any():
         elsewhere = ~_among(host, site.hosts) & ((host != 0) | (len(site.hosts) > 1))
         drop[elsewhere.take(order) & (drop == 0)] = Drop.OTHER_SITE
-    doubtful = np.flatnonzero((kind == Kind.DOUBTFUL_VIEW.value) & (drop == 0))
+    doubtful = np.flatnonzero((kind == Kind.PATH_VIEW.value) & (drop == 0))
     drop[doubtful[are_unknown(key.take(order.take(doubtful)), public, site_map)]] = Drop.PRIVATE
-    is_view = kind <= Kind.DOUBTFUL_VIEW.value
+    is_view = kind <= Kind.PATH_VIEW.value
     counts = np.bincount(drop[is_view & (drop != 0)]).tolist()
     return order[is_view & (drop == 0)], dict(zip(Drop, counts, strict=False))

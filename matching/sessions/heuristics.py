@@ -26,7 +26,7 @@ UNKNOWN, EMPTY, OUTSIDE = np.uint64(0), np.uint64(1), np.uint64(2)
 """A view's `source` is one of these, or else the hash of the page that its referrer names."""
 
 
-class Rules(NamedTuple):
+class SessionLimits(NamedTuple):
     max_duration: int
     gap: int
     navigation: bool
@@ -62,7 +62,7 @@ class Steps(NamedTuple):
     dwell: np.ndarray
 
 
-def follow(starts: np.ndarray, views: Views, rules: Rules, links: np.ndarray) -> tuple[np.ndarray, Trail]:
+def follow(starts: np.ndarray, views: Views, rules: SessionLimits, links: np.ndarray) -> tuple[np.ndarray, Trail]:
     """Each view's place in its session. Also the new order of the views: those of one moment may change places."""
     order = np.arange(len(views.time))
     trail = Trail(*np.empty((4, len(order)), np.int32))

@@ -1,4 +1,7 @@
-"""Sorting and numbering rows by hashes, the same however the log's lines were ordered."""
+"""Sorting and numbering rows by hashes, the same however the log's lines were ordered.
+
+Polars takes several times the CPU time for either job: see benchmarks/session_ordering.py.
+"""
 
 import numpy as np
 
@@ -21,7 +24,7 @@ def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _number(values: np.ndarray, numbers: np.ndarray, rows: np.ndarray, table: np.ndarray) -> int:
-    """Several times as fast as Arrow's or pandas' own. The distinct values collect at the start of `values`."""
+    """The distinct values collect at the start of `values`."""
     count, mask = 0, np.uint64(len(table) - 1)
     for row in range(len(values)):
         prefetch(table, np.int64(_spread(values[np.uint64(min(row + 16, len(values) - 1))]) & mask))

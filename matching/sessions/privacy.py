@@ -12,9 +12,9 @@ PUBLIC_USERS = 5
 HIDDEN_QUERY = "?*"
 
 
-def doubtful_sightings(rows: pl.DataFrame) -> pl.DataFrame:
+def personal_sightings(rows: pl.DataFrame) -> pl.DataFrame:
     """(key, user), with no more users for a page than it takes to decide."""
-    is_doubtful = pl.col("kind").is_between(Kind.QUERY_VIEW.value, Kind.DOUBTFUL_VIEW.value)
+    is_doubtful = pl.col("kind").is_between(Kind.QUERY_VIEW.value, Kind.PATH_VIEW.value)
     seen = rows.filter(is_doubtful).select("key", "user").unique()
     return seen.filter(pl.int_range(pl.len()).over("key") < PUBLIC_USERS)
 

@@ -1,10 +1,14 @@
 """Machines that claim to be browsers, known by what they do. The limits lie far above any keen reader."""
 
 import numpy as np
+import polars as pl
 
+from matching.kernels.hashing import combine_hashes
 from matching.kernels.intrinsics import inlined, kernel
 from matching.logs.page_rules import Drop
-from matching.sessions.views import CROWD_VIEWS, Kind
+from matching.logs.page_views import count_drops
+from matching.sessions.views import Kind
+from matching.storage.counts import Counts
 
 _SECOND = 1_000_000
 BURST_VIEWS, BURST_SECONDS = 120, 60
@@ -61,10 +65,31 @@ def _judge_days(hour: np.ndarray, kind: np.ndarray, first: int, stop: int) -> in
     for row in range(first, stop):
         if row > first and hour[row] // 24 != hour[row - 1] // 24:
             views = hours = 0
-        views += kind[row] <= Kind.DOUBTFUL_VIEW.value
+        views += kind[row] <= Kind.PATH_VIEW.value
         hours += hours == 0 or hour[row] != hour[row - 1]
         if views > CROWD_VIEWS:
             return Drop.SHARED_ADDRESS.value
         if views >= SLEEPLESS_VIEWS and hours >= SLEEPLESS_HOURS:
             verdict = Drop.ROBOT_BEHAVIOUR.value
     return verdict
+
+
+CROWD_VIEWS = 5_000
+"""A user with more page views in one day is a proxy or a machine, and would swamp the worker that got them."""
+
+
+def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Counts]:
+    """Leaves one mark in place of the views of each user who has over `CROWD_VIEWS` in a day.
+
+    The mark reaches that user's shard, where the rest of their views go too, so the split of the log does not matter.
+    """
+    user, is_view = rows["user"].to_numpy(), rows["kind"].to_numpy() <= Kind.PATH_VIEW
+    buckets = np.bincount(user.astype(np.uint16), minlength=1)
+    if buckets.max() <= CROWD_VIEWS:
+        return rows, Counts()
+    busy = is_view & (buckets > CROWD_VIEWS)[user.astype(np.uint16)]
+    days = combine_hashes(user[busy], (rows["hour"].to_numpy()[busy] // 24).astype(np.uint64))
+    _, first, views = np.unique(days, return_index=True, return_counts=True)
+    in_crowd = np.isin(user, user[busy][first[views > CROWD_VIEWS]]) & is_view
+    marks = rows.filter(in_crowd).unique("user").with_columns(kind=pl.lit(Kind.CROWD.value, pl.UInt8))
+    return pl.concat([rows.filter(~in_crowd), marks]), count_drops({Drop.SHARED_ADDRESS: int(in_crowd.sum())})

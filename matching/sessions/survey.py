@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from matching.errors import InputError
-from matching.logs.batches import Column, Lines
+from matching.logs.batches import CodedColumn, Lines
 from matching.logs.page_views import PageViewRules, site_of_lines
 from matching.sessions.users import addresses
 from matching.storage.counts import Counts
@@ -90,7 +90,7 @@ class Survey:
         return total
 
 
-def _used(column: Column, *names: str) -> pl.DataFrame:
+def _used(column: CodedColumn, *names: str) -> pl.DataFrame:
     views = np.bincount(column.codes, minlength=column.values.height)
     return column.values.select(names).with_columns(views=views).filter(views > 0)
 

@@ -5,15 +5,12 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from matching.kernels.hashing import combine_hashes, hash_text
+from matching.kernels.hashing import hash_text
 from matching.logs.batches import Lines
-from matching.logs.page_rules import Doubt, Drop
-from matching.logs.page_views import Selection, count_drops, site_codes, site_of_lines
+from matching.logs.page_rules import PersonalPart
+from matching.logs.page_views import Selection, site_codes, site_of_lines
 from matching.sessions.users import addresses, identify
-from matching.storage.counts import Counts
 
-CROWD_VIEWS = 5_000
-"""A user with more page views in one day is a proxy or a machine, and would swamp the worker that got them."""
 UNDATED = 24 << 25
 """Added to the `hour` of a log that names no month. It is a whole number of days."""
 NO_REFERRER, UNKNOWN_REFERRER = 0, 1
@@ -21,9 +18,9 @@ NO_REFERRER, UNKNOWN_REFERRER = 0, 1
 
 
 class Kind(IntEnum):
-    VIEW = Doubt.NONE
-    QUERY_VIEW = Doubt.QUERY
-    DOUBTFUL_VIEW = Doubt.ADDRESS  # the last kind that is a view
+    VIEW = PersonalPart.NONE
+    QUERY_VIEW = PersonalPart.QUERY
+    PATH_VIEW = PersonalPart.PATH  # the last kind that is a view
     ROBOTS_FILE = 3
     CROWD = 4  # stands for views that were dropped before the shuffle
 
@@ -63,26 +60,9 @@ def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
 
 def _kinds(lines: Lines, page: pl.Series) -> np.ndarray:
     """An address that holds its viewer's login is doubtful too."""
-    kinds = lines["target"].array("doubt")
+    kinds = lines["target"].array("personal_part")
     if lines.all["user"].values["hash"].max():
         login = lines["user"].series("text").str.to_lowercase()
         holds_login = pl.lit(page).str.to_lowercase().str.contains(pl.lit(login), literal=True)
-        kinds[pl.select(holds_login.fill_null(False)).to_series().to_numpy()] = Kind.DOUBTFUL_VIEW
+        kinds[pl.select(holds_login.fill_null(False)).to_series().to_numpy()] = Kind.PATH_VIEW
     return kinds
-
-
-def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Counts]:
-    """Leaves one mark in place of the views of each user who has over `CROWD_VIEWS` in a day.
-
-    The mark reaches that user's shard, where the rest of their views go too, so the split of the log does not matter.
-    """
-    user, is_view = rows["user"].to_numpy(), rows["kind"].to_numpy() <= Kind.DOUBTFUL_VIEW
-    buckets = np.bincount(user.astype(np.uint16), minlength=1)
-    if buckets.max() <= CROWD_VIEWS:
-        return rows, Counts()
-    busy = is_view & (buckets > CROWD_VIEWS)[user.astype(np.uint16)]
-    days = combine_hashes(user[busy], (rows["hour"].to_numpy()[busy] // 24).astype(np.uint64))
-    _, first, views = np.unique(days, return_index=True, return_counts=True)
-    in_crowd = np.isin(user, user[busy][first[views > CROWD_VIEWS]]) & is_view
-    marks = rows.filter(in_crowd).unique("user").with_columns(kind=pl.lit(Kind.CROWD.value, pl.UInt8))
-    return pl.concat([rows.filter(~in_crowd), marks]), count_drops({Drop.SHARED_ADDRESS: int(in_crowd.sum())})

@@ -14,7 +14,7 @@ os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(WORK / "numba"), PO
 import atheris  # noqa: E402
 from numba.core import cgutils  # noqa: E402
 
-from matching.storage import intrinsics  # noqa: E402
+from matching.kernels import intrinsics  # noqa: E402
 
 SCRATCH = tempfile.TemporaryDirectory()
 LOG = Path(SCRATCH.name) / "access.log"

@@ -4,9 +4,9 @@ from tests.fuzz.harness import LOG, atheris, fuzz, with_coverage
 
 with with_coverage():
     from matching.errors import InputError
+    from matching.logs.files import find_logs
     from matching.logs.layouts import grammar_for
     from matching.logs.page_views import PageViewRules, select_page_views
-    from matching.logs.plan import find_logs
     from matching.logs.requests import LogReader, count_lines
     from matching.logs.settings import LogSettings, ViewSettings
     from matching.storage.counts import Counts

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matching.logs import batches, window
+from matching.logs.files import Piece, Range
 from matching.logs.layouts import grammar_for
-from matching.logs.plan import Piece, Range
 from matching.logs.requests import LogReader, reject_table, request_table
 from matching.logs.settings import LogSettings
 from matching.storage.compression import zstd

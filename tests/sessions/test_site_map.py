@@ -1,7 +1,7 @@
 import pytest
 
 from matching.errors import InputError
-from matching.sessions.links import read_links
+from matching.sessions.site_map import read_links
 from matching.storage.files import LOCAL
 
 

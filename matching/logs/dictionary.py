@@ -1,4 +1,4 @@
-"""Numbering the distinct values of a field, so that all later work is done once for each value, not for each line."""
+"""Dictionary encoding: numbering the distinct values of a field, so that later work is done once for each value."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _SEPARATOR = ord("\n")
 _JOINERS = {Slot.QUERY: ord("?")}
 
 
-class Lexicon:
+class Dictionary:
     """Codes count from 1 in order of appearance; 0 is for a line without the field. Several slots make one value."""
 
     def __init__(self, slots: Sequence[Slot]) -> None:
