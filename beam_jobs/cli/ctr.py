@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 
 from beam_jobs.cli.options import BeamArguments, flat
 from beam_jobs.cli.remote import files_for
-from matching.ctr.settings import LOOKALIKES, ComparisonSettings, DataSettings, NetworkSettings
+from matching.ctr.settings import ComparisonSettings, DataSettings, NetworkSettings
 from matching.errors import InputError
 from matching.storage.files import FileSystem
 
@@ -43,7 +43,7 @@ def train(
     out
         The model's folder: a local path, s3:// or gs://.
     model
-        auto, lr, tree, forest or boosted. With the extra [neural]: fm, ffm, dnn, wide-deep, deepfm, nfm, pnn, can,
+        auto, lr, tree, forest, boosted or fm. With the extra [neural]: ffm, dnn, wide-deep, deepfm, nfm, pnn, can,
         lstm-adaboost or lookalike.
     """
     from rich.console import Console
@@ -152,8 +152,9 @@ def _check_folder(files: FileSystem, out: str) -> None:
 def _read_browsing(files: FileSystem, path: str | None, data: DataSettings, models: Sequence[str]) -> "Table | None":
     if path is None:
         return None
-    if not set(models) & set(LOOKALIKES):
-        raise InputError("Only the lookalike models read --browsing. Choose one, or leave it out.")
+    from matching.ctr.training import check_reads_browsing
+
+    check_reads_browsing(models)
     from matching.ctr.models.lookalike import read_browsing
 
     return read_browsing(files, path, data)

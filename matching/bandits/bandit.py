@@ -22,7 +22,7 @@ from matching.bandits.state import Counted, State
 from matching.bandits.state_file import find_state, locked, write_state
 from matching.errors import InputError
 from matching.tables.columns import plain_name, spellings
-from matching.tables.personal_data import ADDRESS
+from matching.tables.personal_data import CONTACT_DETAIL
 from matching.tables.reader import conform
 
 _DECLARED = spellings(inputs.REQUESTS)
@@ -174,8 +174,9 @@ class Bandit:
             if numeric and isinstance(value, float | Real) and math.isfinite(value):
                 features[name] = float(value)
             elif not numeric and isinstance(value, str) and value.isascii() and (text := value.strip().lower()):
-                if not ADDRESS.search(text):
-                    features[name] = text
+                if CONTACT_DETAIL.search(text):
+                    return None
+                features[name] = text
             else:
                 return None
         return features

@@ -1,4 +1,4 @@
-"""The loop over requests, compiled: each choice narrows the doubt about its ad before the next is made.
+"""The loop over requests, compiled: each choice narrows its ad's posterior variance before the next is made.
 
 An ad's covariance is stored as its lower triangle, so that a variance is one dot product with the products of ψ.
 The pools lie end to end in `members` (rows of the ads) and `offsets` (log-odds); `starts` says where each begins.
@@ -90,7 +90,7 @@ def assess(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The log-odds, its deviation and the propensity of each request's every ad, end to end.
 
-    If `awaited`, each pool is the one ad that was chosen earlier, and the doubt about it narrows as in `choose`.
+    If `awaited`, each pool is the one ad that was chosen earlier, and its variance narrows as in `choose`.
     """
     size, at = (starts[pools + 1] - starts[pools]).sum(), 0
     mean, deviation, chance = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size)

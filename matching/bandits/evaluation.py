@@ -110,13 +110,13 @@ def _judge(logged: Estimate, robust: Estimate, weights: np.ndarray) -> tuple[Fin
             "Log for longer, or with a higher --floor."
         )
     # True propensities make the weights average 1, unless the policy shows ads that the log never could.
-    mean, doubt = weights.mean(), _WEIGHT_SLACK + _Z * weights.std() / np.sqrt(rows)
-    if mean < 1 - doubt:
+    mean, margin = weights.mean(), _WEIGHT_SLACK + _Z * weights.std() / np.sqrt(rows)
+    if mean < 1 - margin:
         return "too_little_overlap", (
             f"The log overlaps this policy too little to tell: it covers only {mean:.0%} of the policy's choices. "
             "Some ads had no chance when it was made, or its propensities are too high. Give it an `eligible` column."
         )
-    if mean > 1 + doubt:
+    if mean > 1 + margin:
         return "wrong_propensities", (
             f"The log cannot tell: its weights average {mean:.2f}, where true propensities give 1. "
             "Check the propensities, and that no rows were left out."
@@ -167,8 +167,8 @@ def log_of_table(table: pl.DataFrame, source: str, ads: pl.DataFrame | None, sta
     inputs.check_requests(requests, offer, source)
     shown = cells_of(table, "ad_id", source)
     shown.refuse(~table["ad_id"].is_in(ads["ad_id"].implode()), "is not in the ads file. Add it there.")
-    barred = table.select((pl.col("eligible").list.len() > 0) & ~pl.col("eligible").list.contains(pl.col("ad_id")))
-    shown.refuse(barred.to_series(), "is not among the row's eligible ads. Add it to them.")
+    excluded = table.select((pl.col("eligible").list.len() > 0) & ~pl.col("eligible").list.contains(pl.col("ad_id")))
+    shown.refuse(excluded.to_series(), "is not among the row's eligible ads. Add it to them.")
     rows = requests.hstack(table["request_id", "ad_id", "clicked", "propensity"])
     return Log(rows.join(ads["ad_id", "prior"], "ad_id", maintain_order="left"), ads, offer.pools(requests))
 

@@ -1,7 +1,7 @@
 """Features of requests and ads: from the user's columns to typed ones, and from those to scaled numbers."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -11,33 +11,31 @@ import polars as pl
 
 from matching.errors import InputError
 from matching.tables.cells import Cells, as_number, as_text
+from matching.tables.column_types import amounts_in
 from matching.tables.columns import plain_name
-from matching.tables.personal_data import names_a_person, without_addresses
+from matching.tables.personal_data import is_pseudonym, names_a_person, without_personal_data
 
 PREFIX = "x:"  # keeps the user's names apart from the state's own
 PAGE = f"{PREFIX}page"
-PAGE_CATEGORY, PAGE_TOPIC = f"{PAGE} category", f"{PAGE} topic"  # no name of a user's has a space left in it
+PAGE_CATEGORY, PAGE_TOP_CATEGORY = f"{PAGE} category", f"{PAGE} topic"
+"""As states store them. No name of a user's has a space left in it."""
 MAX_FEATURES = 500
 MAX_LEVELS = 200
 _NAMES_SHOWN = 12
+_MISTYPED_SHARE = 0.1
 _SPREADS = 3.0  # numbers further out count as this far out
 
 # A moment says nothing about the next request.
 _NAMES_A_MOMENT = re.compile(r"(?:event|request|impression)?(?:time|date)|.*(?:timestamp|datetime).*")
-_NAMES_A_THING = re.compile(r"(?i:(?:^|[\W_])(?:id|code|zip|postcode|segment|category|advertiser))$|[a-z]I[dD]$")
-_NUMERAL = r"^[\p{Sc}\s+−-]*[\d.,'’\s]*\d[.,]?(?:[eE][+-]?\d+)?[\p{Sc}%\s]*$"
-_BLANK = r"(?i)^(?:n/?a|nan|null|none|-)$"
 
 
 @lru_cache(1 << 12)
 def feature_name(column: str) -> str | None:
     """The name under which a user's column is stored, or None if it is no feature."""
     name = plain_name(column)
-    return PREFIX + name if name and not _NAMES_A_MOMENT.fullmatch(name) and not names_a_person(column) else None
-
-
-def is_categorical(column: str, categorical: Iterable[str]) -> bool:
-    return bool(_NAMES_A_THING.search(column)) or plain_name(column) in map(plain_name, categorical)
+    # A state keeps its features as they are, so it takes no pseudonym either.
+    is_unfit = not name or _NAMES_A_MOMENT.fullmatch(name) or names_a_person(column) or is_pseudonym(column)
+    return None if is_unfit else PREFIX + name
 
 
 def feature_columns(frame: pl.DataFrame) -> list[str]:
@@ -53,13 +51,13 @@ def describe_features(frame: pl.DataFrame) -> str:
     return ", ".join(names) or "none"
 
 
-def topic(category: pl.Expr) -> pl.Expr:
+def top_category(category: pl.Expr) -> pl.Expr:
     """The top of a category's path."""
     return category.str.split(" > ").list.first()
 
 
 def category_features(category: pl.Expr) -> list[pl.Expr]:
-    return [category.alias(PAGE_CATEGORY), topic(category).alias(PAGE_TOPIC)]
+    return [category.alias(PAGE_CATEGORY), top_category(category).alias(PAGE_TOP_CATEGORY)]
 
 
 def typed_features(
@@ -69,14 +67,14 @@ def typed_features(
     features: dict[str, pl.Series] = {}
     for given in columns:
         column = given.values.name
-        if (name := feature_name(column)) is None or not (cells := without_addresses(given)).values.count():
+        if (name := feature_name(column)) is None or not (cells := without_personal_data(given)).values.count():
             continue
         if name in features:
             raise InputError(f"{cells.source}: two columns are named like {column!r}. Keep one, or rename one.")
         if len(features) == MAX_FEATURES:
             raise InputError(f"{cells.source}: there are over {MAX_FEATURES} feature columns. Leave some out.")
-        is_number = known[name].is_float() if name in known else _numeric(cells)
-        if is_categorical(column, categorical) or not is_number:
+        is_number = known[name].is_float() if name in known else _holds_amounts(cells)
+        if plain_name(column) in map(plain_name, categorical) or not is_number:
             features[name] = as_text(cells).str.normalize("NFKC").str.to_lowercase()
             continue
         try:
@@ -86,13 +84,11 @@ def typed_features(
     return [values.alias(name) for name, values in features.items()]
 
 
-def _numeric(cells: Cells) -> bool:
-    """Nearly all numbers will do, so that a typing mistake is reported and does not turn amounts into names."""
-    if cells.values.dtype != pl.String:
-        return cells.values.dtype.is_numeric()
-    text = as_text(cells).drop_nulls().str.normalize("NFKC")
-    text = text.filter(~text.str.contains(_BLANK))
-    return text.str.contains(_NUMERAL).sum() > 0.9 * len(text)
+def _holds_amounts(cells: Cells) -> bool:
+    """A rare word among numbers is a typing mistake, to be reported. A common one makes them all names."""
+    if (amounts := amounts_in(cells)) is None:
+        return False
+    return not amounts.strays or as_text(cells).is_in(amounts.strays).sum() < _MISTYPED_SHARE * cells.values.count()
 
 
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from matching.bandits.features import PAGE, PREFIX, topic, typed_features
+from matching.bandits.features import PAGE, PREFIX, top_category, typed_features
 from matching.bandits.pools import Offer
 from matching.bandits.state import State
 from matching.errors import InputError
@@ -17,7 +17,7 @@ from matching.sources.fields import AD_ID
 from matching.storage.files import FileSystem
 from matching.tables.cells import cells_of
 from matching.tables.columns import ROW
-from matching.tables.personal_data import holds_address, without_personal_pages
+from matching.tables.personal_data import holds_contact_detail, without_personal_pages
 from matching.tables.reader import Column, conform, read_cells, read_table, table_files
 from matching.urls import page_keys
 
@@ -49,7 +49,10 @@ def conform_requests(table: pl.DataFrame, source: str, state: State, sites: Sequ
         ids = cells_of(table, "request_id", source)
         ids.refuse(table["request_id"].is_null(), "needs an id. Give each request one, or delete the row.")
         ids.refuse(~table["request_id"].is_first_distinct(), "is on an earlier row too. Give each request its own id.")
-        ids.refuse(holds_address(table["request_id"]), "holds an e-mail or IP address. Use an id that names nobody.")
+        ids.refuse(
+            holds_contact_detail(table["request_id"]),
+            "holds an e-mail or IP address, or a phone number. Use an id that names nobody.",
+        )
         requests = requests.with_columns(table["request_id"])
     if "page" in table and (table["page"].count() or table.is_empty()):
         requests = requests.with_columns(without_personal_pages(page_keys(table["page"], sites)).alias(PAGE))
@@ -95,7 +98,7 @@ def described_ads(ads: pl.DataFrame) -> pl.DataFrame:
     """The ads of `conform_ads`, with the features that any ads file has, and no prior."""
     features = {
         "category": pl.col("category"),
-        "topic": topic(pl.col("category")),
+        "topic": top_category(pl.col("category")),
         "advertiser": pl.col("advertiser"),
         "size": pl.col("size").list.sort().list.join(" ").replace("", None),
     }

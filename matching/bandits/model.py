@@ -81,8 +81,8 @@ class Evidence:
         shared = by_source[np.minimum(np.arange(chi.shape[1]), 1)]
         offset = self.baseline(kernel).log_odds(self.prior) + self.shift
         own = by_source[2]
-        doubt = self._misjudged(offset, own[0]) * _MISJUDGED_VARIANCE if self.has_priors else np.zeros(len(chi))
-        return of_request, of_ad, Problem(psi, chi, self.bounds, self.clicked, self.weight, offset, shared, own, doubt)
+        extra = self._misjudged(offset, own[0]) * _MISJUDGED_VARIANCE if self.has_priors else np.zeros(len(chi))
+        return of_request, of_ad, Problem(psi, chi, self.bounds, self.clicked, self.weight, offset, shared, own, extra)
 
     def _misjudged(self, offset: np.ndarray, usual_variance: float) -> np.ndarray:
         """For each ad, by how much its clicks raise the chance that its offline pCTR is far off.

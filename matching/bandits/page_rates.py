@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 
 from matching.bandits.evidence import for_fitting
-from matching.bandits.features import PAGE, PAGE_CATEGORY, PAGE_TOPIC, category_features, feature_columns, stack, topic
+from matching.bandits.features import (
+    PAGE,
+    PAGE_CATEGORY,
+    PAGE_TOP_CATEGORY,
+    category_features,
+    feature_columns,
+    stack,
+    top_category,
+)
 from matching.bandits.pools import Baseline
 from matching.bandits.state import State
 
@@ -36,7 +44,7 @@ class PageRates:
         beliefs = Beliefs(state, sample, ads["ad_id"], has_priors)
         levels, centre = beliefs.scaling.levels, beliefs.baseline.centre
         pages = sorted(levels.get(PAGE, ()))
-        categories = sorted({*levels.get(PAGE_CATEGORY, ()), *levels.get(PAGE_TOPIC, ())})
+        categories = sorted({*levels.get(PAGE_CATEGORY, ()), *levels.get(PAGE_TOP_CATEGORY, ())})
         of_page = dict(sample.select(PAGE, PAGE_CATEGORY).drop_nulls().rows()) if pages and categories else {}
         places = [*((page, of_page.get(page)) for page in pages), *((None, name) for name in (*categories, None))]
 
@@ -65,7 +73,7 @@ class PageRates:
         row = pl.coalesce(
             row_of(pl.col("page"), self.pages, 0),
             row_of(category, self.categories, after_pages),
-            row_of(topic(category), self.categories, after_pages),
+            row_of(top_category(category), self.categories, after_pages),
             len(self.shifts) - 1,
         )
         shifts = self.shifts[pairs.with_columns(row=row)["row"].to_numpy(), pairs["ad_row"].to_numpy()]
@@ -77,7 +85,7 @@ def _typical(evidence: pl.DataFrame) -> pl.DataFrame:
     """Requests at even steps of weight, in the order of their features, so that each kind has its share."""
     if evidence.is_empty():
         return pl.DataFrame({"weight": [1.0]})
-    others = [name for name in feature_columns(evidence) if name not in (PAGE, PAGE_CATEGORY, PAGE_TOPIC)]
+    others = [name for name in feature_columns(evidence) if name not in (PAGE, PAGE_CATEGORY, PAGE_TOP_CATEGORY)]
     ordered = evidence.sort(*sorted(others, key=lambda name: evidence[name].n_unique()), "ad_id", maintain_order=True)
     bounds = ordered["weight"].cum_sum().to_numpy()
     return ordered[np.searchsorted(bounds, (np.arange(_VISITORS) + 0.5) / _VISITORS * bounds[-1])]

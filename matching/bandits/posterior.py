@@ -36,7 +36,7 @@ class Problem:
     """q × m."""
     own_variance: np.ndarray
     """m."""
-    own_doubt: np.ndarray
+    misjudged_variance: np.ndarray
     """For each ad, what is added to the variance of its own constant."""
 
     def rows_by_ad(self) -> list[slice]:
@@ -58,7 +58,7 @@ class Posterior:
         for ad, rows in enumerate(problem.rows_by_ad()):
             hessians[ad], pulls[ad] = (psi[rows].T * self._curvature[rows]) @ psi[rows], pull[rows] @ psi[rows]
 
-        own_variances = problem.own_variance + np.outer(problem.own_doubt, np.arange(m) == 0)
+        own_variances = problem.own_variance + np.outer(problem.misjudged_variance, np.arange(m) == 0)
         self._own_covariance = np.linalg.inv(hessians + np.eye(m) / own_variances[:, None])
         # How much of the shared guess outlasts the evidence.
         self._carried = self._own_covariance / own_variances[:, None]
@@ -90,7 +90,7 @@ class Posterior:
     def of_ads(self, ad_values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of w for any ads. `places` is each one's in the problem, or -1 for a new ad.
 
-        What all ads have in common is taken as known, since doubt about it is no reason to prefer one of them.
+        What all ads have in common is taken as known, since its variance is no reason to prefer one of them.
         """
         seen, m = places >= 0, self.shared.shape[1]
         means, guessed = ad_values @ self.shared, _per_ad(ad_values[:, 1:], self._covariance_given_common, m)

@@ -15,7 +15,7 @@ class BanditSettings:
     policy: PolicyName = "gp-ucb"
     """How to choose. All policies learn from the same evidence, so a state can change its policy."""
     optimism: float = 1.0
-    """How many standard deviations of doubt count in an ad's favour."""
+    """How many posterior standard deviations count in an ad's favour."""
     floor: float = 0.01
     """The share of choices that is spread evenly over the eligible ads, so that no propensity is 0."""
     epsilon: float = 0.1

@@ -1,4 +1,4 @@
-"""Predicted click rates: a CTR model's output, and the back-off that gives every pair a rate."""
+"""The back-off that gives every pair a click rate, and the rates of a `--ctr` file, which take it as counts do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,6 +72,23 @@ class RateSource(Protocol):
         """Pairs as `Ranker.scored` has them, in their order, with `pctr` and `ctr_source`."""
 
 
+def back_off(pairs: pl.DataFrame, ladder: Sequence[tuple[str, pl.DataFrame]]) -> tuple[pl.Series, pl.Series]:
+    """For each pair, the `pctr` of the first rung that has one for it, and that rung's name.
+
+    A rung's other columns are its key, which the pairs have too. A rung with no key holds one rate for all.
+    """
+    found = {}
+    for name, rung in ladder:
+        key = rung.drop("pctr").columns
+        if key:
+            found[name] = pairs.select(key).join(rung, on=key, how="left", maintain_order="left")["pctr"]
+        else:
+            found[name] = pl.repeat(rung.item(), pairs.height, dtype=pl.Float64, eager=True)
+    names = (pl.when(pl.col(name).is_not_null()).then(pl.lit(name)) for name in found)
+    first = pl.DataFrame(found).select(pctr=pl.coalesce(list(found)), ctr_source=pl.coalesce(names))
+    return first["pctr"], first["ctr_source"]
+
+
 @dataclass(frozen=True, eq=False)
 class Rates:
     """A rate for any pair: the page's, its category's (nearest first), the ad's own or its mean, or the overall."""
@@ -114,24 +131,15 @@ class Rates:
             .join(self.lineage, on="category")
             .join(self.by_category, on=["above", "ad_id"])
             .group_by("category", "ad_id")
-            .agg(of_category=pl.col("pctr").get(pl.col("steps").arg_min()))
+            .agg(pl.col("pctr").get(pl.col("steps").arg_min()))
         )
-        of_page = self.by_page.select("page", "ad_id", of_page="pctr")
-        return (
-            pairs.join(of_page, on=["page", "ad_id"], how="left", maintain_order="left")
-            .join(nearest, on=["category", "ad_id"], how="left", maintain_order="left")
-            .join(self.by_ad.drop("rows"), on="ad_id", how="left", maintain_order="left")
-            .with_columns(
-                pctr=pl.coalesce("of_page", "of_category", "pctr", self.overall),
-                ctr_source=pl.coalesce(
-                    pl.when(pl.col("of_page").is_not_null()).then(pl.lit("page")),
-                    pl.when(pl.col("of_category").is_not_null()).then(pl.lit("category")),
-                    "ctr_source",
-                    pl.lit("overall"),
-                ),
-            )
-            .drop("of_page", "of_category")
-        )
+        ladder = [
+            ("page", self.by_page.select("page", "ad_id", "pctr")),
+            ("category", nearest),
+            *((name, self.by_ad.filter(ctr_source=name).select("ad_id", "pctr")) for name in ("ad", "ad_mean")),
+            ("overall", pl.DataFrame({"pctr": [self.overall]})),
+        ]
+        return pairs.with_columns(back_off(pairs, ladder))
 
     def rows_joined_anywhere(self) -> int:
         """How many of the file's rows name a known ad, alone or with a known category."""

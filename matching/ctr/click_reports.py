@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import polars as pl
 
+from matching.ctr.ad_manager import Overlaps, check_not_cut_short
 from matching.errors import InputError
 from matching.sources.ads import as_catalogued
 from matching.sources.fields import PAGE_URL
@@ -21,9 +22,9 @@ from matching.tables.times import as_time, holds_times
 
 SCHEMA = pl.Schema(
     {"ad_id": pl.String, "url": pl.String, "impressions": pl.Int64, "clicks": pl.Int64}
-    | {"time": pl.Int64, "user": pl.UInt64, "user_id": pl.Int64}
+    | {"date": pl.Date, "time": pl.Int64, "user": pl.UInt64, "user_id": pl.Int64}
 )
-"""Of every source of clicks. `time` is in seconds.
+"""Of every source of clicks. `date` is the day as a file writes it, and `time` is in seconds.
 
 `user` tells users apart whatever this run's key, and is never written. It is 0 for ids that cannot be admatch's.
 """
@@ -50,14 +51,13 @@ COLUMNS = (
     _metric("clicks"),
     Column("clicked", synonyms=("click", "is click", "is clicked", "was clicked", "has click", "label")),
     Column("time", synonyms=("timestamp", "event time", "impression time", "datetime", "ts")),
-    Column("date", synonyms=("day", "hour")),
+    Column("date", synonyms=("Dimension.DATE", "day", "hour")),
     Column("user", synonyms=("user id", "visitor", "visitor id", "uid")),
 )
 _OF_A_SUM = r"(?:(?:grand|report|sub|sous|zwischen)[ -]?)"
 _SUM = r"(?:totals?|gesamt|summe|totale|totaal)(?:$|\s*[:(]|\s(?:for|of)\s)"
 _TOTAL, _SURELY_TOTAL = rf"(?i)^\W*{_OF_A_SUM}?{_SUM}", rf"(?i)^\W*{_OF_A_SUM}{_SUM}"
 _HOLDS_NAMES = re.compile(r"advertiser|brand|company|client|order|campaign|adgroup|lineitem|creative|name|title")
-_KEY_VALUES = re.compile(r"(?:dimension)?(?:keyvalues?(?:name)?|customcriteria|targeting)")
 _NO_VALUE = r"(?i)^\(?(?:[-–—]+|n/a|null|not applicable|not set|unknown)\)?$"
 
 
@@ -81,15 +81,9 @@ class ClickFiles:
 def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.DataFrame]:
     """One file in batches of `SCHEMA`. Of several columns that could name the ad, the first that fits `ad_ids` does."""
     ad_column = None
-    keys: set[str] = set()
-    for batch in read_batches(files, path, COLUMNS):
+    overlaps, days, ends_in_total = Overlaps(path), _ReportDays(), False
+    for number, batch in enumerate(read_batches(files, path, COLUMNS)):
         found = match_header(batch.columns, COLUMNS, path)
-        keys |= _targeting_keys(batch)
-        if len(keys) > 1 and "impressions" in found:
-            raise InputError(
-                f"{path}: the report is broken down by key-values, so an impression counts once for each key, such as "
-                f"{' and '.join(map(repr, sorted(keys)[:2]))}. Run it without that dimension, or for one key."
-            )
         batch = batch.filter(pl.any_horizontal(pl.lit(batch[name].is_not_null()) for name in found.values()))
         cells = {name: Cells(batch[spelt], batch[ROW], path) for name, spelt in found.items()}
         ads = {ad.name: as_catalogued(_named(cells[ad.name]), ad_ids) for ad in _ADS if ad.name in cells}
@@ -98,7 +92,10 @@ def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.
         columns = {"ad_id": ads[ad_column], **({"url": _named(cells["page"])} if "page" in cells else {})}
         if "impressions" in cells and cells.keys() & {"clicks", "clicked"}:
             is_total = _is_total(batch, columns["ad_id"].is_in(ad_ids.implode()), {found[name] for name in ads})
-            rows = pl.DataFrame(columns | _counts(batch, found, path)).filter(~is_total)
+            ends_in_total = is_total[-1] if batch.height else ends_in_total
+            rows, batch = pl.DataFrame(columns | _counts(batch, found, path)).filter(~is_total), batch.filter(~is_total)
+            rows = rows.with_columns(date=days.read(batch, found, path))
+            overlaps.add(batch, rows.select(list(columns)), found["impressions"])
         elif "clicked" in cells:
             rows = pl.DataFrame(columns | _impressions(cells))
         else:
@@ -107,15 +104,12 @@ def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.
                 f"{path}: this needs the columns `impressions` and `clicks` or, with a row for each impression, "
                 f"`clicked`. Add them, or rename those that hold them. The header has {shown}."
             )
+        if number == 0:  # `ClickFiles.find` reads no further
+            overlaps.check()
         yield pl.concat([SCHEMA.to_frame(), rows], how="diagonal")
-
-
-def _targeting_keys(batch: pl.DataFrame) -> set[str]:
-    columns = (
-        column for column in batch if column.dtype == pl.String and _KEY_VALUES.fullmatch(plain_name(column.name))
-    )
-    # A row that lists all of its key-values repeats nothing.
-    return {key for column in columns for key in column.str.extract(r"^([^=]+)=[^=]*$").drop_nulls().unique()}
+    overlaps.check()
+    if not overlaps.is_possible:
+        check_not_cut_short(files, path, ends_in_total)
 
 
 def _named(cells: Cells) -> pl.Series:
@@ -129,6 +123,31 @@ def _counts(batch: pl.DataFrame, found: dict[str, str], path: str) -> dict[str, 
         name: as_count(Cells(own, batch[ROW], path, (peer,))).fill_null(0)
         for name, own, peer in (("impressions", impressions, clicks), ("clicks", clicks, impressions))
     }
+
+
+class _ReportDays:
+    """The day of each row of counts. Rates need none, so dates that can be read two ways leave the report undated."""
+
+    def __init__(self) -> None:
+        self._earlier = pl.Series(dtype=pl.String)
+        """The spelt dates so far, which show how to read the next."""
+        self._ambiguity: InputError | None = None
+        self._has_dates = False
+
+    def read(self, batch: pl.DataFrame, found: dict[str, str], path: str) -> pl.Series:
+        columns = (Cells(batch[found[name]], batch[ROW], path) for name in ("date", "time") if name in found)
+        days = pl.repeat(None, batch.height, dtype=pl.Date, eager=True)
+        if (cells := next(filter(holds_times, columns), None)) is not None:
+            if cells.values.dtype == pl.String:
+                self._earlier = pl.concat([self._earlier, cells.values.unique()]).unique()
+                cells = replace(cells, values=_named(cells))
+            try:
+                days, self._has_dates = as_time(replace(cells, peers=(self._earlier,))).dt.date(), True
+            except InputError as error:
+                self._ambiguity = self._ambiguity or error
+        if self._ambiguity and self._has_dates:  # or a part of the report would pass for the whole
+            raise self._ambiguity
+        return days
 
 
 def _is_total(batch: pl.DataFrame, has_known_ad: pl.Series, ad_columns: set[str]) -> pl.Series:
@@ -150,7 +169,8 @@ def _impressions(cells: dict[str, Cells]) -> dict[str, pl.Series]:
     # A `time` beside a date may be a bare time of day, and a `day` or an `hour` need not be a date.
     dated = (cells[name] for name in ("time", "date") if name in cells and holds_times(cells[name]))
     if (times := next(dated, cells.get("time"))) is not None:
-        columns["time"] = as_time(times).dt.epoch("s")
+        read = as_time(times).dt
+        columns |= {"date": read.date(), "time": read.epoch("s")}
     if "user" in cells:
         users = _named(cells["user"])
         columns["user_id"] = users.cast(pl.Int64, strict=False)

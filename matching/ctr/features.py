@@ -1,6 +1,5 @@
 """What each column holds, and its cells as the codes and numbers that every model takes."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,20 +8,16 @@ import numpy as np
 import polars as pl
 
 from matching.ctr.sampling import Table
-from matching.errors import InputError
 from matching.kernels.hashing import hash_text
 from matching.tables.cells import Cells, as_number, as_text
+from matching.tables.column_types import amounts_in
 from matching.tables.columns import plain_name
-from matching.tables.personal_data import EMAIL_ADDRESS, IP_ADDRESS
-from matching.tables.times import as_time, holds_times, words_of
+from matching.tables.personal_data import holds_contact_detail, without_personal_data
+from matching.tables.times import as_time, holds_times
 
 MAX_BINS = 64
 MAX_VALUES = 100_000
 RARE, EMPTY, FIRST_VALUE = 0, 1, 2
-_ID = re.compile(r"(?:\b(?:id|uid|uuid|guid|key|code|zip|ip)|^(?:user|ad|page|item|site|segment|campaign)(?:id)?)$")
-_LOGIN = re.compile(r"(?:user )?login(?: ?(?:name|id))?|user ?name|(?:remote|auth) user")
-# An IP address counts at the start of a cell only, since the version in a user agent looks like one.
-_ADDRESS = rf"{EMAIL_ADDRESS}|^\[?(?:::ffff)?(?:{IP_ADDRESS})"
 
 Kind = Literal["category", "number", "hour", "weekday", "date"]
 
@@ -59,7 +54,8 @@ class Field:
         plain = text.cast(pl.Float64, strict=False)
         if self.decimal_point and plain.null_count() == text.null_count():
             return as_number(replace(cells, values=plain))
-        return as_number(replace(cells, values=text))
+        # Unlike other stray words, an address among the numbers cannot be kept as a placeholder.
+        return as_number(replace(cells, values=text.set(holds_contact_detail(text), None)))
 
 
 @dataclass(frozen=True)
@@ -114,10 +110,10 @@ def encode(table: Table, fields: tuple[Field, ...], clicked: np.ndarray | None =
 
 
 def find_fields(table: Table, categorical: Sequence[str], event_time: str | None) -> tuple[Field, ...]:
-    """In order of name. A column that never varies, or whose names never repeat, gets none."""
+    """In order of name. A column that never varies, whose names never repeat, or that is personal, gets none."""
     fields: list[Field] = []
     for name in sorted(table.plain_columns, key=lambda name: (plain_name(name), name)):
-        cells = table.cells(name)
+        cells = without_personal_data(table.cells(name))
         if name in categorical:
             fields += category_field(cells)
         elif holds_times(cells):
@@ -131,11 +127,9 @@ def find_fields(table: Table, categorical: Sequence[str], event_time: str | None
 
 
 def category_field(cells: Cells) -> Iterator[Field]:
-    """A login or an address gets no code: there are few enough of them to try each against a model's hashes."""
-    if _LOGIN.fullmatch(words_of(cells.values.name)):
-        return
+    """Of cells that have been through `without_personal_data`."""
     names = _names(cells)
-    hashes, counts = np.unique(hash_text(names.filter(~names.str.contains(_ADDRESS))), return_counts=True)
+    hashes, counts = np.unique(hash_text(names.drop_nulls()), return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MAX_VALUES]
     levels = np.sort(hashes[commonest[counts[commonest] > 1]])
     if len(levels) and counts.max() < len(names):
@@ -153,10 +147,10 @@ def _names(cells: Cells) -> pl.Series:
 
 
 def _plain_fields(cells: Cells) -> Iterator[Field]:
-    blank = None if _ID.search(words_of(cells.values.name)) else _number_field(cells)
-    if blank is None:
+    if (amounts := amounts_in(cells)) is None:
         yield from category_field(cells)
         return
+    blank = Field(cells.values.name, "number", np.empty(0), amounts.strays, amounts.decimal_point)
     values = blank.numbers(cells)
     distinct = np.unique(values[~np.isnan(values)])
     if len(distinct) == len(values) and (np.diff(distinct) == 1).all():
@@ -164,27 +158,6 @@ def _plain_fields(cells: Cells) -> Iterator[Field]:
     yield from _binned(blank, values)
     if blank.placeholders or _bin_count(len(values)) < len(distinct) <= len(values) / 5:
         yield from category_field(cells)
-
-
-def _number_field(cells: Cells) -> Field | None:
-    """How to read the column as numbers, if it holds any."""
-    blank = Field(cells.values.name, "number", np.empty(0), decimal_point=True)
-    if cells.values.dtype.is_numeric():
-        return blank
-    text = as_text(replace(cells, values=cells.values.unique())).drop_nulls()
-    plain = text.cast(pl.Float64, strict=False)
-    wordy = text.str.contains(r"(?i)^\D*$|\d[a-df-z]|[a-df-z]\d").sum()
-    if text.is_empty() or wordy > max(len(text) / 2, 2) or text.str.contains(r"^(?:0\d+|\d{16,})$").any():
-        return None
-    strays = text.filter(~plain.is_finite().fill_null(False))
-    try:
-        numbers = as_number(Cells(text, cells.rows, cells.source))
-    except InputError:
-        if len(strays) <= 5 and len(text) > 4 * len(strays):
-            return replace(blank, placeholders=tuple(strays.sort()), decimal_point=len(strays) > 0)
-        return None
-    scale = 100 if "%" in cells.values.name else 1
-    return replace(blank, decimal_point=bool((numbers == plain / scale).all() and plain.count()))
 
 
 def _binned(blank: Field, values: np.ndarray) -> Iterator[Field]:

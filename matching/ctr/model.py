@@ -17,6 +17,7 @@ from matching.sources.fields import PAGE_URL
 from matching.storage.files import FileSystem
 from matching.storage.overwriting import check_not_an_input
 from matching.tables.cells import as_text
+from matching.tables.personal_data import without_personal_pages
 from matching.tables.writer import write_table
 
 if TYPE_CHECKING:
@@ -149,8 +150,9 @@ class _Totals:
 def _predicted(
     files: FileSystem, model: CtrModel, path: str, columns: Sequence[str], totals: _Totals
 ) -> Iterator[pl.DataFrame]:
+    by_default = not columns
     for place, table in enumerate(read_tables(files, path, model.columns)):
-        if place == 0 and not columns:
+        if place == 0 and by_default:
             columns = _keys_of(table)
         table.require(columns, "the output copies")
         encoded = model.encode(table)
@@ -159,6 +161,8 @@ def _predicted(
         totals.clicks += pctr.sum()
         totals.unseen.update(encoded.unseen())
         copied = {name: as_text(table.cells(name)) for name in columns}
+        if by_default:
+            copied = {name: without_personal_pages(values) for name, values in copied.items()}
         yield pl.DataFrame({"row": table.row_numbers.cast(pl.Int64), **copied, "pctr": pctr})
     if not totals.rows:
         raise InputError(f"{path}: there are no rows below the header, so nothing was written. Check the file.")

@@ -5,8 +5,8 @@ from typing import Literal
 
 from matching.errors import InputError
 
-BASELINES = ("lr", "tree", "forest", "boosted")
-NETWORKS = ("fm", "ffm", "dnn", "wide-deep", "deepfm", "nfm", "pnn", "can")
+BASELINES = ("lr", "tree", "forest", "boosted", "fm")
+NETWORKS = ("ffm", "dnn", "wide-deep", "deepfm", "nfm", "pnn", "can")
 LOOKALIKES = ("lookalike", "lookalike-base", "lookalike-disjoint", "lookalike-disjoint-lr")
 NEURAL = (*NETWORKS, "lstm-adaboost", *LOOKALIKES)
 MODELS = ("auto", *BASELINES, *NEURAL)
@@ -35,6 +35,8 @@ class DataSettings:
     """Fixes all randomness."""
 
     def __post_init__(self) -> None:
+        if self.split not in ("auto", "random"):
+            raise InputError(f"--split {self.split}: give auto or random.")
         if self.max_rows < 100:
             raise InputError(f"--max-rows {self.max_rows}: give 100 or more.")
         if not 0 <= self.seed < 2**32:
@@ -48,7 +50,7 @@ class NetworkSettings:
     layers: tuple[int, ...] = (64, 32)
     """The width of each hidden layer."""
     batch_size: int | None = None
-    """Rows to a step; by default from 64 to 1,024, by the size of the table."""
+    """Rows to a step of a network; by default from 64 to 1,024, by the size of the table."""
     epochs: int = 30
     """The most passes over the rows. Training stops sooner, once held-out rows stop gaining."""
     alpha: float | None = None

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from matching.ctr.back_off import back_off
 from matching.ctr.click_counts import Catalogue, split_at_random
 
 MIN_IMPRESSIONS = 30
@@ -52,6 +53,42 @@ _BINS = 10
 _CLICKS_TO_A_BIN = 20
 
 
+@dataclass(frozen=True, eq=False)
+class CountedRates:
+    nodes: pl.DataFrame
+    """What `smooth` gives."""
+    ads: pl.DataFrame
+    """(ad_id, ad_category)."""
+
+    @classmethod
+    def fit(cls, pairs: pl.DataFrame, catalogue: Catalogue) -> Self:
+        return cls(smooth(pairs, catalogue), catalogue.ads)
+
+    def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """(page, category, ad_id, ...) with `pctr` and `ctr_source`."""
+        if pairs.height > PAIRS_AT_ONCE:
+            return pl.concat(map(self.attach, pairs.iter_slices(PAIRS_AT_ONCE)))
+        keys = self._keys(pairs)
+        rate, level = nearest(keys, self.nodes, _RATES)
+        factor = nearest(keys, self.nodes, FACTORS)[0].fill_null(1)
+        return pairs.with_columns(pctr=(rate * factor).clip(0, 1), ctr_source=level.replace(_SOURCES))
+
+    def behind(self, page: str | None, category: str | None, ad_id: str) -> pl.DataFrame:
+        """The nodes above one pair, nearest first."""
+        pair = pl.DataFrame({"page": [page], "category": [category], "ad_id": [ad_id]}).cast(pl.String)
+        keys = self._keys(pair).row(0, named=True)
+        return pl.concat(
+            self.nodes.filter(
+                *(pl.col(own) == pl.lit(keys[name], pl.String) for name, own in _key(at).items()), level=at
+            )
+            for at in LEVELS
+        )
+
+    def _keys(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        keys = pairs.select("page", "category", "ad_id").join(self.ads, on="ad_id", how="left", maintain_order="left")
+        return keys.with_columns(**SECTIONS)
+
+
 def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     """(page_row, ad_row, impressions, clicks) → (level, ad, place, impressions, clicks, estimate).
 
@@ -81,20 +118,12 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
 
 def nearest(pairs: pl.DataFrame, nodes: pl.DataFrame, levels: Sequence[str]) -> tuple[pl.Series, pl.Series]:
     """For each pair, the estimate of the first of these levels that has one, and that level."""
-    nodes = nodes.drop("impressions", "clicks")
-    found = {level: nodes_at(pairs, nodes, level)["estimate"] for level in levels}
-    names = (pl.when(pl.col(level).is_not_null()).then(pl.lit(level)) for level in levels)
-    first = pl.DataFrame(found).select(estimate=pl.coalesce(levels), level=pl.coalesce(names))
-    return first["estimate"], first["level"]
+    return back_off(pairs, [(at, nodes.filter(level=at).select(**_key(at), pctr="estimate")) for at in levels])
 
 
-def nodes_at(pairs: pl.DataFrame, nodes: pl.DataFrame, level: str) -> pl.DataFrame:
-    """Each pair's node of one level, in the pairs' order. Its estimate is null where there is none."""
-    own = nodes.filter(pl.col("level") == level)
-    keys = {name: pairs[column] for name, column in zip(("ad", "place"), LEVELS[level], strict=True) if column}
-    if not keys:
-        return own[np.zeros(pairs.height, np.uint32)]
-    return pl.DataFrame(keys).join(own, on=list(keys), how="left", maintain_order="left")
+def _key(level: str) -> dict[str, str]:
+    """For each column of a pair that finds its node at this level, the node's column."""
+    return {column: own for own, column in zip(("ad", "place"), LEVELS[level], strict=True) if column}
 
 
 def _coded(names: pl.DataFrame) -> pl.DataFrame:
@@ -195,38 +224,6 @@ def estimate_spread(parent: np.ndarray, exposure: np.ndarray, clicks: np.ndarray
         estimate = ((weight * excess).sum() + pull * _USUAL_SPREAD) / ((weight * per_spread).sum() + pull)
         spread = float(np.clip(estimate, *_SPREADS))
     return spread
-
-
-@dataclass(frozen=True, eq=False)
-class CountedRates:
-    nodes: pl.DataFrame
-    """What `smooth` gives."""
-    ads: pl.DataFrame
-    """(ad_id, ad_category)."""
-
-    @classmethod
-    def fit(cls, pairs: pl.DataFrame, catalogue: Catalogue) -> Self:
-        return cls(smooth(pairs, catalogue), catalogue.ads)
-
-    def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        """(page, category, ad_id, ...) with `pctr` and `ctr_source`."""
-        if pairs.height > PAIRS_AT_ONCE:
-            return pl.concat(map(self.attach, pairs.iter_slices(PAIRS_AT_ONCE)))
-        keys = self._keys(pairs)
-        rate, level = nearest(keys, self.nodes, _RATES)
-        factor = nearest(keys, self.nodes, FACTORS)[0].fill_null(1)
-        return pairs.with_columns(pctr=(rate * factor).clip(0, 1), ctr_source=level.replace(_SOURCES))
-
-    def behind(self, page: str | None, category: str | None, ad_id: str) -> pl.DataFrame:
-        """The nodes above one pair, nearest first."""
-        pair = pl.DataFrame({"page": [page], "category": [category], "ad_id": [ad_id]}).cast(pl.String)
-        keys = self._keys(pair)
-        nodes = (nodes_at(keys, self.nodes, level).select(self.nodes.columns) for level in LEVELS)
-        return pl.concat(nodes).drop_nulls("estimate")
-
-    def _keys(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        keys = pairs.select("page", "category", "ad_id").join(self.ads, on="ad_id", how="left", maintain_order="left")
-        return keys.with_columns(**SECTIONS)
 
 
 def calibration_of_counts(pairs: pl.DataFrame, catalogue: Catalogue, seed: int) -> list[dict[str, Any]]:

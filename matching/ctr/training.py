@@ -2,11 +2,11 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,14 +16,16 @@ from threadpoolctl import threadpool_limits
 from matching.ctr.features import Field, Rows, encode, find_fields
 from matching.ctr.metrics import Scored, calibrate, chance_shift
 from matching.ctr.model import CtrModel, Member, Training
-from matching.ctr.models.factorization import small_machine
+from matching.ctr.models.factorization import factorization_machine
 from matching.ctr.models.learner import Learner
 from matching.ctr.models.linear import Linear
 from matching.ctr.models.trees import Boosted, Forest
-from matching.ctr.sampling import Sample, Table, as_table, draw_sample
+from matching.ctr.sampling import Sample, Table, as_table, draw_sample, sample_table
+from matching.ctr.saving import save_model
 from matching.ctr.settings import LOOKALIKES, NEURAL, DataSettings, NetworkSettings, check_model_name
 from matching.errors import InputError
 from matching.kernels.hashing import combine_hashes
+from matching.storage.files import LOCAL
 from matching.tables.cells import Cells, as_number
 from matching.tables.times import as_time, event_time, holds_times
 
@@ -76,6 +78,87 @@ class Arranged:
         return [slice(count * fold // FOLDS, count * (fold + 1) // FOLDS) for fold in range(wanted)]
 
 
+def train_ctr(
+    impressions: "pd.DataFrame | pl.DataFrame | str | os.PathLike[str]",
+    label: str = "clicked",
+    *,
+    model: str = "auto",
+    out: str | os.PathLike[str] | None = None,
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    time: str | None = DataSettings.time,
+    split: Literal["auto", "random"] = DataSettings.split,
+    max_rows: int = DataSettings.max_rows,
+    seed: int = DataSettings.seed,
+    browsing: "pd.DataFrame | pl.DataFrame | str | os.PathLike[str] | None" = None,
+    embedding_size: int = NetworkSettings.embedding_size,
+    layers: Sequence[int] = NetworkSettings.layers,
+    batch_size: int | None = NetworkSettings.batch_size,
+    epochs: int = NetworkSettings.epochs,
+    alpha: float | None = NetworkSettings.alpha,
+) -> CtrModel:
+    """Train a calibrated model of click-through rates, as `admatch ctr train` does.
+
+    Parameters
+    ----------
+    impressions
+        A row for each impression: a frame, or the path of a file, folder or glob on this machine.
+    label
+        The column that says whether the ad was clicked.
+    model
+        auto, lr, tree, forest, boosted or fm. With the extra [neural]: ffm, dnn, wide-deep, deepfm, nfm, pnn, can,
+        lstm-adaboost or lookalike.
+    out
+        A folder to save the model in, for `--ctr-model` and `admatch ctr predict`.
+    ignore, categorical
+        Columns to leave out, and columns that hold ids or names whatever they look like.
+    time, split
+        The latest rows by the column `time`, which by default is found, are held out; or random ones.
+    max_rows, seed
+        A larger table is sampled down to so many rows. The seed fixes all randomness.
+    browsing, alpha
+        For lookalike: a table of user and page, and its weight against the clicks, from 0 to 1.
+    embedding_size, layers, batch_size, epochs
+        Of the networks; the first and the last also of fm.
+
+    Returns
+    -------
+    CtrModel
+        Its `predict(frame)` gives each row's pCTR, and `training` says how it did. `match` takes it as `ctr_model`.
+
+    Raises
+    ------
+    InputError
+        For a table or a setting that cannot be used, with the cause.
+    """
+    data = DataSettings(label, _columns(ignore), _columns(categorical), time, split, max_rows, seed)
+    network = NetworkSettings(embedding_size, tuple(layers), batch_size, epochs, alpha)
+    check_available(model, browsing is not None)
+    if out is not None and "://" in os.fspath(out):
+        raise InputError(f"out {out}: name a folder on this machine, or use `admatch ctr train`.")
+    visits = None
+    if browsing is not None:
+        check_reads_browsing([model])
+        from matching.ctr.models.lookalike import read_browsing, sample_browsing
+
+        if isinstance(browsing, str | os.PathLike):
+            visits = read_browsing(LOCAL, os.fspath(browsing), data)
+        else:
+            visits = sample_browsing([as_table(browsing, "browsing")], data, "browsing")
+    if isinstance(impressions, str | os.PathLike):
+        sample = sample_table(LOCAL, os.fspath(impressions), data)
+    else:
+        sample = draw_sample([as_table(impressions, "impressions")], data, "impressions")
+    trained = train(sample, data, model, network, visits)
+    if out is not None:
+        save_model(LOCAL, os.fspath(out), trained)
+    return trained
+
+
+def _columns(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 def train(
     data: "pl.DataFrame | pd.DataFrame | Sample",
     settings: DataSettings,
@@ -123,6 +206,11 @@ def check_available(model: str, has_browsing: bool) -> None:
         raise InputError(f"{model} needs --browsing: a table of user and page.")
 
 
+def check_reads_browsing(models: Sequence[str]) -> None:
+    if not set(models) & set(LOOKALIKES):
+        raise InputError("Only the lookalike models read --browsing. Choose one, or leave it out.")
+
+
 def _learners(model: str, row_count: int, network: NetworkSettings, seed: int) -> dict[str, Learner]:
     if model in NEURAL:
         from matching.ctr.models.neural import lstm_adaboost, neural
@@ -134,7 +222,7 @@ def _learners(model: str, row_count: int, network: NetworkSettings, seed: int) -
         return {
             "boosted crosses": Boosted(seed, crosses=True),
             "boosted": Boosted(seed),
-            "fm": small_machine(seed),
+            "fm": factorization_machine(NetworkSettings(), seed),
             "lr": Linear(),
         }
     baselines: dict[str, Learner] = {
@@ -142,6 +230,7 @@ def _learners(model: str, row_count: int, network: NetworkSettings, seed: int) -
         "tree": Forest(1, seed),
         "forest": Forest(100, seed),
         "boosted": Boosted(seed),
+        "fm": factorization_machine(network, seed),
     }
     return {model: baselines[model]}
 

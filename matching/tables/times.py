@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from matching.tables.cells import Cells, as_date, as_text
+from matching.tables.column_types import words_of
 
 _NAMED = re.compile(r"time|date|\b(?:ts|dt|day|hour|at|when)\b")
 _NOT_THE_EVENT = re.compile(r"\b(?:birth\w*|dob|sign\w*|regist\w*|join\w*|start|end|first|last|launch\w*|publish\w*)\b")
@@ -22,11 +23,6 @@ _SERIAL = r"^(4\d{4}(?:\.\d+)?)$"  # a spreadsheet's days, from 2009 to 2036
 _SERIAL_OF_1970 = 25569
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}[0-9.:+Z-]*$"
 _CLOCK = r"(?i)(?:[t ]|\d{4}:)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*([ap]m)?"
-
-
-def words_of(name: str) -> str:
-    """`eventTime` and `event_time` are both `event time`."""
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
 
 
 def holds_times(cells: Cells) -> bool:
@@ -65,7 +61,7 @@ def as_time(cells: Cells) -> pl.Series:
             return times
     firsts = text.arg_unique()
     distinct = text.gather(firsts)
-    times = _spelt_times(Cells(distinct, cells.rows.gather(firsts), cells.source))
+    times = _spelt_times(replace(cells, values=distinct, rows=cells.rows.gather(firsts)))
     return text.replace_strict(distinct, times, return_dtype=pl.Datetime("ms"))
 
 

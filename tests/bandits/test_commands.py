@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from matching.bandits.bandit import Bandit
-from matching.bandits.features import feature_name
 from matching.bandits.settings import POLICY_NAMES
 from matching.bandits.state_file import read_state
 
@@ -86,20 +85,6 @@ def test_addresses_and_logins_are_not_stored(choose, state):
     choose(request_id=ids(1), **{"IP address": "192.0.2.1", "user": "ann", "e-mail": "a@example.com", "zip": 10115})
     choices = read_state(str(state)).choices
     assert choices.select("^x:.*$").rows(named=True) == [{"x:zip": "10115"}]
-
-
-@pytest.mark.parametrize(
-    "column", ["user_email", "UserEMail", "clientIP", "X-Forwarded-For", "hashed user id", "USER_LOGIN", "last_name"]
-)
-def test_a_column_is_personal_by_the_words_in_its_name(column):
-    assert feature_name(column) is None
-
-
-@pytest.mark.parametrize(
-    "column", ["user_age", "user_feature_0", "zip", "shipping", "is_phone", "time_of_day", "device"]
-)
-def test_a_column_that_only_describes_a_visitor_is_a_feature(column):
-    assert feature_name(column)
 
 
 def test_addresses_are_not_stored_whatever_their_column_is_called(choose, state):

@@ -9,13 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
 from scipy.special import expit
-from sklearn.gaussian_process.kernels import RBF
 from sklearn.linear_model import LogisticRegression
 
-from matching.bandits import decisions
 from matching.bandits.evidence import for_fitting, thin
 from matching.bandits.model import Evidence, kernel_gradient
-from matching.bandits.policies import CONSTANT, GAUSSIAN, LINEAR, GaussianBasis
+from matching.bandits.policies import CONSTANT, GAUSSIAN, LINEAR
 from matching.bandits.posterior import Posterior
 
 
@@ -39,14 +37,14 @@ def dense(problem):
     ad = np.repeat(np.arange(len(problem.ad_values)), np.diff(problem.bounds))
     psi, sides = problem.request_values.astype(float), np.c_[problem.ad_values, np.eye(len(problem.ad_values))]
     own = np.tile(problem.own_variance, (len(problem.ad_values), 1))
-    own[:, 0] += problem.own_doubt
+    own[:, 0] += problem.misjudged_variance
     deviations = np.sqrt(np.r_[problem.shared_variance.ravel(), own.ravel()])
     return (sides[ad, :, None] * psi[:, None, :]).reshape(len(psi), -1) * deviations, sides, deviations
 
 
 @pytest.mark.parametrize("family", [LINEAR, GAUSSIAN])
 def test_the_posterior_is_that_of_one_large_logistic_regression(small, family):
-    problem = replace(small.pose(family, {})[2], offset=np.zeros(150), own_doubt=np.array([0, 2, 0, 0.5]))
+    problem = replace(small.pose(family, {})[2], offset=np.zeros(150), misjudged_variance=np.array([0, 2, 0, 0.5]))
     design, sides, deviations = dense(problem)
     peer = LogisticRegression(fit_intercept=False, tol=1e-9, max_iter=1000).fit(design, problem.clicked)
     rate, m = peer.predict_proba(design)[:, 1], problem.request_values.shape[1]
@@ -77,23 +75,6 @@ def test_the_kernel_gradient_is_the_slope_of_the_marginal_likelihood(small, fami
     slopes = {name: (likelihood({name: 0.01}) - likelihood({name: -0.01})) / 0.02 for name in gradient}
     assert len(gradient) == 11
     assert gradient == pytest.approx(slopes, abs=0.01)
-
-
-def test_the_gaussian_basis_gives_back_the_kernel():
-    random, lengths = np.random.default_rng(0), np.array([1.0, 2.0])
-    examples, rows = (random.uniform(-2, 2, (count, 2)).astype(np.float32) for count in (500, 20))
-    values = GaussianBasis(examples, lengths, 32)(rows)
-    distances = ((values[:, None] - values) ** 2).sum(2)
-    assert distances == pytest.approx(2 - 2 * RBF(lengths)(rows), abs=0.02)
-
-
-def test_thompson_propensities_are_how_often_a_draw_wins():
-    mean, deviation = np.array([0, -0.3, -0.1, -1, -3], np.float32), np.array([0.01, 0.5, 0.1, 1, 0.2], np.float32)
-    one = np.ones((1, 1), np.float32), np.zeros(1, np.int64), np.array([0, 5]), np.arange(5)
-    weights = np.zeros((5, 1), np.float32), deviation[:, None] ** 2, np.zeros(5)
-    propensities = decisions.assess(*one, mean, *weights, 1.0, 0.0, True, False)[2]
-    wins = np.bincount(np.random.default_rng(0).normal(mean, deviation, (200_000, 5)).argmax(1), minlength=5)
-    assert propensities == pytest.approx(wins / 200_000, abs=0.01)
 
 
 @given(

@@ -1,8 +1,10 @@
 import gzip
+from datetime import date
 
 import polars as pl
 import pytest
 
+from matching.ctr import click_reports
 from matching.ctr.click_reports import read_clicks
 from matching.errors import InputError
 from matching.storage.files import LOCAL
@@ -70,7 +72,7 @@ def test_letter_case_is_overlooked_only_where_one_ad_can_be_meant(tmp_path):
 
 def test_a_row_for_each_impression_keeps_its_time_and_user(read):
     rows = read("Timestamp,User ID,URL,Ad,Click\n1970-01-02 00:00:05,17,/a,007,yes\n,,,,\n1970-01-01,ann,/b,42,\n")
-    assert rows.drop("user").rows() == [("007", "/a", 1, 1, 86_405, 17), ("42", "/b", 1, 0, 0, None)]
+    assert rows.drop("user", "date").rows() == [("007", "/a", 1, 1, 86_405, 17), ("42", "/b", 1, 0, 0, None)]
     assert rows["user"].n_unique() == 2
 
 
@@ -94,9 +96,60 @@ def test_a_table_that_cannot_give_rates_is_refused_with_the_cause(read, content,
         read(content)
 
 
-@pytest.mark.parametrize("column", ["Key-values", "Dimension.CUSTOM_CRITERIA"])
-def test_a_report_that_repeats_impressions_for_each_targeting_key_is_refused(read, column):
-    one_key = f"{column},ad_id,impressions,clicks\npos=top,42,600,6\npos=side,42,400,4\n"
-    assert read(one_key)["impressions"].sum() == 1000
-    with pytest.raises(InputError, match="counts once for each key, such as 'pos' and 'topic'"):
-        read(one_key + "topic=golf,42,1000,10\n")
+@pytest.mark.parametrize(
+    ("column", "first", "second"),
+    [
+        ("Key-values", "am_cat=golf", "am_cat=sports"),
+        ("Dimension.CUSTOM_CRITERIA", "tag~golf", "tag=*sport"),
+        ("Targeting", "Browser=Firefox", "Country=Chile"),
+        ("Key-values ID", "4401", "4402"),
+        ("Placement", "Events", "Sports"),
+        ("Dimension.YIELD_GROUP_NAME", "Open", "Video"),
+    ],
+)
+def test_a_report_that_can_count_an_impression_twice_is_refused(read, column, first, second):
+    start = f"{column},Ad unit,page,ad_id,Ad server impressions,Ad server clicks\n{first},top,/a,42,600,6\n"
+    with pytest.raises(InputError, match=f"broken down by '{column}'.*counts once for each"):
+        read(f"{start}{second},top,/a,42,600,6\n")
+    for elsewhere in ("side,/a,42", "top,/b,42", "top,/a,007"):
+        assert read(f"{start}{second},{elsewhere},400,4\n")["impressions"].sum() == 1000
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "second"),
+    [("Key-values", "pos=top", "pos=side"), ("Key-values", "a=1;b=2", "a=1;b=3"), ("placement", "header", "footer")],
+)
+def test_a_report_whose_rows_share_no_impression_is_added_up(read, column, first, second):
+    rows = read(f"{column},ad_id,impressions,clicks\n{first},42,600,6\n{second},42,400,4\n")
+    assert rows["impressions"].sum() == 1000
+
+
+def test_an_overlap_is_found_across_batches(read, monkeypatch):
+    whole = click_reports.read_batches
+    monkeypatch.setattr(click_reports, "read_batches", lambda *given: next(whole(*given)).iter_slices(1))
+    with pytest.raises(InputError, match="both 'am_ad=007' and 'am_ad=42'"):
+        read("Key-values,ad_id,impressions,clicks\nam_ad=42,42,9,1\nam_ad=007,42,9,1\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("lines_lost", [1, 2])
+def test_an_ad_manager_download_that_is_cut_at_a_line_end_is_refused(read, encoding, lines_lost):
+    lines = ON_SCREEN.splitlines(keepends=True)
+    with pytest.raises(InputError, match="no Total row at its end"):
+        read("".join(lines[:-lines_lost]).encode(encoding))
+    assert read("".join(lines[4:-lines_lost]).encode(encoding)).height == 3 - lines_lost
+
+
+@pytest.mark.parametrize(
+    ("spelt", "days"),
+    [
+        (("2026-03-01", "--"), [date(2026, 3, 1), None]),
+        (("3/1/26", "3/13/26"), [date(2026, 3, 1), date(2026, 3, 13)]),
+        (("3/1/26", "3/2/26"), [None, None]),
+        (("3/15/26 - 3/21/26", "3/22/26 - 3/28/26"), [None, None]),
+        (("March 2026", "April 2026"), [None, None]),
+    ],
+)
+def test_counts_have_their_day_where_the_report_surely_names_one(read, spelt, days):
+    rows = "".join(f"{day},42,9,1\n" for day in spelt)
+    assert read(f"Dimension.DATE,ad_id,impressions,clicks\n{rows}Total,,18,2\n")["date"].to_list() == days

@@ -8,7 +8,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from matching.ctr import training
-from matching.ctr.metrics import chance_shift
 from tests.ctr.click_tables import planted
 
 FRAME, _ = planted(1500)
@@ -151,10 +150,8 @@ def test_a_report_of_counts_is_sent_to_clicks(admatch):
     assert "--clicks" in admatch(*TRAIN, expect=2).err
 
 
-def test_the_latest_rows_set_the_level_only_where_they_differ_by_more_than_chance():
-    def shift(late_clicks):
-        latest = np.arange(2000) < late_clicks
-        return chance_shift(latest, np.r_[np.arange(8000) < 200, latest])
-
-    assert shift(40) == pytest.approx(np.log(0.02 / 0.024), abs=0.02)
-    assert 0 < shift(400) < 0.02
+def test_predictions_copy_no_page_that_holds_an_address(admatch):
+    admatch(*TRAIN)
+    FRAME.head(2).with_columns(page=pl.Series(["/golf", "/leave?who=ann@example.com"])).write_csv("new.csv")
+    admatch("ctr", "predict", "model", "new.csv", "--out", "pctr.csv")
+    assert pl.read_csv("pctr.csv")["page"].to_list() == ["/golf", None]

@@ -11,8 +11,10 @@ import numpy as np
 from matching.ctr.features import Rows
 from matching.ctr.metrics import calibrated_loss
 from matching.ctr.models.scorers import Scorer
+from matching.errors import InputError
 
 _MAX_ROWS = 50_000
+_MAX_WEIGHTS = 100_000_000
 _WORTHWHILE = 3e-4
 """The share of the loss that a stage must gain to earn more patience."""
 
@@ -65,3 +67,11 @@ def best_stage(stages: Iterable[Scorer], validation: Rows, patience: int) -> Sta
         if number - gained >= patience:
             break
     return best
+
+
+def check_size(model: str, weights: int) -> None:
+    if weights > _MAX_WEIGHTS:
+        raise InputError(
+            f"{model} would have {weights:,} weights, over the limit of {_MAX_WEIGHTS:,}. "
+            "Lower --embedding-size or --max-rows, or --ignore some columns."
+        )

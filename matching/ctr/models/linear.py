@@ -8,13 +8,13 @@ from matching.ctr.features import FIRST_VALUE, Field, Rows
 from matching.ctr.metrics import log_loss
 from matching.ctr.models.scorers import Scorer
 
-_FREEDOMS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_VALUES_OF_C = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 
 class Linear:
     def __init__(self) -> None:
-        self.freedom = 0.1
-        """scikit-learn's C."""
+        self.C = 0.1
+        """As in scikit-learn: the inverse of the penalty on the weights."""
 
     def fit(self, rows: Rows, validation: Rows | None = None) -> Scorer:
         basis = sparse.block_diag([_basis(field) for field in rows.fields], format="csr")
@@ -26,19 +26,19 @@ class Linear:
         # The tolerance is on a mean over all rows, in which a rare value's few rows would be lost.
         regression = LogisticRegression(solver="newton-cg", tol=0.3 / len(rows), warm_start=True)
 
-        def fitted(freedom: float) -> Scorer:
-            regression.set_params(C=freedom).fit(design, rows.clicked)
+        def fitted(c: float) -> Scorer:
+            regression.set_params(C=c).fit(design, rows.clicked)
             table = (basis @ regression.coef_.T).astype(np.float32)
             return Scorer("linear", {"table": table, "bias": regression.intercept_.copy()})
 
         if validation is None:
-            return fitted(self.freedom)
+            return fitted(self.C)
         least = np.inf
-        for freedom in _FREEDOMS:
-            scorer = fitted(freedom)
+        for c in _VALUES_OF_C:
+            scorer = fitted(c)
             if (loss := log_loss(validation.clicked, scorer.logits(validation))) >= least:
                 break
-            best, least, self.freedom = scorer, loss, freedom
+            best, least, self.C = scorer, loss, c
         return best
 
 

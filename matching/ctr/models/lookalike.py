@@ -5,7 +5,7 @@ the paper's bridge. So each example has two sets of codes, which are added, and 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -26,6 +26,7 @@ from matching.errors import InputError
 from matching.storage.files import FileSystem
 from matching.tables.cells import as_text
 from matching.tables.columns import ROW, Column, match_header
+from matching.tables.personal_data import without_personal_data
 
 _KEYS = (
     Column("user", synonyms=("user_id", "visitor", "visitor_id", "cookie", "uid"), required=True),
@@ -43,11 +44,13 @@ one scale the browsing weights would be too large a prior."""
 
 
 def read_browsing(files: FileSystem, path: str, settings: DataSettings) -> Table:
+    return sample_browsing(read_tables(files, path, _KEYS), settings, path)
+
+
+def sample_browsing(batches: Iterable[Table], settings: DataSettings, source: str) -> Table:
     """At most `max_rows` visits."""
-    batches = (
-        replace(t, frame=t.frame.with_columns(pl.lit(1).alias(_VISITED))) for t in read_tables(files, path, _KEYS)
-    )
-    return draw_sample(batches, DataSettings(_VISITED, max_rows=settings.max_rows, seed=settings.seed), path).table
+    visits = (replace(batch, frame=batch.frame.with_columns(pl.lit(1).alias(_VISITED))) for batch in batches)
+    return draw_sample(visits, DataSettings(_VISITED, max_rows=settings.max_rows, seed=settings.seed), source).table
 
 
 def shared_fields(clicks: Table, browsing: Table, seed: int) -> tuple[tuple[Field, ...], Rows]:
@@ -67,12 +70,12 @@ def shared_fields(clicks: Table, browsing: Table, seed: int) -> tuple[tuple[Fiel
     fields: list[Field] = []
     for name in visits.columns:
         values = pl.concat([visits[name], as_text(clicks.cells(name))]) if name in clicks.columns else visits[name]
-        fields += category_field(Table(values.alias(name).to_frame(), browsing.source).cells(name))
+        fields += category_field(without_personal_data(Table(values.to_frame(name), browsing.source).cells(name)))
     users = as_text(clicks.cells(own))
     if [field.column for field in fields[:2]] != visits.columns[:2]:
         raise InputError(
             f"{browsing.source}: this needs several users and several pages, and some that repeat. "
-            "Users must be ids, and not e-mail or IP addresses."
+            "Users must be ids, and not logins or addresses."
         )
     if not users.is_in(visits[own].implode()).any():
         raise InputError(

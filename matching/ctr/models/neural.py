@@ -13,16 +13,14 @@ from scipy.special import expit
 from matching.ctr.features import Rows
 from matching.ctr.metrics import base_logit
 from matching.ctr.models.descent import Examples, descend
-from matching.ctr.models.learner import Staged
+from matching.ctr.models.learner import Staged, check_size
 from matching.ctr.models.networks import NETWORKS
 from matching.ctr.models.scorers import Scorer, vote_of
 from matching.ctr.settings import NetworkSettings
-from matching.errors import InputError
 
-_PENALTIES = {"fm": (60.0, 20.0, 6.0, 2.0), "ffm": (60.0, 15.0, 4.0)}
+_PENALTIES = {"ffm": (60.0, 15.0, 4.0)}
 _ROWS_TO_A_STAGE = 150_000
 _LSTM_WIDTH = 16
-_MAX_WEIGHTS = 100_000_000
 _VOTERS = 10
 _EPOCHS = (1, 3)
 _PENALTY = 10.0
@@ -63,11 +61,7 @@ def starting_weights(name: str, rows: Rows, settings: NetworkSettings, seed: int
     random = np.random.default_rng(seed)
     fields, size = len(rows.fields), settings.embedding_size
     width = fields * max(size // 2, 1) if name == "ffm" else size
-    if rows.starts[-1] * width > _MAX_WEIGHTS:
-        raise InputError(
-            f"{name} would have {rows.starts[-1] * width:,} weights, over the limit of {_MAX_WEIGHTS:,}. "
-            "Lower --embedding-size or --max-rows, or --ignore some columns."
-        )
+    check_size(name, rows.starts[-1] * width)
     # Where every pair of fields adds its product to the log-odds, their noise must not drown the rest.
     spread = min(0.4 / fields, 0.05) if name in ("fm", "ffm", "deepfm") else 0.1
     table = random.standard_normal((rows.starts[-1], 1 + width), np.float32) * spread

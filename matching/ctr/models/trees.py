@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from matching.ctr.features import Rows
@@ -85,14 +85,14 @@ class Boosted:
         else:
             booster.fit(inputs, rows.clicked, X_val=tree_inputs(rates, validation), y_val=validation.clicked)
             self.rounds = max(int(booster.validation_score_.argmax()), 1)
-        return Scorer("boosted", rates | boosted_arrays(booster, self.rounds))
+        return Scorer("boosted", rates | boosted_arrays(booster, self.rounds, rows.clicked.mean()))
 
 
-def boosted_arrays(booster: HistGradientBoostingClassifier, rounds: int) -> dict[str, np.ndarray]:
-    """scikit-learn has no public view of these trees. A test holds the arrays to its own predictions."""
+def boosted_arrays(booster: HistGradientBoostingClassifier, rounds: int, click_rate: float) -> dict[str, np.ndarray]:
+    """scikit-learn has no public view of these trees, so its version is capped. A test holds them to its answers."""
     names = ("feature_idx", "num_threshold", "left", "right", "missing_go_to_left", "is_leaf", "value")
     trees = [_Nodes(*(tree.nodes[name] for name in names)) for [tree] in booster._predictors[:rounds]]
-    return _packed(trees) | {"bias": booster._baseline_prediction.ravel()}
+    return _packed(trees) | {"bias": np.array([logit(click_rate)])}
 
 
 def _smoothed(tree: Any, click_rate: float) -> _Nodes:

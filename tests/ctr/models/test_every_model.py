@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from matching.ctr.models.networks import NETWORKS
+from matching.ctr.models.scorers import KINDS
 from matching.ctr.sampling import Table
 from matching.ctr.saving import load_model, save_model
 from matching.ctr.settings import MODELS, NEURAL, DataSettings, NetworkSettings
@@ -16,6 +18,7 @@ from matching.ctr.training import train
 from matching.storage.files import LOCAL
 from tests.ctr.click_tables import planted, visits
 
+SLOW = {*NEURAL, "forest"} - {"deepfm"}
 LINEAR = ("lr", "lookalike-disjoint-lr")
 TRAIN, _ = planted(5000)
 TEST, CHANCE = planted(4000, seed=1)
@@ -30,7 +33,7 @@ def fit(name, frame=TRAIN):
 trained = cache(fit)
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in MODELS])
 def model(request):
     return trained(request.param)
 
@@ -65,3 +68,8 @@ def test_a_saved_or_pickled_model_predicts_the_same_from_any_thread(model, tmp_p
 def test_a_seed_repeats_it_whatever_the_order_of_rows_and_columns(model):
     again = fit(model.name, TRAIN.reverse().select(reversed(TRAIN.columns)))
     assert np.array_equal(again.predict(TEST), model.predict(TEST))
+
+
+def test_it_is_saved_as_the_network_of_its_name(model):
+    kinds = {member.scorer.kind for member in model.members}
+    assert kinds == {model.name} if model.name in NETWORKS else kinds <= KINDS

@@ -1,0 +1,28 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics
+
+from matching.ctr.features import encode, find_fields
+from matching.ctr.models.target_encoding import fit_rates, telling_pairs
+from matching.ctr.sampling import Table
+from tests.ctr.click_tables import planted
+
+
+def encoded(frame):
+    table = Table(frame.drop("clicked"))
+    return encode(table, find_fields(table, (), None), frame["clicked"].to_numpy())
+
+
+def test_no_row_sees_its_own_label_in_the_rate_of_its_id():
+    random = np.random.default_rng(0)
+    rows = encoded(pl.DataFrame({"user": random.integers(1000, size=4000), "clicked": random.random(4000) < 0.5}))
+    _, inputs = fit_rates(rows, [])
+    assert metrics.roc_auc_score(rows.clicked, inputs[:, 0]) == pytest.approx(0.5, abs=0.04)
+
+
+def test_only_the_planted_pair_is_found_telling():
+    rows = encoded(planted(5000)[0])
+    by_slot = np.array([rows.clicked[rows.numbers[:, 0] == slot].mean() for slot in range(8)])
+    [pair] = telling_pairs(rows, by_slot[rows.numbers[:, 0].astype(int)])
+    assert [rows.fields[place].column for place in pair] == ["ad_id", "user"]
