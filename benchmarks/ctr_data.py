@@ -1,4 +1,4 @@
-"""The tables that the CTR benchmarks use, each with its response in `label`. docs/ctr.md says where to get them."""
+"""The tables that the CTR benchmarks use, each with its response in `label`. See docs/measurements/ctr.md."""
 
 from pathlib import Path
 

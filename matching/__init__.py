@@ -7,10 +7,11 @@ from matching.errors import InputError
 
 if TYPE_CHECKING:
     from matching.api import classify, match
+    from matching.ctr.training import train_ctr
     from matching.serving.lookup import load_run
 
-__all__ = ["InputError", "classify", "load_run", "match"]
-_MODULES = {"classify": "api", "load_run": "serving.lookup", "match": "api"}
+__all__ = ["InputError", "classify", "load_run", "match", "train_ctr"]
+_MODULES = {"classify": "api", "load_run": "serving.lookup", "match": "api", "train_ctr": "ctr.training"}
 
 
 def __getattr__(name: str) -> Any:

@@ -48,6 +48,7 @@ def test_a_command_that_met_a_fault_can_be_given_again(admatch, commands, state,
 
 
 @each_write
+@pytest.mark.slow
 def test_a_command_that_was_killed_can_be_given_again(admatch, commands, state, command, name):
     killed(commands[command], name)
     assert pd.read_csv(state.parent / "chosen.csv")["request_id"].tolist() == OLD
@@ -56,6 +57,7 @@ def test_a_command_that_was_killed_can_be_given_again(admatch, commands, state, 
     assert_all_counts_once(state)
 
 
+@pytest.mark.slow
 def test_commands_at_the_same_time_lose_none_of_each_others_work(commands, state):
     processes = [started(commands[name], "bandit.zip", "time.sleep(1)") for name in ("choose", "update", "update")]
     assert [process.wait() for process in processes] == [0, 0, 0]

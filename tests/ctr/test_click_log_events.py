@@ -100,6 +100,7 @@ def test_every_ad_request_is_used_or_counted_with_its_reason_and_none_is_a_page_
     assert set(run.frame("page_stats")["page"]) == {"/golf", "/putting"}
 
 
+@pytest.mark.slow
 def test_a_runs_impressions_serve_a_later_run_only_under_the_same_key(admatch, folder, run, tmp_path):
     later = [*command(folder, tmp_path / "out"), *PATTERNS, "--clicks"]
     assert "another key" in admatch(*later, f"{run.folder}/impressions", expect=2).err
@@ -109,6 +110,7 @@ def test_a_runs_impressions_serve_a_later_run_only_under_the_same_key(admatch, f
     assert open_run(str(tmp_path / "out")).frame("click_counts").equals(run.frame("click_counts"))
 
 
+@pytest.mark.slow
 def test_a_pixels_referrer_gives_the_page_where_no_page_view_has_one(admatch, folder, tmp_path):
     (tmp_path / "access.log").write_text("".join([*visit(1, 0), line(2, 9, "/seen?ad=balls", "https://example.com/")]))
     arguments = [each.replace(f"{folder}/access", f"{tmp_path}/access") for each in command(folder, tmp_path / "out")]
@@ -121,6 +123,7 @@ def test_patterns_that_fit_no_request_fail_the_run(admatch, folder, tmp_path):
     assert "fits '/pixel/{ad_id}'" in admatch(*command(folder, tmp_path), *wrong, expect=2).err
 
 
+@pytest.mark.slow
 def test_a_click_pattern_that_fits_nothing_beside_many_impressions_fails_the_run(admatch, folder, tmp_path):
     log = [each for user in range(1, 251) for turn in range(4) for each in visit(user, user + 100 * turn**2)]
     (tmp_path / "access.log").write_text("".join([*log, line(1, 20, "/go/clubs", GOLF, 302)]))

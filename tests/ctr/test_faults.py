@@ -36,6 +36,7 @@ def test_a_fault_is_named_and_leaves_the_folder_as_it_was(admatch, earlier, monk
 
 
 @each_command
+@pytest.mark.slow
 def test_a_kill_leaves_the_earlier_file_and_the_next_command_clears_up(admatch, earlier, command, name):
     killed(command, name)
     assert Path("out", name).read_bytes() == earlier[name]

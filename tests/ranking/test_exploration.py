@@ -104,6 +104,7 @@ def test_the_stated_share_of_places_goes_to_uncertain_ads_within_the_rules(learn
     assert load_run(site / "learnt").manifest["counts"]["exploring_places"] == len(tried)
 
 
+@pytest.mark.slow
 def test_the_seed_fixes_which_pages_explore(learnt, site):
     options = "--bandit-state", site / "state", "--explore", 0.1
     assert match(site, "again", *options).equals(learnt)

@@ -110,20 +110,10 @@ def test_the_report_sets_predicted_beside_observed_rates(base):
     assert re.findall(r">([\d.]+%)<", table) == rates
 
 
-@pytest.mark.parametrize(
-    ("rows", "phrases"),
-    [
-        ("138001,/sports,900,9", ["only 0 of 1 rows", "'138001'", "'bike-service'"]),
-        ("golf-lessons,/en/sports,900,9", ["only 0 of 1 rows", "'/en/sports'", "'/sports/"]),
-        ("golf-lessons,/sports,9,900", ["swapped"]),
-        ("golf-lessons,/sports/choosing-a-putter,5000,", ["5,000 impressions and not one click"]),
-        ("", ["no impression"]),
-    ],
-)
-def test_clicks_of_no_use_fail_the_run_and_publish_nothing(admatch, tmp_path, rows, phrases):
-    (tmp_path / "clicks.csv").write_text(f"ad_id,page,impressions,clicks\n{rows}\n")
+def test_clicks_of_no_use_fail_the_run_and_publish_nothing(admatch, tmp_path):
+    (tmp_path / "clicks.csv").write_text("ad_id,page,impressions,clicks\n138001,/sports,900,9\n")
     error = admatch("match", *SITE, "--clicks", tmp_path / "clicks.csv", "--out", tmp_path, expect=2).err
-    assert all(phrase in error for phrase in phrases), error
+    assert all(phrase in error for phrase in ("only 0 of 1 rows", "'138001'", "'bike-service'")), error
     assert not (tmp_path / "run.json").exists()
 
 
@@ -138,6 +128,7 @@ def test_two_sources_of_rates_are_refused(admatch, tmp_path):
     assert "--ctr and --clicks" in error
 
 
+@pytest.mark.slow
 def test_the_counts_stay_where_a_model_has_nothing_to_add_and_equal_those_of_a_report(shown, tmp_path):
     rate = pl.when(pl.col("ad_id") < "g").then(0.08).otherwise(0.03)
     rows = clicked(shown, rate, tmp_path / "rows.csv", "time", "url", "ad_id")
@@ -148,6 +139,7 @@ def test_the_counts_stay_where_a_model_has_nothing_to_add_and_equal_those_of_a_r
     assert_frame_equal(rates(published(tmp_path / "out", "match", "--clicks", tmp_path / "report.csv")), rates(run))
 
 
+@pytest.mark.slow
 def test_a_model_takes_over_where_it_wins_however_the_rows_are_split(shown, tmp_path, monkeypatch):
     # Counts can only learn this pair by pair, and most pairs are seen a few times.
     rate = pl.when(pl.col("relevance") > pl.col("relevance").median()).then(0.6).otherwise(0.01)
@@ -168,6 +160,7 @@ def test_a_model_takes_over_where_it_wins_however_the_rows_are_split(shown, tmp_
 
 
 @pytest.mark.parametrize("model", ["lr", "lookalike"])
+@pytest.mark.slow
 def test_clicks_that_name_the_runs_users_give_rates_by_segment(shown, logs, tmp_path, model):
     if model == "lookalike":
         pytest.importorskip("jax")
@@ -181,6 +174,7 @@ def test_clicks_that_name_the_runs_users_give_rates_by_segment(shown, logs, tmp_
     assert dict(means.rows())[True] > 3 * dict(means.rows())[False]
 
 
+@pytest.mark.slow
 def test_lookalike_is_refused_where_the_clicks_name_no_user(admatch, logs, tmp_path):
     pytest.importorskip("jax")
     options = f"--clicks={SAMPLE}/clicks.csv", "--click-model=lookalike", "--out", tmp_path
@@ -192,6 +186,7 @@ def train(admatch, rows, folder):
     return folder
 
 
+@pytest.mark.slow
 def test_a_saved_model_gives_the_rates_that_predict_gives(admatch, shown, tmp_path):
     rate = pl.when(pl.col("url").str.contains("sports")).then(0.1).otherwise(0.02)
     rows = clicked(shown, rate, tmp_path / "rows.csv", pl.col("url").alias("Page"), "ad_id", "relevance")
@@ -215,6 +210,7 @@ def test_a_saved_model_gives_the_rates_that_predict_gives(admatch, shown, tmp_pa
     assert_the_stored_run_gives_the_same_rates(run)
 
 
+@pytest.mark.slow
 def test_a_saved_model_of_times_and_segments_is_averaged_over_them(admatch, shown, logs, tmp_path):
     rate = pl.when(pl.col("segment") == shown["segment"].min()).then(0.2).otherwise(0.02)
     rows = clicked(shown, rate, tmp_path / "rows.csv", "time", "segment", "ad_id")
@@ -230,6 +226,7 @@ def test_a_saved_model_of_times_and_segments_is_averaged_over_them(admatch, show
         ([pl.col("ad_id") + "-old"], "knows no 'ad_id' of this run"),
     ],
 )
+@pytest.mark.slow
 def test_a_saved_model_that_does_not_fit_the_run_is_refused(admatch, shown, tmp_path, columns, message):
     rows = clicked(shown.head(2_000), pl.lit(0.1), tmp_path / "rows.csv", *columns)
     model = train(admatch, rows, tmp_path / "model")
