@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from matching.errors import InputError
-from matching.storage.compression import MAX_WHOLE, Unpacked, check_expansion, open_bounded
+from matching.storage.compression import MAX_WHOLE, Unpacked, check_expansion, open_bounded, open_decompressed
 from matching.storage.files import FileSystem
 from matching.tables.columns import ROW, Column, check_width
 from matching.tables.json_tables import is_json, read_json
@@ -23,7 +23,25 @@ if TYPE_CHECKING:
 
 MAX_PARQUET_EXPANSION = 1000  # a sorted column, or one that repeats a value, takes next to no room
 _PARQUET_BATCH_BYTES, _PARQUET_BATCH_ROWS = 32 << 20, 1 << 18
-_MARKUP = re.compile(r"\s*<(?:!doctype|html|\?xml|table)", re.IGNORECASE)
+_MARKUP = re.compile(r"\s*<(?:!doctype|html|\?xml|table)", re.IGNORECASE)  # as UTF-16, which Excel's "web page" is
+_SAVE_AS = "Save it as CSV, Excel, JSON Lines or Parquet."
+_XML = rb"\s*(?:<[?!][^>]*>\s*)*<"
+# What else users pass for a table: how it starts, what it is, and what to do with it.
+_OTHER_KINDS = (
+    (rb"%PDF-", "a PDF file", _SAVE_AS),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", "a picture", "Check the path."),
+    (rb"SQLite format 3", "an SQLite database", "Export the table that you mean as CSV."),
+    (rb"--\s+(?:MySQL|MariaDB|PostgreSQL|phpMyAdmin)[\w ]* dump", "a dump of a database", "Export one table as CSV."),
+    (rb"[^\s,;]+ \S+ \S+ \[\d\d/\w{3}/\d{4}:[^\]]+\] ", "a web server's log", "Logs go to --logs."),
+    (rb"user-agent: *\S+\s+(?:dis)?allow:", "a robots.txt", "`admatch fetch` reads a site's pages."),
+    (_XML + rb"(?:urlset|sitemapindex)\b", "a sitemap", "It lists only addresses: `admatch fetch` reads their pages."),
+    (_XML + rb"(?:rss|feed)\b[^>]*base\.google\.com", "a product feed", "That goes to --ads."),
+    (_XML + rb"rss\b[^>]*wordpress\.org/export", "a WordPress export", "That goes to --pages."),
+    (_XML + rb"(?:rss|feed|rdf:RDF)\b", "an RSS or Atom feed", "That goes to --pages."),
+    (rb"\s*<(?:!doctype html|html|table)|" + _XML + rb"html", "a web page", _SAVE_AS),
+    (rb"\s*<(?:!doctype|\?xml)", "XML", _SAVE_AS),
+    (rb"(?:---|\+\+\+)\r?\n\w+ *[:=]", "Markdown", "A folder of it goes to --pages."),
+)
 
 
 def read_batches(files: FileSystem, path: str, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
@@ -32,9 +50,19 @@ def read_batches(files: FileSystem, path: str, columns: Sequence[Column]) -> Ite
         yield from _read(content, path, columns)
 
 
+def read_head(files: FileSystem, path: str, size: int = 1 << 14) -> bytes:
+    """The first bytes of a file, unpacked, which tell its kind."""
+    with open_decompressed(files, path) as content:
+        return content.read(size)
+
+
 def _read(content: Any, path: str, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
-    magic = content.read(4)
+    head = content.read(1 << 12)
     content.seek(0)
+    for start, kind, remedy in _OTHER_KINDS:
+        if re.match(start, head.removeprefix(b"\xef\xbb\xbf"), re.IGNORECASE | re.DOTALL):
+            raise InputError(f"{path}: this is not a table, but seems to be {kind}. {remedy}")
+    magic = head[:4]
     if magic == b"PAR1":
         yield from _read_parquet(_seekable(content, path), path)
     elif magic == b"PK\x03\x04":
@@ -72,7 +100,7 @@ def _read_text(content: BinaryIO, path: str, columns: Sequence[Column]) -> Itera
         if not block.strip():
             raise InputError(f"{path}: the file is empty. It needs a header and rows.")
         if _MARKUP.match(block) or block[:1000].count("\0") > 3:
-            raise InputError(f"{path}: this is not a table. Save it as CSV, Excel, JSON Lines or Parquet.")
+            raise InputError(f"{path}: this is not a table. {_SAVE_AS}")
         yield from read_json(block, text, path) if is_json(block) else read_delimited(block, text, path, columns)
 
 
@@ -137,6 +165,8 @@ def _read_zip(content: BinaryIO, path: str, columns: Sequence[Column]) -> Iterat
                 return
             if not {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
                 raise InputError(f"{path}: the archive holds {len(members):,} files. Unpack it, and name the table.")
+            if {"word/document.xml", "ppt/presentation.xml"} & set(archive.namelist()):
+                raise InputError(f"{path}: this is not a table, but seems to be a Word or PowerPoint file. {_SAVE_AS}")
             if "xl/workbook.bin" in archive.namelist():
                 raise InputError(f"{path}: a binary workbook (.xlsb) cannot be read. Save it as .xlsx or CSV.")
             _check_whole(unpacked, path)

@@ -109,12 +109,30 @@ def test_a_few_accents_or_signs_are_decoded(read, others, encoding, title):
 
 @pytest.mark.parametrize(
     ("encoding", "title"),
-    [("cp1251", "Купить обувь для бега"), ("cp1254", "Koşu ayakkabısı"), ("cp932", "ランニングシューズの通販")],
+    [
+        ("cp1250", "Świeża kawa i książki"),
+        ("cp1250", "Běžecké boty a nářadí"),
+        ("cp1251", "Купить обувь для бега"),
+        ("cp1254", "Koşu ayakkabısı"),
+        ("cp932", "ランニングシューズの通販"),
+    ],
 )
-def test_another_code_page_is_refused_and_its_text_is_read_as_utf8(read, encoding, title):
-    with pytest.raises(InputError, match="save the file as UTF-8"):
-        read(f"id,title\n1,{title}\n".encode(encoding))
+@pytest.mark.parametrize("others", [0, 2000])
+def test_another_code_page_is_refused_and_its_text_is_read_as_utf8(read, others, encoding, title):
+    with pytest.raises(InputError, match="file as UTF-8"):
+        read(("id,title\n" + "1,Golf clubs\n" * others + f"1,{title}\n").encode(encoding))
     assert read(f"id,title\n1,{title}\n")["title"].to_list() == [title]
+
+
+@pytest.mark.parametrize("title", ["Café", "It’s", "Książki", "Обувь", "日本語"])
+def test_a_stray_byte_in_utf8_is_named_and_garbles_nothing(read, title):
+    with pytest.raises(InputError, match=r"near.*Golfer.*UTF-8"):
+        read(f"id,title\n1,{title}\n".encode() + b"2,Golfer\x92s choice\n")
+
+
+@pytest.mark.parametrize("title", ["„Viel Spaß“", "«\xa0Le café\xa0»"])
+def test_western_text_that_happens_to_be_valid_utf8_in_places_stays_western(read, title):
+    assert read(f"id,title\n1,{title}\n".encode("cp1252"))["title"].item() == title.replace("\xa0", " ")
 
 
 def test_absent_columns_are_typed_and_rows_are_numbered_as_in_a_spreadsheet(read):
@@ -145,7 +163,29 @@ def test_quotes_that_stay_inside_their_cell_are_text(read):
     assert table["title"].to_list() == ['"Best" shoes', '12" pizza', 'a "b"']
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [('"Easy Rise" kit', 'a 9" basket'), ("b", "c")],
+        [('"Big pot', "a"), ("b", "c"), ('Shears, 8"', "d")],
+        [('"Big pot', 'is 8"'), ("b", '"c')],
+    ],
+)
+def test_a_quote_between_tabs_may_be_an_inch_mark(read, rows):
+    table = read("id\ttitle\tdescription\n" + "".join(f"1\t{title}\t{text}\n" for title, text in rows))
+    assert table.select("title", "description").rows() == rows
+
+
+def test_a_quoted_cell_between_tabs_may_hold_lines_and_tabs(read):
+    assert read('id\ttitle\n1\t"a\nb"\n2\t"c\td"\n')["title"].to_list() == ["a\nb", "c\td"]
+
+
 FAULTS = {
+    "PDF": (b"%PDF-1.7\n%\xe2\xe3", "seems to be a PDF"),
+    "log": ('10.0.0.1 - - [15/Mar/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 9\n', "log. Logs go to --logs"),
+    "sitemap": ('<?xml version="1.0"?>\n<urlset><url>', "sitemap.*admatch fetch"),
+    "feed": ('<rss version="2.0"><channel>', "RSS or Atom feed.*--pages"),
+    "Markdown": ("---\ntitle: Golf, at last\n---\nText", "Markdown"),
     "long row": ("id,title\n1,a\n2,b, c\n", r"row 3: 3 cells where the header has 2.*quotes"),
     "long row with an empty last cell": ("id,title,status\n1,a,\n2,b, c,\n", "row 3: 4 cells"),
     "every row long": ("id,title\n1,a,b\n", "row 2: 3 cells"),
