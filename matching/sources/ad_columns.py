@@ -142,7 +142,7 @@ _PRIORITIES = {
 
 def priorities(cells: Cells) -> pl.Series:
     """Of a name beside a number, as in `Standard (8)`, the number counts. `4.0` is how pandas writes 4."""
-    words = _words(cells.values.str.replace(r"\.0+$", "")).str.replace(r"^[a-z ]+ (\d+)$|^(\d+) [a-z ]+$", "$1$2")
+    words = plain_words(cells.values.str.replace(r"\.0+$", "")).str.replace(r"^[a-z ]+ (\d+)$|^(\d+) [a-z ]+$", "$1$2")
     cells.refuse(
         ~words.is_in(list(_PRIORITIES)),
         "is not a known priority. Write sponsorship, standard or house, or Ad Manager's number from 1 to 16. "
@@ -165,16 +165,16 @@ def target_pages(cells: Cells) -> pl.Series:
 
 def is_running(status: Cells) -> pl.Series:
     """An ad with no status runs."""
-    words = _words(status.values)
+    words = plain_words(status.values)
     status.refuse(~words.is_in(_RUNNING + _STOPPED), "is not a known status. Write active or paused.")
     return words.is_in(_RUNNING).fill_null(True)
 
 
 def bid_types(cells: Cells) -> pl.Series:
-    words = _words(cells.values)
+    words = plain_words(cells.values)
     cells.refuse(~words.is_in(list(_BID_TYPES)), "is not a known kind of bid. Write cpc or cpm.")
     return words.replace(_BID_TYPES)
 
 
-def _words(text: pl.Series) -> pl.Series:
+def plain_words(text: pl.Series) -> pl.Series:
     return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\W_]+", " ").str.strip_chars()

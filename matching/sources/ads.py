@@ -1,21 +1,27 @@
-"""The ad catalogue, from a plain table or an export of Google Ads Editor."""
+"""The ad catalogue, from a plain table, an export of Google Ads Editor or a product feed."""
 
 import polars as pl
 
 from matching.errors import InputError, Mistakes
-from matching.sources import ads_editor
+from matching.sources import ads_editor, product_feeds
 from matching.sources.ad_columns import COLUMNS, STATUSES, bid_types, is_running, priorities, target_pages
 from matching.sources.fields import category_paths, slot_sizes
 from matching.storage.files import FileSystem
 from matching.tables.cells import Cells, cells_of
 from matching.tables.columns import ROW, match_header, plain_name, spellings
-from matching.tables.formats import read_batches
+from matching.tables.formats import read_batches, read_head
 from matching.tables.reader import read_cells, readable_columns, table_files
 
 _COLUMNS_NAMED = 20
 _BIDS = ("bid", "max_cpc", "max_cpm")
 _HOST_FIRST = r"^(?:[\p{L}\d][\p{L}\d-]*\.)+(?:\p{L}{2,}|xn--[\w-]+)(?::\d+)?(?:[/?#]|$)"
 _FILE_NAME = r"(?i)^[^/?#]*\.(?:[sx]?html?|php|aspx?|jsp|cgi|pdf|png|jpe?g|gif)(?:[/?#]|$)"
+_PRODUCT_FEED = (
+    "The ads are a product feed: each product is one ad, what is out of stock is paused, and a price is no bid."
+)
+_NO_LINKS = (
+    "Shopify's export has no links, so its ads lead nowhere. Add a column `shop`, with the shop's address in any row."
+)
 _FAULTS = (
     ("ad_id", pl.col("ad_id").is_null(), "needs an id. Give each ad one, or delete the row."),
     (
@@ -37,7 +43,13 @@ _FAULTS = (
 def read_ads(files: FileSystem, path: str) -> pl.DataFrame:
     """The ads of a file, folder or glob, as `conform_ads` gives them."""
     parts = table_files(files, path)
-    return _catalogue({part: _priced(read_cells(files, part, ads_editor.COLUMNS)) for part in parts}, path)
+    return _catalogue({part: _priced(_cells(files, part)) for part in parts}, path)
+
+
+def _cells(files: FileSystem, path: str) -> pl.DataFrame:
+    if product_feeds.is_merchant_xml(read_head(files, path)):
+        return product_feeds.merchant_cells(files, path)
+    return read_cells(files, path, ads_editor.COLUMNS)
 
 
 def column_notes(files: FileSystem, path: str) -> list[str]:
@@ -45,7 +57,12 @@ def column_notes(files: FileSystem, path: str) -> list[str]:
     notes = set()
     ignored: dict[str, None] = {}  # in the header's order
     for part in table_files(files, path):
-        first = next(read_batches(files, part, ads_editor.COLUMNS))
+        is_xml = product_feeds.is_merchant_xml(read_head(files, part))
+        if is_xml or product_feeds.is_product_feed(first := next(read_batches(files, part, ads_editor.COLUMNS))):
+            notes.add(_PRODUCT_FEED)
+            if not is_xml and product_feeds.lacks_links(first.columns):
+                notes.add(_NO_LINKS)
+            continue
         header, is_editors = first.columns, ads_editor.is_editor_export(first.columns)
         if is_editors and "campaign" in map(plain_name, header):
             continue  # the Editor writes a hundred columns of its own
@@ -75,7 +92,8 @@ def _price_as_bid(header: list[str]) -> str | None:
 
 
 def _priced(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.rename({price: "bid"}) if (price := _price_as_bid(frame.columns)) else frame
+    price = _price_as_bid(frame.columns)
+    return frame.rename({price: "bid"}) if price and not product_feeds.is_product_feed(frame) else frame
 
 
 def conform_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
@@ -96,6 +114,8 @@ def _catalogue(parts: dict[str, pl.DataFrame], source: str) -> pl.DataFrame:
 
 def _checked(frame: pl.DataFrame, source: str, mistakes: Mistakes) -> pl.DataFrame:
     """One file, typed. Each check is made if the columns that it needs could be read."""
+    if product_feeds.is_product_feed(frame):
+        frame = product_feeds.product_ads(frame, source)
     if ads_editor.is_editor_export(frame.columns):
         table, spelt = ads_editor.editor_ads(frame, source), match_header(frame.columns, ads_editor.COLUMNS, source)
     else:

@@ -18,11 +18,15 @@ from matching.tables.columns import plain_name
 from matching.tables.reader import Column, conform
 
 _HEADLINES = [*(f"headline {n}" for n in range(1, 16)), "short headline", "long headline"]
+_HEADLINES += [f"long headline {n}" for n in range(1, 6)]
 _DESCRIPTIONS = [f"description {n}" for n in range(1, 6)]
 _LINES = ["description line 1", "description line 2"]  # of older text ads, but also of sitelinks
 _ITEMS = ["ad type", "location", "audience segment", "link text", "callout text", "website"]
+_INHERITED = ["max_cpc", "max_cpm", "bid strategy type", "start", "end"]
 _GROUP = ["campaign", "ad_group"]
-_RENAMED = {"ad_id": ("creative id",), "keywords": ()}  # the Editor's `ID` is a location's, and `Keyword` a row's own
+# The Editor's `ID` is a location's, `Keyword` is a row's own, and only some kinds of ad have a `Business name`.
+_RENAMED = {"ad_id": ("creative id",), "keywords": (), "advertiser": ("advertiser name", "brand", "sponsor", "client")}
+_TOKEN_BID = 0.01  # what the Editor writes for a bid that is not in use
 
 COLUMNS = (
     *(replace(c, required=False, synonyms=_RENAMED.get(c.name, c.synonyms)) for c in ad_columns.COLUMNS),
@@ -34,7 +38,9 @@ COLUMNS = (
     Column("ad_group", synonyms=("ad group name",)),
     Column("criterion_type", synonyms=("keyword type", "match type", "type")),
     Column("approval_status"),
-    Column("account_name", synonyms=("account",)),
+    Column("account", synonyms=("customer id",)),
+    *map(Column, ("account name", "business name", "bid strategy type", "asset group", "asset group status")),
+    Column("color", "hint"),  # of a label
 )
 
 
@@ -47,14 +53,22 @@ def editor_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     """The ads in the columns of a plain ads table, each with what it inherits from its ad group and campaign."""
     rows = conform(frame, COLUMNS, source)
     texts = [*_HEADLINES, *_DESCRIPTIONS, *_LINES, "title", "description"]
-    rows = rows.with_columns(
+    rows = rows.with_columns(  # Performance Max has asset groups where other campaigns have ad groups
+        pl.coalesce("ad_group", "asset group"), pl.coalesce("ad_group_status", "asset group status")
+    ).with_columns(
+        _advertiser(),
         pl.col(texts).replace(["[]", "--"], None),  # the Editor's way to say "nothing"
         pl.col(_GROUP).fill_null("").str.normalize("NFKC").str.to_lowercase(),
         running=is_running(cells_of(rows, "status", source)),
         campaign_on=is_running(cells_of(rows, "campaign_status", source)),
         group_on=is_running(cells_of(rows, "ad_group_status", source)),
     )
-    is_ad = pl.any_horizontal(pl.col(name).is_not_null() for name in texts if name not in _LINES)
+    has_text = pl.any_horizontal(pl.col(name).is_not_null() for name in texts if name not in _LINES)
+    # Labels, lead forms and price lists have a description too.
+    is_sure = pl.col("headline 1").is_not_null() | pl.col("ad type").is_not_null()
+    in_group = (pl.col("ad_group") != "") & pl.any_horizontal(pl.col("title", *_HEADLINES, "url").is_not_null())
+    is_label = pl.col("color").is_not_null() & (pl.col("campaign") == "")
+    is_ad = has_text & (is_sure | in_group | ((pl.col("ad_group") == "").all() & ~is_label))
     ads, others = rows.filter(is_ad), rows.filter(~is_ad)
     if ads.is_empty():
         raise InputError(f"{source}: no row has a headline or description. Export the account with its ads.")
@@ -69,19 +83,34 @@ def editor_ads(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     disapproved = pl.col("approval_status").str.contains("(?i)disapproved").fill_null(False)
     own_keyword = pl.col("keyword").str.extract_all(r"[^,;|]+").fill_null([])
     ads = ads.with_columns(
-        *(pl.coalesce(levels(name)).alias(name) for name in ("max_cpc", "max_cpm", "start", "end")),
+        *(pl.coalesce(levels(name)).alias(name) for name in _INHERITED),
         title=_joined(["title", *_HEADLINES]),
         description=_joined(["description", *_DESCRIPTIONS, *_LINES]),
-        advertiser=pl.coalesce("advertiser", "account_name"),
         keywords=_merged([own_keyword, *levels("keywords")]),
         negative_keywords=_merged(levels("negative_keywords")),
         paused=pl.col("paused").fill_null(False) | stopped | disapproved,
     )
-    # The Editor fills the bid that a campaign does not use with a token 0.01.
-    by_mille = pl.col("max_cpm") > 0.01
-    ads = ads.with_columns(max_cpc=pl.when(~(by_mille & (pl.col("max_cpc") <= 0.01)).fill_null(False)).then("max_cpc"))
-    ads = ads.with_columns(max_cpm=pl.when(pl.col("max_cpc").is_null()).then("max_cpm"))
-    return _with_ids(ads).select(*(column.name for column in ad_columns.COLUMNS), "row")
+    return _with_ids(_with_bids_in_use(ads)).select(*(column.name for column in ad_columns.COLUMNS), "row")
+
+
+def _advertiser() -> pl.Expr:
+    """An account is one advertiser. A table with no campaigns is no account's, and each row keeps its own name."""
+    business = pl.col("business name")
+    name = pl.coalesce("account name", pl.col("account name").drop_nulls().first().over("account"))
+    usual = pl.when(pl.col("campaign").is_not_null().any()).then(business.drop_nulls().mode().min().over("account"))
+    return pl.coalesce("advertiser", name, usual, business, "account")
+
+
+def _with_bids_in_use(ads: pl.DataFrame) -> pl.DataFrame:
+    """Under an automatic strategy Google sets the bids, and the ad group's are left over or a token."""
+    strategy = pl.col("bid strategy type").str.to_lowercase()
+
+    def in_use(name: str, manual: str) -> pl.Expr:
+        return pl.when(strategy.str.contains(manual).fill_null(pl.col(name) != _TOKEN_BID)).then(name)
+
+    per_click = in_use("max_cpc", r"(manual|enhanced) ?cpc|^e?cpc$")
+    per_mille = in_use("max_cpm", r"(manual|viewable) ?cpm|^v?cpm$")
+    return ads.with_columns(per_click, pl.when(per_click.is_null()).then(per_mille))
 
 
 def _with_shared_negatives(rows: pl.DataFrame, campaigns: pl.Series) -> pl.DataFrame:
@@ -109,7 +138,7 @@ def _settings(rows: pl.DataFrame, level: list[str]) -> pl.DataFrame:
     own = pl.all_horizontal(pl.col("keyword", "criterion_type", "url", "shared set name", *_ITEMS, *_LINES).is_null())
     first = own & (own.cum_sum() == 1)  # the Editor writes a group's own row before those of its members
     return rows.group_by(level).agg(
-        pl.col("max_cpc", "max_cpm", "start", "end").filter(first).first(),
+        pl.col(_INHERITED).filter(first).first(),
         campaign_on=pl.col("campaign_on").all() & (pl.col("running") | (pl.col("ad_group") != "")).filter(first).all(),
         group_on=pl.col("group_on").all() & pl.col("running").filter(first).all(),
         keywords=keyword.filter(~negative & pl.col("running")).drop_nulls().sort(),

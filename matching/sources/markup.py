@@ -1,8 +1,9 @@
-"""Text from the scraps of HTML that content systems store and export."""
+"""Bounded parsing of HTML and XML, and text from the scraps of HTML that content systems store and export."""
 
 import re
+from collections.abc import Iterator
 from html import unescape
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -13,6 +14,10 @@ _TAGGED = r"(?i)</[a-z][a-z0-9]*\s*>|<(?:br|hr)\s*/?>|<img\s|<!--|^<p[ >]"
 _ENTITY = re.compile(r"&#?\w{2,10};")
 _UNSEEN = ("script", "noscript", "style", "template", "svg", "iframe")
 _INLINE = frozenset({"a", "abbr", "b", "code", "em", "font", "i", "mark", "s", "small", "span", "strong", "u", "wbr"})
+
+_XML_CHUNK = 1 << 16
+# Content systems write whatever a post holds, though XML forbids these.
+_CONTROL = bytes(set(range(32)) - set(b"\t\n\r"))
 
 MAX_ATTRIBUTES = 2_000  # lxml's time for one tag grows with the square of their number
 _ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?+"""
@@ -63,3 +68,29 @@ def plain_text(cells: pl.Series, source: str) -> pl.Series:
         for cell, has_tags in zip(cells.gather(rows), tagged.gather(rows), strict=True)
     ]
     return cells.scatter(rows, pl.Series(texts, dtype=pl.String))
+
+
+def xml_elements(content: BinaryIO, path: str, tags: tuple[str, ...], remedy: str) -> Iterator[Any]:
+    """The elements with these tags that lie in no other such, each freed once it has been read."""
+    from lxml import etree
+
+    parser = etree.XMLPullParser(tag=tags, resolve_entities=False, no_network=True)
+    chunk = content.read(_XML_CHUNK).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if b"<!DOCTYPE" in re.split(rb"<\w", chunk, maxsplit=1)[0]:
+        raise InputError(f"{path}: this kind of XML has no DOCTYPE, but this file has. {remedy}")
+    try:
+        while chunk:
+            parser.feed(chunk.translate(None, _CONTROL))
+            for _, element in parser.read_events():
+                if next(element.iterancestors(*tags), None) is None:
+                    yield element
+                    element.clear()
+                    while element.getparent() is not None and element.getprevious() is not None:
+                        del element.getparent()[0]
+            chunk = content.read(_XML_CHUNK)
+        parser.close()
+    except etree.XMLSyntaxError as error:
+        raise InputError(
+            f"{path}: the XML is truncated or damaged, or over the limit of 10 MB for a text or 256 for the depth "
+            f"of tags ({error.msg}). {remedy}"
+        ) from None

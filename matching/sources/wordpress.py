@@ -3,17 +3,14 @@
 import html
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
 from matching.errors import InputError
-from matching.sources.markup import strip_markup
+from matching.sources.markup import strip_markup, xml_elements
 from matching.storage.compression import open_bounded
 from matching.storage.files import FileSystem
 
-_CHUNK = 1 << 16
-# WordPress writes whatever a post holds, though XML forbids these.
-_CONTROL = bytes(set(range(32)) - set(b"\t\n\r"))
 _CONTENT = "{http://purl.org/rss/1.0/modules/content/}encoded"
 _BRACKETED = re.compile(r"\[(/?)([a-z][\w-]*)((?:\s[^\[\]]{0,5000})?/?)\]", re.IGNORECASE)
 _BARE_SHORTCODES = {"gallery", "playlist", "audio", "video", "embed", "caption", "toc", "more"}
@@ -40,7 +37,7 @@ def read_wordpress(files: FileSystem, path: str) -> Iterator[dict[str, Any]]:
     examples: dict[str, _Naming] = {}  # a public post and a public page
     restricted: list[tuple[str, _Naming]] = []
     with open_bounded(files, path) as content:
-        for element in _elements(content, path):
+        for element in xml_elements(content, path, ("item", "{*}category"), "Export the site again."):
             kind = _field(element, "post_type")
             if element.tag != "item":
                 name = html.unescape(_field(element, "cat_name"))
@@ -90,32 +87,6 @@ def _address_when_published(post: _Naming, example: _Naming) -> str | None:
         if before.endswith(f"/{example.day[:length]}"):
             return f"{before[:-length]}{post.day[:length]}/{post.slug}{after}"
     return f"{before}/{post.slug}{after}"
-
-
-def _elements(content: BinaryIO, path: str) -> Iterator[Any]:
-    """The channel's items and categories, each freed once it has been read."""
-    from lxml import etree
-
-    parser = etree.XMLPullParser(tag=("item", "{*}category"), resolve_entities=False, no_network=True)
-    chunk = content.read(_CHUNK).removeprefix(b"\xef\xbb\xbf").lstrip()
-    if b"<!DOCTYPE" in chunk.partition(b"<rss")[0]:
-        raise InputError(f"{path}: a WordPress export has no DOCTYPE, but this has. Export the site again.")
-    try:
-        while chunk:
-            parser.feed(chunk.translate(None, _CONTROL))
-            for _, element in parser.read_events():
-                if element.getparent().tag == "channel":
-                    yield element
-                    element.clear()
-                    while element.getprevious() is not None:
-                        del element.getparent()[0]
-            chunk = content.read(_CHUNK)
-        parser.close()
-    except etree.XMLSyntaxError as error:
-        raise InputError(
-            f"{path}: the export is truncated or damaged, or over the limit of 10 MB for a post or 256 for the depth "
-            f"of tags ({error.msg}). Export the site again."
-        ) from None
 
 
 def _field(element: Any, name: str) -> str:

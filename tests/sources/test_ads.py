@@ -268,3 +268,47 @@ def test_target_pages_are_parted_by_separators_and_spaces():
 def test_an_unknown_priority_and_a_target_that_is_no_address_are_refused(cells, message):
     with pytest.raises(InputError, match=message):
         ad(**cells)
+
+
+def test_labels_and_assets_with_a_description_are_no_ads(tmp_path):
+    others = [
+        {"Label": "Bakery", "Color": "#ff8800", "Description": "Accounts that sell bread", "Status": "Enabled"},
+        {"Campaign": "Sport", "Headline": "Get a quote", "Description": "A lead form", "Call to action": "Apply"},
+        {**GOLF, "Header 1": "Irons", "Description 1": "A price list", "Price 1": "9.00 USD"},
+    ]
+    assert exported(tmp_path, ACCOUNT + others) == exported(tmp_path, ACCOUNT)
+
+
+def test_an_asset_group_is_an_ad(tmp_path):
+    group = {"Campaign": "Max", "Asset Group": "Clubs", "Headline 1": "Irons", "Asset Group Status": "Paused"}
+    assert not exported(tmp_path, [*ACCOUNT, group])["Irons"]["active"]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "per_click", "per_mille", "bid"),
+    [
+        ("Maximize conversions", "0.01", "0.01", (None, "cpc")),
+        ("Target CPA", "2.00", "0.01", (None, "cpc")),
+        ("", "0.01", "0.01", (None, "cpc")),
+        ("Manual CPC", "0.01", "0.01", (0.01, "cpc")),
+        ("Manual CPM", "2.00", "4.00", (4, "cpm")),
+    ],
+)
+def test_only_the_bid_that_the_strategy_uses_is_a_bid(tmp_path, strategy, per_click, per_mille, bid):
+    rows = [
+        {"Campaign": "Sport", "Bid Strategy Type": strategy},
+        {**GOLF, "Max CPC": per_click, "Max CPM": per_mille},
+        {**GOLF, "Headline 1": "Irons"},
+    ]
+    irons = exported(tmp_path, rows)["Irons"]
+    assert (irons["bid"], irons["bid_type"]) == bid
+
+
+@pytest.mark.parametrize(
+    ("account", "name"),
+    [({}, "Acme"), ({"Account": "123-456-7890"}, "Acme"), ({"Account": "1", "Account name": "Acme UK"}, "Acme UK")],
+)
+def test_an_account_is_one_advertiser(tmp_path, account, name):
+    names = ["Acme", "Acme", "Acme Golf", ""]
+    rows = [{**account, **GOLF, "Headline 1": f"Ad {n}", "Business name": name} for n, name in enumerate(names)]
+    assert {ad["advertiser"] for ad in exported(tmp_path, rows).values()} == {name}

@@ -116,7 +116,7 @@ PAST = {
     "deep.html": (lambda: "<div>" * 1_000_000, "2,048 deep"),
     "deep-cell.csv": (lambda: TABLE + "/b," + "<div>" * 3000 + "</div>", "2,048 deep"),
     "bomb.xml.gz": (lambda: bomb(gzip.compress, export().removesuffix("</channel></rss>")), "250 times"),
-    "post.xml": (lambda: export("golf " * 2_100_000), "10 MB for a post"),
+    "post.xml": (lambda: export("golf " * 2_100_000), "10 MB for a text"),
     "deep.xml": (lambda: export(more="<a>" * 100_000), "256 for the depth"),
     "entities.xml": (lambda: export(more="<title>&a9;</title>", prolog=LAUGHS), "DOCTYPE"),
 }
