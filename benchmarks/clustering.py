@@ -1,8 +1,8 @@
-"""Cluster a million generated users by 200,000 pages, beside scikit-learn's KMeans on the whole matrix.
+"""Cluster a million generated users by 200,000 pages, beside scikit-learn's TruncatedSVD and KMeans on all.
 
 python benchmarks/clustering.py [--users N] [--pages N] [--groups N]
 
-scikit-learn is handed the finished matrix, as admatch weights it and with rows of length 1. admatch is timed from the
+scikit-learn is handed the finished matrix, as admatch weights it. admatch is timed from the
 same matrix, and also as a run uses it: from shards of user_pages, which it first has to sample, look up and weight.
 Each runs in a process of its own, which gives its peak memory.
 """
@@ -17,13 +17,16 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, load_npz, save_npz
+from scipy.sparse import load_npz, save_npz
+from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import normalize
 
 from matching.kernels.hashing import reseeded
-from matching.segments.choice import cluster_users
 from matching.segments.continuity import Lineage
-from matching.segments.kmeans import cluster_sums, nearest, unit_rows
-from matching.segments.matrix import SAMPLE_USERS, Vocabulary, count_readers, count_user_pages, sample_readers
+from matching.segments.kmeans import cluster_users
+from matching.segments.matrix import SAMPLE_USERS, PageColumns, count_readers, count_user_pages, nearest, sample_readers
 from matching.segments.model import fit_segments
 
 SHARDS = 8
@@ -49,7 +52,7 @@ def generate(folder: Path, users: int, pages: int, groups: int) -> np.ndarray:
     cells = count_user_pages(views, withheld=pl.Series([], dtype=pl.String))
     for shard in range(SHARDS):
         cells.filter(pl.col("user_id") % SHARDS == shard).write_parquet(folder / f"{shard}.parquet")
-    matrix = Vocabulary.of(cells, size=pages + 1).matrix(cells)
+    matrix = PageColumns.of(cells, size=pages + 1).matrix(cells)
     save_npz(folder / "matrix.npz", matrix, compressed=False)
     print(f"{users:,} users × {matrix.shape[1]:,} pages, {matrix.nnz:,} cells, {groups} groups")
     return group
@@ -62,7 +65,7 @@ def from_matrix(folder: Path, count: int) -> tuple[np.ndarray, float, float]:
     sample = matrix[random.permutation(readers)[:SAMPLE_USERS]]
     shared = np.bincount(sample.indices, minlength=matrix.shape[1]) > 1
     centroids = np.zeros((matrix.shape[1], count))
-    centroids[shared] = cluster_users(sample[:, shared], count, random).clustering.centroids
+    centroids[shared] = cluster_users(sample[:, shared], count, 0).clustering.centroids
     return nearest(matrix, centroids), time.perf_counter() - start, peak_gigabytes()
 
 
@@ -79,24 +82,15 @@ def from_shards(folder: Path, count: int | None) -> tuple[np.ndarray, float, flo
     return placed.sort("user_id")["segment"].to_numpy() - 1, seconds, peak_gigabytes()
 
 
-def with_scikit_learn(folder: Path, count: int, normalised: bool) -> tuple[np.ndarray, float, float]:
-    from sklearn.cluster import KMeans
-
+def with_scikit_learn(folder: Path, count: int) -> tuple[np.ndarray, float, float]:
     matrix = load_npz(folder / "matrix.npz")
-    matrix = unit_rows(matrix) if normalised else matrix
     start = time.perf_counter()
-    labels = KMeans(count, random_state=0).fit(matrix).labels_
-    return labels, time.perf_counter() - start, peak_gigabytes()
+    points = normalize(TruncatedSVD(count, random_state=0).fit_transform(matrix))
+    return KMeans(count, random_state=0).fit_predict(points), time.perf_counter() - start, peak_gigabytes()
 
 
 def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-
-
-def inertia(matrix: csr_array, labels: np.ndarray) -> float:
-    """The sum of squared distances from each row to the mean of its cluster."""
-    sums = cluster_sums(matrix, labels, labels.max() + 1)
-    return (matrix.data**2).sum() - ((sums**2).sum(axis=0) / np.bincount(labels).clip(1)).sum()
 
 
 def apart(function, *arguments):
@@ -114,26 +108,15 @@ def main() -> None:
         folder = Path(name)
         truth = apart(generate, folder, size.users, size.pages, size.groups)
         results = {
-            "KMeans, the same rows": apart(with_scikit_learn, folder, size.groups, False),
-            "KMeans, rows of length 1": apart(with_scikit_learn, folder, size.groups, True),
+            "scikit-learn, all users": apart(with_scikit_learn, folder, size.groups),
             "admatch, the same rows": apart(from_matrix, folder, size.groups),
             "admatch, from shards": apart(from_shards, folder, size.groups),
             "... choosing the number": apart(from_shards, folder, None),
         }
-        matrix = load_npz(folder / "matrix.npz")
-
-    from sklearn.metrics import adjusted_rand_score
-
-    results["the planted groups"] = truth, np.nan, np.nan
-    results["one segment"] = 0 * truth, np.nan, np.nan
-    unit = unit_rows(matrix)
-    print(f"{'':24} segments  seconds  peak GB  inertia  at length 1  Rand index  largest")
+    print(f"{'':24} segments  seconds  peak GB  Rand index")
     for name, (labels, seconds, peak) in results.items():
-        print(
-            f"{name:24} {len(np.unique(labels)):8} {seconds:8.1f} {peak:8.2f} {inertia(matrix, labels):8,.1f} "
-            f"{inertia(unit, labels):12,.0f} {adjusted_rand_score(truth, labels):11.3f} "
-            f"{np.bincount(labels).max() / len(labels):8.1%}"
-        )
+        score = adjusted_rand_score(truth, labels)
+        print(f"{name:24} {len(np.unique(labels)):8} {seconds:8.1f} {peak:8.2f} {score:11.3f}")
 
 
 if __name__ == "__main__":

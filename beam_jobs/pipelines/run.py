@@ -32,11 +32,11 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     sessions = listed.links | BuildSessions(job, inputs.logs, inputs.ads.clicks_in_logs)
     pages = listed.partitions | MergePages(by_page, sessions.page_stats)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
-    reading: Any = {"user_views": sessions.user_views, "topics": classified.topics}
-    segments = reading | FindSegments(job, inputs.segments)
+    reading: Any = {"user_views": sessions.user_views, "categories": classified.categories}
+    segments = reading | FindSegments(job, inputs.segments, with_user_pages=inputs.ads.learns_rates)
     offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
     days = sessions.site | "Days" >> beam.Map(lambda site: site.days)
-    audience = Audience(inputs.logs, sessions, segments.step_counts)
+    audience = Audience(inputs.logs, sessions, segments)
     ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, days, audience)
     by_interest = {
         "pages": classified.pages,

@@ -20,6 +20,6 @@ def wire_segments(
     listed = pipeline | ReadPages(by_page, pages)
     sessions = listed.links | BuildSessions(job, logs)
     classified = listed.partitions | MergePages(by_page, sessions.page_stats) | ClassifyPages(job, pages)
-    inputs: Any = {"user_views": sessions.user_views, "topics": classified.topics}
+    inputs: Any = {"user_views": sessions.user_views, "categories": classified.categories}
     segments = inputs | FindSegments(job, settings)
     return [*sessions.step_counts, *classified.step_counts, *segments.step_counts]

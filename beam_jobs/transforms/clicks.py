@@ -10,6 +10,7 @@ from apache_beam.pvalue import AsList, AsSingleton
 from beam_jobs.job import Job
 from beam_jobs.runners.spill_store import return_freed_memory
 from beam_jobs.transforms.logs import MEGABYTE
+from beam_jobs.transforms.segments import Segments
 from beam_jobs.transforms.sessions import SessionInputs, SessionOutputs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
@@ -41,7 +42,6 @@ from matching.steps.click_rates import (
     with_saved_model,
 )
 from matching.storage.counts import Counts
-from matching.storage.runs import StoredRun
 
 
 class Audience(NamedTuple):
@@ -49,8 +49,7 @@ class Audience(NamedTuple):
 
     inputs: SessionInputs
     sessions: SessionOutputs
-    segment_counts: list[beam.PCollection]
-    """Once these are in, the tables of users' pages and segments are written."""
+    segments: Segments
 
 
 class Rated(NamedTuple):
@@ -76,9 +75,9 @@ class LearnRates(beam.PTransform):
     def expand(self, pages: beam.PCollection) -> Rated:
         job, inputs, ranker, audience = self._job, self._inputs, self._ranker, self._audience
         listed = AsList(pages | beam.MapTuple(lambda _, packed: packed.open().frame.select("page", "url", "category")))
-        written = AsList(audience.segment_counts | "Users' tables" >> beam.Flatten()) if audience else []
         if inputs.ctr_model is not None:
-            rated = ranker | Step("Preparing the CTR model", job, _use_model, job, inputs, listed, written)
+            segments = AsSingleton(audience.segments.table) if audience else None
+            rated = ranker | Step("Preparing the CTR model", job, _use_model, job, inputs, listed, segments)
             return Rated(rated.main, [rated.step_counts])
 
         known = ranker | "Catalogue" >> beam.Map(catalogue_of, listed, inputs.sites)
@@ -90,7 +89,9 @@ class LearnRates(beam.PTransform):
         counted = joined.rows | "By page" >> Gather() | count
         sample = AsSingleton(counted.sample | "Sample" >> Gather())
         relevance = pages | Step("Matching clicked pairs", job, _relevance, AsSingleton(ranker), sample, catalogue)
-        sides = AsSingleton(ranker), catalogue, totals, sample, AsList(relevance.main), written
+        find_users = Step("Finding the users who saw ads", job, _sampled_users, sample)
+        users = AsList((audience.segments.user_pages | find_users).main) if audience else []
+        sides = AsSingleton(ranker), catalogue, totals, sample, AsList(relevance.main), users
         learnt = counted.pairs | "Pairs" >> Gather() | Step("Learning click rates", job, _learn, job, inputs, *sides)
         return Rated(learnt.main, [step.step_counts for step in (joined, summed, counted, learnt)])
 
@@ -151,6 +152,10 @@ def _relevance(
     yield sampled_relevance(ranker, shard[1].open(), sample.read(), catalogue)
 
 
+def _sampled_users(user_pages: Shard, sample: Shard) -> Iterator[pl.DataFrame]:
+    yield of_sampled_users(user_pages.consume(), sample.read())
+
+
 def _learn(
     pairs: Shard,
     job: Job,
@@ -160,13 +165,10 @@ def _learn(
     totals: Totals,
     sample: Shard,
     relevance: list[pl.DataFrame],
-    written: list[Counts],
+    user_pages: list[pl.DataFrame],
 ) -> Iterator[Any]:
-    run, users = _so_far(job, written), None
-    if run is not None:
-        sampled = sample.read()
-        tables = run.parts("user_segments", ["user_id", "segment"]), run.parts("user_pages", ["user_id", "page"])
-        users = SampledUsers(*(pl.concat(of_sampled_users(part, sampled) for part in parts) for parts in tables))
+    known = pl.concat(user_pages) if user_pages else None
+    users = None if known is None else SampledUsers(known.unique("user_id"), known)
     learning = RateLearning(ranker, inputs, catalogue, totals, users, job.seed)
     rated = with_learnt_rates(job.pending, learning, _partitions(pairs), sample.read(), relevance)
     return_freed_memory()  # or ranking would add its own peak on top of the fits'
@@ -174,17 +176,11 @@ def _learn(
 
 
 def _use_model(
-    ranker: Ranker, job: Job, inputs: AdInputs, pages: list[pl.DataFrame], written: list[Counts]
+    ranker: Ranker, job: Job, inputs: AdInputs, pages: list[pl.DataFrame], segments: pl.DataFrame | None
 ) -> Iterator[Any]:
-    run = _so_far(job, written)
-    segments = None if run is None else run.frame("segments", ["segment", "users"])
     yield from with_saved_model(job.pending, ranker, inputs, pages, segments)
 
 
 def _partitions(shard: Shard) -> list[pl.DataFrame]:
     """One by one, as each has its own narrow types."""
     return [Shard(shard.number, [partition]).consume() for partition in shard.partitions]
-
-
-def _so_far(job: Job, written: list[Counts]) -> StoredRun | None:
-    return job.pending.finished(Counts.merge(written), {}) if written else None

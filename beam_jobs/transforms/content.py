@@ -27,7 +27,7 @@ class Classified(NamedTuple):
     """The one `ContentModel`."""
     pages: beam.PCollection
     """(shard number, `Packed` `ClassifiedPages`)."""
-    topics: beam.PCollection
+    categories: beam.PCollection
     """`Shard`s, split by page, of (page, category, sensitive)."""
     step_counts: list[beam.PCollection]
 
@@ -61,14 +61,14 @@ class ClassifyPages(beam.PTransform):
         sample = (pages | Step("Sampling pages", job, _sample, order, last, ads, to_fit, outputs=["sample"])).sample
         fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, last, ads)
         model = beam.pvalue.AsSingleton(by_reference(job, fitted.main, ContentModel))
-        done = pages | Step("Classifying pages", job, _classify, job, model, settings, outputs=["topics"])
+        done = pages | Step("Classifying pages", job, _classify, job, model, settings, outputs=["categories"])
         classified = done.main
         if self._ads and self._reading:
             by_page, user_views = self._reading
             parts = {"pages": classified, "model": fitted.main, "user_views": user_views}
             classified = parts | BorrowContext(by_page, self._ads)
         written = classified | Step("Writing pages", job, _write, job, model)
-        return Classified(fitted.main, classified, done.topics, [fitted.step_counts, written.step_counts])
+        return Classified(fitted.main, classified, done.categories, [fitted.step_counts, written.step_counts])
 
 
 def _draws(shard: Shard, order: tuple) -> Iterator[list[int]]:
@@ -92,7 +92,7 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
 def _classify(shard: Shard, job: Job, model: ContentModel, settings: RankingSettings) -> Iterator[Any]:
     listed = without_needless_articles(model, shard.read(), settings.unsafe_words)
     pages = judge_pages(model, listed, settings.unsafe_words)
-    yield beam.pvalue.TaggedOutput("topics", as_shard(job, shard.number, top_categories(model, pages)))
+    yield beam.pvalue.TaggedOutput("categories", as_shard(job, shard.number, top_categories(model, pages)))
     yield shard.number, Packed(job, pages)
 
 

@@ -9,13 +9,11 @@ import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, shard_count
+from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Step
 from matching.kernels.hashing import hash_text
 from matching.segments.continuity import Lineage, read_lineage
-from matching.segments.matrix import count_readers, count_user_pages, sample_readers, users_of
-from matching.segments.model import SegmentModel, count_pairs, fit_segments
-from matching.segments.portraits import (
+from matching.segments.description import (
     PageDigest,
     describe_segments,
     digest_pages,
@@ -23,6 +21,8 @@ from matching.segments.portraits import (
     published_pairs,
     segment_sizes,
 )
+from matching.segments.matrix import count_readers, count_user_pages, sample_readers, users_of
+from matching.segments.model import SegmentModel, count_pairs, fit_segments
 from matching.segments.settings import SegmentSettings
 from matching.storage.counts import Counts
 
@@ -37,39 +37,48 @@ class Segments(NamedTuple):
     step_counts: list[beam.PCollection]
     segment_pages: beam.PCollection
     """The finished table's frames, split by page."""
+    user_pages: beam.PCollection
+    """`Shard`s of (user_id, page, segment), if they were asked for."""
+    table: beam.PCollection
+    """One element: the `segments` table."""
     changes: beam.PCollection
     """One element: the ids that carried on, appeared and ended, as in `run.json`."""
 
 
 class FindSegments(beam.PTransform):
-    """{"user_views": `Shard`s by user, "topics": `Shard`s of (page, category, sensitive)} → the segment tables.
+    """{"user_views": `Shard`s by user, "categories": `Shard`s of (page, category, sensitive)} → the segment tables.
 
     The inputs are only read, so other transforms may read them too, but none may consume them.
     """
 
-    def __init__(self, job: Job, settings: SegmentSettings) -> None:
+    def __init__(self, job: Job, settings: SegmentSettings, with_user_pages: bool = False) -> None:
         super().__init__()
-        self._job, self._settings = job, settings
+        self._job, self._settings, self._with_user_pages = job, settings, with_user_pages
         self._lineage = read_lineage(job.pending, settings.previous)
 
     def expand(self, inputs: dict[str, beam.PCollection]) -> Segments:
-        job, settings, views, topics = self._job, self._settings, inputs["user_views"], inputs["topics"]
-        withheld = AsList((topics | Step("Finding sensitive pages", job, _sensitive, settings)).main)
+        job, settings, views, categories = self._job, self._settings, inputs["user_views"], inputs["categories"]
+        withheld = AsList((categories | Step("Finding sensitive pages", job, _sensitive, settings)).main)
         counted = views | Step("Counting users' pages", job, _count, job, withheld, outputs=["matrix"])
         matrix, sizes = counted.matrix | "Matrix" >> Gather(), AsList(counted.main)
         sampled = matrix | Step("Sampling users", job, _sample, job, sizes, outputs=["sample"])
         fitted = sampled.sample | Gather() | Step("Finding segments", job, _fit, job, settings, self._lineage, sizes)
         model = AsSingleton(fitted.main)
 
-        placed = matrix | Step("Placing users", job, _place_users, job, model, sizes, outputs=["by_page"])
+        arguments = job, model, sizes, self._with_user_pages
+        placed = matrix | Step("Placing users", job, _place_users, *arguments, outputs=["by_page", "user_pages"])
         user_digests = AsList(placed.main)
-        sorted_topics = topics | Step("Sorting topics", job, _sort_topics, job, sizes, outputs=["by_page"])
-        by_page = (placed.by_page, sorted_topics.by_page) | beam.Flatten() | "By page" >> Gather()
+        sorted_categories = categories | Step(
+            "Sorting categories", job, _sort_categories, job, sizes, outputs=["by_page"]
+        )
+        by_page = (placed.by_page, sorted_categories.by_page) | beam.Flatten() | "By page" >> Gather()
         pages = by_page | Step("Placing pages", job, _place_pages, job, model, user_digests, outputs=["segment_pages"])
         described = fitted.main | Step("Describing segments", job, _describe, job, user_digests, AsList(pages.main))
         steps = counted, fitted, placed, pages, described
         changes = fitted.step_counts | beam.Map(lambda counts: counts.findings["segments"])
-        return Segments([step.step_counts for step in steps], pages.segment_pages, changes)
+        return Segments(
+            [step.step_counts for step in steps], pages.segment_pages, placed.user_pages, described.main, changes
+        )
 
 
 class _Size(NamedTuple):
@@ -80,9 +89,9 @@ class _Size(NamedTuple):
     cells: int
 
 
-def _sensitive(topics: Shard, settings: SegmentSettings) -> Iterator[pl.Series]:
+def _sensitive(categories: Shard, settings: SegmentSettings) -> Iterator[pl.Series]:
     if not settings.use_sensitive_pages:
-        yield topics.read().filter("sensitive")["page"]
+        yield categories.read().filter("sensitive")["page"]
 
 
 def _count(views: Shard, job: Job, withheld: list[pl.Series]) -> Iterator[Any]:
@@ -109,16 +118,19 @@ def _fit(sample: Shard, job: Job, settings: SegmentSettings, lineage: Lineage, s
     yield model
 
 
-def _place_users(matrix: Shard, job: Job, model: SegmentModel, sizes: list[_Size]) -> Iterator[Any]:
+def _place_users(matrix: Shard, job: Job, model: SegmentModel, sizes: list[_Size], hands_on: bool) -> Iterator[Any]:
     user_pages = matrix.consume()
     placed = model.place_users(user_pages)
+    if hands_on:
+        known = user_pages.select("user_id", "page").join(placed.drop("user"), on="user_id", how="left")
+        yield beam.pvalue.TaggedOutput("user_pages", as_shard(job, matrix.number, known))
     yield job.pending.write_table("user_segments", matrix.number, placed.drop("user").sort("user_id"))
     yield from _send_by_page(count_pairs(user_pages, placed), job, sizes)
     yield digest_users(user_pages, placed)
 
 
-def _sort_topics(topics: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:
-    yield from _send_by_page(topics.read().select("page", "category"), job, sizes)
+def _sort_categories(categories: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:
+    yield from _send_by_page(categories.read().select("page", "category"), job, sizes)
 
 
 def _place_pages(shard: Shard, job: Job, model: SegmentModel, user_digests: list[pl.DataFrame]) -> Iterator[Any]:
@@ -134,8 +146,9 @@ def _place_pages(shard: Shard, job: Job, model: SegmentModel, user_digests: list
 def _describe(
     _: SegmentModel, job: Job, user_digests: list[pl.DataFrame], page_digests: list[PageDigest]
 ) -> Iterator[Any]:
-    for name, table in describe_segments(user_digests, page_digests).items():
-        yield job.pending.write_table(name, 0, table)
+    tables = describe_segments(user_digests, page_digests)
+    yield tables["segments"]
+    yield from (job.pending.write_table(name, 0, table) for name, table in tables.items())
 
 
 def _send_by_page(frame: pl.DataFrame, job: Job, sizes: list[_Size]) -> Iterator[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from matching.errors import InputError
-from matching.segments.contrast import contrasted
+from matching.segments.labels import contrasted
 from matching.segments.settings import MIN_PAIR_USERS
 from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import StoredRun, find_run

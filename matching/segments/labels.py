@@ -1,12 +1,12 @@
-"""A name for each segment, from the categories that set it apart."""
+"""What sets a segment apart from the other users, and the name that it gets from that."""
 
 from collections import Counter
 
 import polars as pl
 
 from matching.content.taxonomy import SEPARATOR
-from matching.segments.contrast import EXCESS, contrasted
 
+EXCESS = pl.col("inside") - pl.col("outside")
 _TELLING = 0.15
 """A category names a segment only if its share of the segment's reading is this much above its share elsewhere."""
 _NARROWER = 0.6
@@ -56,3 +56,12 @@ def _name(excesses: dict[str, float]) -> str | None:
 def _narrowest(branch: dict[str, float]) -> str:
     close = [path for path, excess in branch.items() if excess >= _NARROWER * max(branch.values())]
     return max(close, key=lambda path: (path.count(SEPARATOR), branch[path])).rpartition(SEPARATOR)[2]
+
+
+def contrasted(counts: pl.DataFrame, item: str, count: str, totals: dict[int, int]) -> pl.DataFrame:
+    """Adds `inside`, a row's count as a share of its segment's total, and `outside`, the same for all the others."""
+    total = pl.col("segment").replace_strict(totals, return_dtype=pl.Int64)
+    elsewhere = pl.col(count).sum().over(item) - pl.col(count)
+    return counts.with_columns(
+        inside=pl.col(count) / total, outside=elsewhere / (sum(totals.values()) - total).clip(lower_bound=1)
+    )

@@ -8,7 +8,6 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from matching.kernels.hashing import reseeded
-from matching.segments.kmeans import unit_rows
 from matching.sessions.tables import DAYPARTS
 
 SAMPLE_USERS = 100_000
@@ -61,7 +60,7 @@ def main_pages(user_pages: pl.DataFrame) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class PageColumns:
     """The matrix's columns."""
 
     pages: pl.Series
@@ -92,3 +91,20 @@ class Vocabulary:
         matrix = unit_rows(matrix)
         matrix.data *= self.weights[matrix.indices]
         return matrix
+
+
+def unit_rows(matrix: csr_array) -> csr_array:
+    lengths = np.sqrt(matrix.power(2) @ np.ones(matrix.shape[1]))
+    values = matrix.data / np.repeat(lengths.clip(1e-12), np.diff(matrix.indptr))
+    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def nearest(rows: csr_array, centroids: np.ndarray) -> np.ndarray:
+    """An empty row gets the first centroid."""
+    return (rows @ centroids).argmax(axis=1)
+
+
+def cluster_sums(rows: csr_array, labels: np.ndarray, count: int) -> np.ndarray:
+    """The sum of each cluster's rows, as columns."""
+    cells = rows.indices.astype(np.int64) * count + np.repeat(labels, np.diff(rows.indptr))
+    return np.bincount(cells, rows.data, rows.shape[1] * count).reshape(-1, count)

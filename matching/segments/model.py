@@ -7,13 +7,11 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from matching.kernels.hashing import reseeded
-from matching.segments.choice import cluster_users
 from matching.segments.continuity import Lineage, Profiles
-from matching.segments.kmeans import nearest, refine, unit_rows
-from matching.segments.matrix import Vocabulary, main_pages, users_of
+from matching.segments.matrix import PageColumns, main_pages, nearest, unit_rows, users_of
 from matching.segments.settings import MIN_SEGMENT_USERS
 
-_LOT_SEED = 0x107  # apart from the sample's draw and the shard, which the same hash decides
+_PLACING_SEED = 0x107  # apart from the sample's draw and the shard, which the same hash decides
 _WHOLE_VOTE = 10_000
 """Votes are whole numbers, so that they add up the same in any order."""
 
@@ -24,7 +22,7 @@ class SegmentModel:
 
     ids: list[int]
     """None at all on a site with too few users for one segment."""
-    vocabulary: Vocabulary
+    columns: PageColumns
     user_centroids: np.ndarray
     segment_votes: np.ndarray
     page_centroids: np.ndarray
@@ -32,15 +30,15 @@ class SegmentModel:
     def place_users(self, user_pages: pl.DataFrame) -> pl.DataFrame:
         """(user, user_id, segment) for each user."""
         cells = main_pages(user_pages)
-        users, rows = users_of(cells), self.vocabulary.matrix(cells)
+        users, rows = users_of(cells), self.columns.matrix(cells)
         has_known_page = np.diff(rows.indptr) > 0
-        labels = np.where(has_known_page, nearest(rows, self.user_centroids), self._by_lot(users["user"].to_numpy()))
+        labels = np.where(has_known_page, nearest(rows, self.user_centroids), self._at_random(users["user"].to_numpy()))
         return self._with_segments(users, labels)
 
-    def _by_lot(self, users: np.ndarray) -> np.ndarray:
+    def _at_random(self, users: np.ndarray) -> np.ndarray:
         """In proportion to the segments' reading. All in the largest, they would swing sizes from night to night."""
         bounds = np.cumsum(self.segment_votes)[:-1] / self.segment_votes.sum()
-        return np.searchsorted(bounds, reseeded(users, _LOT_SEED) / 2**64)
+        return np.searchsorted(bounds, reseeded(users, _PLACING_SEED) / 2**64)
 
     def place_pages(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """(page, users, segment) for each page of `count_pairs`' table. A page's segment is named after the users'
@@ -73,12 +71,16 @@ def fit_segments(
     Every segment has `MIN_SEGMENT_USERS` within the sample. `place_users` puts those users where the fit did, so the
     published segments can only be larger.
     """
-    vocabulary = Vocabulary.of(sample)
-    users, rows = users_of(sample)["user"].to_numpy(), vocabulary.matrix(sample)
+    # scikit-learn takes a second to import, and only the one step that fits needs it.
+    from matching.segments.kmeans import cluster_along_axes, cluster_users, reproducibly
+
+    columns = PageColumns.of(sample)
+    users, rows = users_of(sample)["user"].to_numpy(), columns.matrix(sample)
     shuffled = np.lexsort((users, reseeded(users, seed)))
     shuffled = shuffled[np.diff(rows.indptr)[shuffled] > 0]
     users, rows = users[shuffled], rows[shuffled]
-    found, held_back = cluster_users(rows, wanted, np.random.default_rng(seed % 2**64))
+    with reproducibly():
+        found, held_back = cluster_users(rows, wanted, seed % 2**32)
 
     order = np.argsort(-found.sizes, kind="stable")
     places = list(range(len(order)))
@@ -87,9 +89,10 @@ def fit_segments(
     ids = lineage.ids_for(Profiles.of(sizes, pairs)) if all_users >= MIN_SEGMENT_USERS else []
 
     votes = np.bincount(pairs["segment"], pairs["votes"], len(order)).clip(1)
-    _, audiences = _audiences(pairs.filter(pl.col("page").is_in(vocabulary.pages.implode())), places, votes)
-    page_centroids = refine(audiences, np.eye(len(order))).centroids
-    model = SegmentModel(ids, vocabulary, np.ascontiguousarray(found.centroids[:, order]), votes, page_centroids)
+    _, audiences = _audiences(pairs.filter(pl.col("page").is_in(columns.pages.implode())), places, votes)
+    with reproducibly():
+        page_centroids = cluster_along_axes(audiences)
+    model = SegmentModel(ids, columns, np.ascontiguousarray(found.centroids[:, order]), votes, page_centroids)
     return model, _why_few(len(ids), wanted, held_back, all_users, len(users))
 
 

@@ -19,7 +19,7 @@ _FADING = 0.7 ** np.arange(MAX_HISTORY)
 """What the latest page counts, the one before, and so on. Interests drift, and one page leads to its like."""
 _PRIOR_USERS = 5
 """A page's own readers are counted together with this many typical readers of its segment's pages."""
-_DOUBT = 0.1
+_UNTELLING = 0.1
 """The chance that a page says nothing about its reader, so that no page rules a segment out."""
 
 
@@ -69,7 +69,7 @@ class VisitorModel:
         totals = pages["users"].to_numpy()[:, None] + _PRIOR_USERS
         readers += (totals - readers.sum(axis=1, keepdims=True)) * by_page_segment[places(pages["segment"])]
         rows.update(zip(pages["page"], pages["row"] + len(ids), strict=True))
-        evidence = np.log(_DOUBT + (1 - _DOUBT) * np.vstack([by_page_segment, readers / totals]) / prior)
+        evidence = np.log(_UNTELLING + (1 - _UNTELLING) * np.vstack([by_page_segment, readers / totals]) / prior)
         return cls(tuple(ids), prior, evidence, rows)
 
     def probabilities(self, pages: Sequence[str]) -> np.ndarray:

@@ -67,8 +67,8 @@ def find(tmp_path):
     def run(views, out="out", shards=1, seed=0, key="", **settings):
         views = views.with_columns(user=hash_text(views["name"]), user_id=hash_text(views["name"] + key).view(np.int64))
         section = pl.col("page").str.split("/").list.get(1)
-        topics = views.select("page").unique()
-        topics = topics.with_columns(
+        categories = views.select("page").unique()
+        categories = categories.with_columns(
             category=section.replace_strict(CATEGORIES, default=None, return_dtype=pl.String),
             sensitive=section == "cancer",
         )
@@ -78,7 +78,10 @@ def find(tmp_path):
                 send = Step(name, job, _send, Exchange(job, name, shards), column, outputs=[name])
                 return (pipeline | f"{name} frame" >> Spread([frame]) | send)[name] | f"{name} shards" >> Gather()
 
-            inputs = {"user_views": sharded("views", views, "name"), "topics": sharded("topics", topics, "page")}
+            inputs = {
+                "user_views": sharded("views", views, "name"),
+                "categories": sharded("categories", categories, "page"),
+            }
             return (inputs | FindSegments(job, SegmentSettings(**settings))).step_counts
 
         launcher = Launcher(OutputSettings(str(tmp_path / out)), JobSettings(seed=seed), [])

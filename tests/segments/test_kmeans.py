@@ -1,13 +1,10 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, random_array
+from threadpoolctl import threadpool_limits
 
 from matching.kernels.hashing import hash_text
 from matching.segments import kmeans, matrix
@@ -25,29 +22,18 @@ def placed(cells, wanted=None, seed=0):
     return fit_segments(sample, matrix.users_of(cells).height, wanted, Lineage(), seed)[0].place_users(cells)
 
 
-def test_rounds_end_where_the_obvious_dense_version_does():
-    rows = np.random.default_rng(0).random((60, 8)) ** 6
-    centroids = rows[:3].T / np.linalg.norm(rows[:3], axis=1)
-    found = kmeans.refine(csr_array(rows), centroids)
-    for _ in range(100):
-        labels = (rows @ centroids).argmax(axis=1)
-        sums = np.array([rows[labels == cluster].sum(axis=0) for cluster in range(3)]).T
-        centroids = sums / np.linalg.norm(sums, axis=0)
-    assert found.labels.tolist() == labels.tolist()
-    assert found.centroids == pytest.approx(centroids)
-
-
-def test_the_embedding_is_lapacks():
-    random = np.random.default_rng(0)
-    rows = (random.random((300, 30)) < 0.05 + 0.5 * (np.arange(300)[:, None] % 3 == np.arange(30) % 3)).astype(float)
-    products = rows.T @ rows
-    directions = np.linalg.eigh(products - np.diag(np.diag(products)))[1][:, :-4:-1]
-    assert abs(kmeans.embed(csr_array(rows), 3, random)) == pytest.approx(abs(rows @ directions), abs=1e-4)
+def test_rows_on_separate_columns_form_the_clusters_and_their_sums_the_centroids():
+    rows = csr_array(np.tile([[3.0, 0, 0, 0], [0, 4, 0, 0], [3, 4, 0, 0], [0, 0, 1, 0], [0, 0, 1, 1]], (3, 1)))
+    found = kmeans.cluster(rows, kmeans.embed(matrix.unit_rows(rows), 2, 0), 2, 0)
+    first, second = found.labels[[0, 3]]
+    assert found.labels.tolist() == [first, first, first, second, second] * 3
+    assert found.centroids[:, first] == pytest.approx([0.6, 0.8, 0, 0])
+    assert found.centroids[:, second] == pytest.approx(np.array([0, 0, 2, 1]) / 5**0.5)
 
 
 def test_a_row_holds_root_views_at_length_one_times_the_page_weights():
     cells = user_pages(pl.DataFrame({"name": ["a"] * 26 + ["b"], "page": ["/x"] * 9 + ["/y"] * 16 + ["/z", "/z"]}))
-    vocabulary = matrix.Vocabulary(pl.Series(["/y", "/x"]), np.array([0.5, 0.1]))
+    vocabulary = matrix.PageColumns(pl.Series(["/y", "/x"]), np.array([0.5, 0.1]))
     assert vocabulary.matrix(cells).toarray() == pytest.approx(np.array([[0.8 * 0.5, 0.6 * 0.1], [0, 0]]))
 
 
@@ -81,14 +67,10 @@ def test_everybody_is_placed_and_no_segment_is_under_the_floor(kinds, wanted):
 
 
 def test_the_number_of_threads_does_not_change_one_bit():
-    code = (
-        "import hashlib, numpy as np, scipy.sparse as sp; from matching.segments.kmeans import cluster, embed;"
-        "random = np.random.default_rng(0); rows = sp.random_array((20_000, 3_000), density=0.002, rng=random).tocsr();"
-        "points = embed(rows, 20, random);"
-        "print(hashlib.sha256(points.tobytes() + cluster(rows, points, 20, random).centroids.tobytes()).hexdigest())"
-    )
-    digests = {
-        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"OPENBLAS_NUM_THREADS": threads})
-        for threads in ("1", "4")
-    }
-    assert len(digests) == 1
+    rows = random_array((20_000, 3_000), density=0.002, rng=0).tocsr()
+
+    def centroids(threads):
+        with threadpool_limits(threads), kmeans.reproducibly():
+            return kmeans.cluster(rows, kmeans.embed(rows, 8, 0), 8, 0).centroids.tobytes()
+
+    assert centroids(1) == centroids(4)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from matching.segments.contrast import EXCESS, contrasted
-from matching.segments.labels import label_segments
+from matching.segments.labels import EXCESS, contrasted, label_segments
 from matching.segments.settings import MIN_PAIR_USERS
 from matching.sessions.tables import DAYPARTS
 
@@ -40,14 +39,16 @@ def published_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
     return shared.select("segment", "page", "views", "users").sort("segment", "page")
 
 
-def digest_pages(pairs: pl.DataFrame, pages: pl.DataFrame, topics: pl.DataFrame, sizes: dict[int, int]) -> PageDigest:
+def digest_pages(
+    pairs: pl.DataFrame, pages: pl.DataFrame, categories: pl.DataFrame, sizes: dict[int, int]
+) -> PageDigest:
     """For one shard of pages, from all their pairs, their segments and their categories."""
     typical = contrasted(pairs, "page", "users", sizes).filter(pl.col("users") >= MIN_PAIR_USERS)
     # A page that nearly everybody reads is typical of nobody, even of those who read it a little more.
     score = EXCESS * EXCESS / pl.col("inside")
     top_pages = _leading(typical.filter(EXCESS > 0).select("segment", "page", score=score), "page", _TOP_PAGES)
     interests = (
-        pairs.join(topics.select("page", "category"), on="page", how="left")
+        pairs.join(categories.select("page", "category"), on="page", how="left")
         .group_by("segment", "category")
         .agg(
             pl.col("views").sum(),
