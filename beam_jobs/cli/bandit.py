@@ -163,9 +163,9 @@ def evaluate(
     out
         A file for the estimates.
     """
+    from matching.bandits import evaluation
     from matching.bandits.state import State
     from matching.bandits.state_file import read_state
-    from matching.ctr import zz_tmp as evaluation
     from matching.storage.overwriting import check_not_an_input
     from matching.tables.writer import check_table_name, write_table
 
