@@ -9,8 +9,9 @@ from matching.bandits.bandit import Bandit
 from matching.bandits.settings import POLICY_NAMES
 from matching.errors import InputError
 
-LEARNERS = [name for name in POLICY_NAMES if name != "random"]
-CONTEXTUAL = ["linucb", "gp-ucb", "gp-ts"]
+THOMPSON = pytest.param("gp-ts", marks=pytest.mark.slow)  # it has gp-ucb's model, and integrates each propensity
+CONTEXTUAL = ["linucb", "gp-ucb", THOMPSON]
+LEARNERS = [*CONTEXTUAL, "epsilon-greedy"]
 ADS = pd.DataFrame({"ad_id": ["a", "b", "c", "d"]})
 
 
@@ -126,7 +127,7 @@ class TestContextualPolicies:
         assert chosen.value_counts(normalize=True).max() < 0.55
 
 
-@pytest.mark.parametrize("policy", ["gp-ucb", "gp-ts"])
+@pytest.mark.parametrize("policy", ["gp-ucb", THOMPSON])
 def test_a_gaussian_process_learns_a_bump_and_which_feature_has_it(policy, play):
     def middle_aged(shown):
         return (shown["age"] - 45).abs() < 9

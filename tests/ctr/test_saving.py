@@ -49,6 +49,7 @@ def test_a_truncated_file_is_refused(folder, kept):
         load_model(LOCAL, str(folder))
 
 
+@pytest.mark.slow
 def test_no_changed_byte_changes_a_prediction(folder):
     whole, right = (folder / MODEL_FILE).read_bytes(), model_of(0)
     refused = 0

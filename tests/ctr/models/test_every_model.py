@@ -18,7 +18,7 @@ from matching.ctr.training import train
 from matching.storage.files import LOCAL
 from tests.ctr.click_tables import planted, visits
 
-SLOW = {*NEURAL, "forest"} - {"deepfm"}
+SLOW = {*NEURAL, "forest", "boosted"} - {"deepfm"}
 LINEAR = ("lr", "lookalike-disjoint-lr")
 TRAIN, _ = planted(5000)
 TEST, CHANCE = planted(4000, seed=1)
