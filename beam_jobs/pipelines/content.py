@@ -4,7 +4,7 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.content import Classified, ClassifyPages
-from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
+from beam_jobs.transforms.pages import MergePages, PageExchange, ReadPages
 from beam_jobs.transforms.ranking import RankAds
 from matching.ranking.inputs import AdInputs
 from matching.steps.inputs import PageInputs
@@ -21,6 +21,6 @@ def wire_match(pages: PageInputs, ads: AdInputs, pipeline: beam.Pipeline, job: J
 
 
 def _classified(pipeline: beam.Pipeline, job: Job, pages: PageInputs, ads: AdInputs | None) -> Classified:
-    by_page = page_exchange(job, pages)
+    by_page = PageExchange.sized_for(job, pages)
     listed = pipeline | ReadPages(by_page, pages)
     return listed.partitions | MergePages(by_page) | ClassifyPages(job, pages, ads)

@@ -9,7 +9,7 @@ from beam_jobs.job import Job
 from beam_jobs.transforms.clicks import Audience
 from beam_jobs.transforms.content import ClassifyPages
 from beam_jobs.transforms.interests import RankForSegments
-from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
+from beam_jobs.transforms.pages import JoinVariants, MergePages, PageExchange, ReadPages
 from beam_jobs.transforms.ranking import RankAds
 from beam_jobs.transforms.segments import FindSegments
 from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
@@ -27,10 +27,10 @@ class RunInputs:
 
 
 def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
-    by_page = page_exchange(job, inputs.pages, inputs.logs.logs.weight)
+    by_page = PageExchange.sized_for(job, inputs.pages, inputs.logs.logs.weight)
     listed = pipeline | ReadPages(by_page, inputs.pages)
     sessions = listed.links | BuildSessions(job, inputs.logs, inputs.ads.clicks_in_logs)
-    pages = listed.partitions | MergePages(by_page, sessions.page_stats)
+    pages = listed.partitions | MergePages(by_page, sessions.page_stats) | JoinVariants(by_page)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
     reading: Any = {"user_views": sessions.user_views, "categories": classified.categories}
     segments = reading | FindSegments(job, inputs.segments, with_user_pages=inputs.ads.learns_rates)

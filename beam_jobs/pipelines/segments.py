@@ -6,7 +6,7 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.content import ClassifyPages
-from beam_jobs.transforms.pages import MergePages, ReadPages, page_exchange
+from beam_jobs.transforms.pages import JoinVariants, MergePages, PageExchange, ReadPages
 from beam_jobs.transforms.segments import FindSegments
 from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
 from matching.segments.settings import SegmentSettings
@@ -16,10 +16,12 @@ from matching.steps.inputs import PageInputs
 def wire_segments(
     logs: SessionInputs, pages: PageInputs, settings: SegmentSettings, pipeline: beam.Pipeline, job: Job
 ) -> list[beam.PCollection]:
-    by_page = page_exchange(job, pages, logs.logs.weight)
+    by_page = PageExchange.sized_for(job, pages, logs.logs.weight)
     listed = pipeline | ReadPages(by_page, pages)
     sessions = listed.links | BuildSessions(job, logs)
-    classified = listed.partitions | MergePages(by_page, sessions.page_stats) | ClassifyPages(job, pages)
+    classified = (
+        listed.partitions | MergePages(by_page, sessions.page_stats) | JoinVariants(by_page) | ClassifyPages(job, pages)
+    )
     inputs: Any = {"user_views": sessions.user_views, "categories": classified.categories}
     segments = inputs | FindSegments(job, settings)
     return [*sessions.step_counts, *classified.step_counts, *segments.step_counts]

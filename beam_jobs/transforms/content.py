@@ -7,7 +7,8 @@ import apache_beam as beam
 import polars as pl
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.context import BorrowContext
+from beam_jobs.transforms.borrowed_context import BorrowContext
+from beam_jobs.transforms.pages import PageExchange
 from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
@@ -43,7 +44,7 @@ class ClassifyPages(beam.PTransform):
         job: Job,
         inputs: PageInputs,
         ads: AdInputs | None = None,
-        reading: tuple[Exchange, beam.PCollection] | None = None,
+        reading: tuple[PageExchange, beam.PCollection] | None = None,
     ) -> None:
         super().__init__()
         self._job, self._inputs, self._ads, self._reading = job, inputs, ads, reading

@@ -8,11 +8,10 @@ import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.context import Grouped
+from beam_jobs.transforms.pages import PageExchange
 from beam_jobs.transforms.references import by_reference
-from beam_jobs.transforms.shuffle import Exchange, Shard
+from beam_jobs.transforms.shuffle import Shard
 from beam_jobs.transforms.steps import Step
-from matching.kernels.hashing import hash_text
 from matching.ranking.interests import (
     NONE_BY_INTEREST,
     SegmentRanker,
@@ -25,6 +24,9 @@ from matching.ranking.ranker import Ranker
 from matching.segments.settings import SegmentSettings
 from matching.storage.counts import Counts
 
+Grouped = tuple[int, dict[str, Any]]
+"""A shard's number, and what each input has for it."""
+
 
 class RankForSegments(beam.PTransform):
     """{"pages", "ranker", "candidates", "segment_pages", "changes"} → step_counts.
@@ -32,7 +34,7 @@ class RankForSegments(beam.PTransform):
     Writes segment_interests, interest_bars and segment_assignments. `by_page` made the shards of pages.
     """
 
-    def __init__(self, by_page: Exchange, ctr: pl.DataFrame | None, settings: SegmentSettings) -> None:
+    def __init__(self, by_page: PageExchange, ctr: pl.DataFrame | None, settings: SegmentSettings) -> None:
         super().__init__()
         self._by_page, self._ctr, self._settings = by_page, ctr, settings
 
@@ -49,8 +51,8 @@ class RankForSegments(beam.PTransform):
         return [found.step_counts, ranked.step_counts]
 
 
-def _send(visits: pl.DataFrame, by_page: Exchange) -> Iterator[Any]:
-    yield from by_page.send(visits, hash_text(visits["page"]))
+def _send(visits: pl.DataFrame, by_page: PageExchange) -> Iterator[Any]:
+    yield from by_page.send_by("page", visits)
     # Every shard learns the columns, visited or not.
     yield from (by_page.send_to(number, visits.clear()) for number in range(by_page.shards))
 

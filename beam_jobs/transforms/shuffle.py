@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import apache_beam as beam
 import numpy as np
@@ -88,6 +88,20 @@ class Gather(beam.PTransform):
 
 def _shard(number: int, partitions: Iterable[Partition]) -> Shard:
     return Shard(number, list(partitions))
+
+
+class Meet(beam.PTransform):
+    """(`Shard`s or (shard number, anything), what an `Exchange` sent) → (each of the first, the `Shard` sent or None)."""
+
+    def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
+        held, sent = inputs
+        numbered = held | beam.Map(lambda each: (each.number if isinstance(each, Shard) else each[0], each))
+        return {"held": numbered, "sent": sent} | beam.CoGroupByKey() | beam.FlatMapTuple(_met)
+
+
+def _met(number: int, parts: dict[str, Iterable[Any]]) -> list[tuple[Any, Shard | None]]:
+    partitions = list(parts["sent"])
+    return [(held, Shard(number, partitions) if partitions else None) for held in parts["held"]]
 
 
 def shard_count(size: float, size_of_one: float) -> int:

@@ -32,7 +32,7 @@ def with_traffic(listed: pl.DataFrame, has_logs: bool) -> pl.DataFrame:
     """One row for each page, sorted: page, url, title, text, categories, sizes, has_text, views, users.
 
     A page that only the logs know has no `url`, and the words of its address as its text. Each also has a null
-    `context`, `context_pages` and `variant_of`, for what it may take from other pages.
+    `context`, `context_pages`, `variant_of` and `article_text`, for what it may take from other pages.
     """
     traffic = listed.drop_nulls("views").select("page", *_TRAFFIC)
     in_files = listed.filter(pl.col("views").is_null()).drop(*_TRAFFIC)
@@ -47,13 +47,14 @@ def with_traffic(listed: pl.DataFrame, has_logs: bool) -> pl.DataFrame:
         context=pl.lit(None, pl.String),
         context_pages=pl.lit(None, pl.List(pl.String)),
         variant_of=pl.lit(None, pl.String),
+        article_text=pl.lit(None, pl.String),
     )
     pages = pages.join(traffic, on="page", how="left", maintain_order="left")
     return pages.with_columns(pl.col(*_TRAFFIC).fill_null(0)) if has_logs else pages
 
 
 def as_articles(pages: pl.DataFrame) -> pl.DataFrame:
-    """Each variant under its article's address, so that the two are judged alike. Older runs know of no variants."""
+    """Each variant under its article's address, so that the two are judged alike."""
     if "variant_of" not in pages:
         return pages
     return pages.with_columns(page=pl.coalesce("variant_of", "page"), url=pl.coalesce("url", "variant_of"))

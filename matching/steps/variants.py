@@ -1,4 +1,4 @@
-"""Other addresses of a listed page: its AMP copy, or the page plus a query, a page number or an attachment.
+"""Other addresses of a listed page: another spelling, its AMP copy, or it plus a query, page number or attachment.
 
 A *variant* is a page that only the logs know; its *article* is the nearest listed page that it belongs to. It shares
 whatever keeps ads off the article, and where it is surely the same text, it takes that too.
@@ -18,6 +18,7 @@ from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article, ur
 _DEPTH = 2  # as in /post/attachment/photo
 _SECTION_DEPTH = 4  # as in /news/2026/03/15/story
 _PICTURE = re.compile(r"(?i)/(attachment(/.*)?|(img|image|dsc[fn]?|pxl|photo|screenshot)[_-]?[0-9][^/]*)")
+_EXTENSION = r"\.(?:s?html?|php|aspx?)(\?|$)"
 _TAKEN = ("title", "text", "categories", "sizes", "restricted", "has_text")
 _CLAIMS = pl.Schema({"page": pl.String, "article": pl.String, "tie": pl.Int8, "distance": pl.Int8})
 IS_LISTED = pl.col("url").is_not_null() | pl.col("restricted")
@@ -26,17 +27,27 @@ IS_LISTED = pl.col("url").is_not_null() | pl.col("restricted")
 class Tie(IntEnum):
     """How an address belongs to a page, if that page is listed."""
 
-    SAME = 0
-    VIEW = 1  # it shows something of that page
-    PART = 2  # likewise, unless that page is a section
-    BELOW = 3  # it lies below what looks like a section, which counts only if that is restricted
+    RESPELT = 0  # it is that page, in other letter case or with another extension
+    SAME = 1  # it shows that page's text, unless that page is a section
+    VIEW = 2  # it shows something of that page
+    PART = 3  # likewise, unless that page is a section
+    BELOW = 4  # it lies below what looks like a section, which counts only if that is restricted
 
     def holds(self, is_section: bool, is_restricted: bool) -> bool:
         return self <= Tie.VIEW or (not is_section and (self == Tie.PART or is_restricted))
 
+    def gives_text(self, is_section: bool) -> bool:
+        return self == Tie.RESPELT or (self == Tie.SAME and not is_section)
+
+
+def any_spelling(keys: pl.Series) -> pl.Series:
+    """The same for all the keys that many servers answer with one page."""
+    return keys.str.to_lowercase().str.replace(_EXTENSION, "$1")
+
 
 def possible_articles(key: str) -> Iterator[tuple[str, Tie]]:
     """The pages that an address may be a variant of, the nearest first. The home page is never one."""
+    yield key, Tie.RESPELT
     yield from _shorter_addresses(key)
     if (plain := without_amp(key)) != key:
         yield plain, Tie.SAME
@@ -85,24 +96,41 @@ def claims(pages: pl.DataFrame) -> pl.DataFrame:
 
 
 def granted(pages: pl.DataFrame, claimed: pl.DataFrame) -> pl.DataFrame:
-    """What the variants take from one shard's listed pages, given all `claims` on that shard."""
+    """What the variants take from listed pages, given all `claims` on them in any spelling."""
     sections = claimed.filter(pl.col("page").is_null())["article"].implode()
-    articles = pages.filter(IS_LISTED).select(*_TAKEN, article="page", section=pl.col("page").is_in(sections))
-    pairs = claimed.drop_nulls("page").join(articles, on="article")
-    holds = [Tie(tie).holds(*facts) for tie, *facts in pairs.select("tie", "section", "restricted").iter_rows()]
-    is_same = (pl.col("tie") == int(Tie.SAME)) & ~pl.col("section")
-    pairs = pairs.filter(pl.Series(holds, dtype=pl.Boolean)).with_columns(pl.col("has_text") & is_same)
-    return pairs.select("page", "distance", *_TAKEN, variant_of="article")
+    articles = pages.filter(IS_LISTED).select(*_TAKEN, variant_of="page", section=pl.col("page").is_in(sections))
+    claimed = claimed.drop_nulls("page")
+    pairs = claimed.with_columns(spelling=any_spelling(claimed["article"])).join(
+        articles.with_columns(spelling=any_spelling(articles["variant_of"])), on="spelling"
+    )
+    ties = [(Tie(tie), *facts) for tie, *facts in pairs.select("tie", "section", "restricted").iter_rows()]
+    holds = pl.Series([tie.holds(section, restricted) for tie, section, restricted in ties], dtype=pl.Boolean)
+    gives_text = pl.Series([tie.gives_text(section) for tie, section, _ in ties], dtype=pl.Boolean)
+    distance = 2 * pl.col("distance").cast(pl.Int32) + (pl.col("article") != pl.col("variant_of"))  # exact ones first
+    pairs = pairs.with_columns(pl.col("has_text") & gives_text, distance).filter(holds)
+    return pairs.select("page", "distance", *_TAKEN, "variant_of")
 
 
 def with_articles(pages: pl.DataFrame, grants: pl.DataFrame) -> pl.DataFrame:
-    """Each variant with its article's content. It `has_text` only if that is its own text too."""
-    nearest = grants.sort("distance").unique("page", keep="first").drop("distance")
-    return pages.update(nearest, on="page")
+    """Each variant with its article's content. It `has_text` only if that is its own text too.
+
+    One that could be either of two pages, as `/a` of `/a.html` and `/a.php`, shares what keeps ads off both.
+    """
+    nearest = grants.filter(pl.col("distance") == pl.col("distance").min().over("page")).sort("variant_of")
+    taken = nearest.group_by("page").agg(
+        pl.col("title", "text").str.join(". "),
+        pl.col("categories", "sizes", "variant_of").first(),
+        pl.col("restricted").any(),
+        has_text=pl.col("has_text").all() & (pl.len() == 1),
+    )
+    return pages.update(taken, on="page")
 
 
 def without_needless_articles(model: ContentModel, pages: pl.DataFrame, unsafe_words: Sequence[str]) -> pl.DataFrame:
-    """A variant that is not the same text keeps its article's only if that is restricted, unsafe or sensitive."""
+    """A variant that is not the same text keeps its article's only if that is restricted, unsafe or sensitive.
+
+    Otherwise that text is its `article_text`, in which only negative keywords are sought.
+    """
     loose = pages.filter(pl.col("variant_of").is_not_null(), ~pl.col("has_text"), ~pl.col("restricted"))
     if loose.is_empty():
         return pages
@@ -111,6 +139,7 @@ def without_needless_articles(model: ContentModel, pages: pl.DataFrame, unsafe_w
     own = free.select(
         "page",
         pl.col("categories", "sizes").list.head(0),
+        article_text=pl.concat_str("title", "text", separator=". "),
         title=pl.lit(""),
         text=url_words(free["page"]),
         variant_of=pl.lit(None, pl.String),

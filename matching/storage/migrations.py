@@ -12,7 +12,7 @@ ADDED_COLUMNS: dict[str, list[pl.Expr]] = {
     ],
     "assignments": [_PLACED_BY],
     "candidates": [_PLACED_BY],
-    "pages": [pl.lit(None, pl.String).alias("variant_of")],
+    "pages": [pl.lit(None, pl.String).alias("variant_of"), pl.lit(None, pl.String).alias("article_text")],
 }
 """For each table, the columns that it may lack, from those that it has. Each may use the ones before it."""
 
