@@ -24,8 +24,10 @@ setup(
         "filelock>=3.16",
         "isal>=1.7",
         "jinja2>=3.1",
+        "llvmlite>=0.50,<0.51",
+        "lxml>=5.3",
         "markupsafe>=2.1",
-        "numba>=0.68",
+        "numba>=0.68,<0.69",  # see matching/kernels/intrinsics.py
         "numpy>=2.2",
         "packaging>=24",
         "pandas>=2.2",
@@ -34,7 +36,7 @@ setup(
         "pystemmer>=3.0",
         "rich>=14",
         "safetensors>=0.5",
-        "scikit-learn>=1.8",
+        "scikit-learn>=1.8,<1.10",  # see matching/ctr/models/trees.py
         "scipy>=1.15",
         "stop-words>=2025.11.4",
         "threadpoolctl>=3.5",

@@ -91,7 +91,7 @@ def _shard(number: int, partitions: Iterable[Partition]) -> Shard:
 
 
 class Meet(beam.PTransform):
-    """(`Shard`s or (shard number, anything), what an `Exchange` sent) → (each of the first, the `Shard` sent or None)."""
+    """(`Shard`s or (number, anything), what an `Exchange` sent) → (each of the first, the `Shard` sent or None)."""
 
     def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
         held, sent = inputs

@@ -103,7 +103,7 @@ def granted(pages: pl.DataFrame, claimed: pl.DataFrame) -> pl.DataFrame:
     pairs = claimed.with_columns(spelling=any_spelling(claimed["article"])).join(
         articles.with_columns(spelling=any_spelling(articles["variant_of"])), on="spelling"
     )
-    ties = [(Tie(tie), *facts) for tie, *facts in pairs.select("tie", "section", "restricted").iter_rows()]
+    ties = list(zip(map(Tie, pairs["tie"]), pairs["section"], pairs["restricted"], strict=True))
     holds = pl.Series([tie.holds(section, restricted) for tie, section, restricted in ties], dtype=pl.Boolean)
     gives_text = pl.Series([tie.gives_text(section) for tie, section, _ in ties], dtype=pl.Boolean)
     distance = 2 * pl.col("distance").cast(pl.Int32) + (pl.col("article") != pl.col("variant_of"))  # exact ones first

@@ -25,6 +25,10 @@ POSTS = {
     "/local-life/open-day": GOLF,
     "/2026/03/01/goodbye": GRIM,
     "/coach": GRIM,
+    "/golf-club-notice.html": GRIM,
+    "/golf-lessons.html": GOLF,
+    "/golf-lessons.php": GRIM,
+    "/fourth.html": GOLF,
     "/?p=7": GRIM,
     "/killer-round": "I murdered the golf course and killed it dead, a massacre with my new putter and golf clubs.",
     "/first-clubs": GOLF,
@@ -37,10 +41,11 @@ POSTS = {
 UNSAFE = ["/2026/03/01/goodbye" + tail for tail in ("?x=1", "/2", "/golf-club", "/attachment/golf")]
 UNSAFE += ["/coach/img_24", "/coach/2", "/coach?x=1", "/?p=7&x=1"]
 UNSAFE += ["/amp/2026/03/01/goodbye", "/amp/2026/03/01/goodbye?page=2", "/coach.amp"]
-RESTRICTED = ["/amp/family", "/family/2", "/family?x=1", "/family/golf-photo"]
+UNSAFE += ["/golf-club-notice", "/Golf-Club-Notice.html", "/GOLF-CLUB-NOTICE/2", "/golf-lessons"]
+RESTRICTED = ["/Family", "/family.html", "/amp/family", "/family/2", "/family?x=1", "/family/golf-photo"]
 APART = ["/?p=12", "/golf-tips", "/news/golf-tips", "/news?id=3", "/local-life/golf-tips", "/first-clubs/telescope"]
 OTHERS = ["/first-clubs/2", "/first-clubs?x=1", "/my-results/scan", "/author/jo", "/second-clubs?murder=stabbed"]
-OTHERS += ["/amp/first-clubs", "/first-clubs.amp", "/amp/third-clubs/3"]
+OTHERS += ["/Fourth", "/amp/first-clubs", "/first-clubs.amp", "/amp/third-clubs/3"]
 ADS = """ad_id,title
 putters,Golf putters and golf clubs
 bakes,Chocolate chip cookies to bake
@@ -207,7 +212,13 @@ def test_an_article_lends_the_snippet_no_ads_where_its_amp_copy_is_blocked(run, 
 
 def test_the_report_tells_restricted_pages_from_little_seen_ones(folder, run):
     report = (folder / "out" / "report.html").read_text()
-    assert "5 pages that the pages file marks as not public" in report
+    assert "7 pages that the pages file marks as not public" in report
     assert "users saw." not in report.partition('id="bare-pages"')[2].partition('id="topics"')[0]
     assert "name it in --allow-pages" in report
     assert "privacy-policy" not in report.partition('id="topics"')[2].partition('id="idle-ads"')[0]
+
+
+def test_another_spelling_of_a_page_has_its_text_and_ads(folder):
+    assignments = open_run(str(folder / "out")).frame("assignments")
+    assert assignments.filter(page="/Fourth", rank=1)["ad_id"].to_list() == ["putters"]
+    assert [ad.ad_id for ad in matching.load_run(folder / "out").recommend("/FOURTH.htm", k=1)] == ["putters"]
