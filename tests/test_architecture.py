@@ -1,11 +1,20 @@
 """Data flows one way, and the library stays free of Beam."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
-LIBRARY = Path(__file__).parents[1] / "matching"
+from packaging.utils import canonicalize_name
+
+CHECKOUT = Path(__file__).parents[1]
+LIBRARY = CHECKOUT / "matching"
+SOURCE = [*LIBRARY.rglob("*.py"), *(CHECKOUT / "beam_jobs").rglob("*.py")]
+OF_BEAMS_EXTRAS = {"botocore"}
 PARTS = """errors urls kernels storage tables logs sources content safety sessions segments ctr bandits ranking delivery
     steps serving exports report publishing keywords api""".split()
 
@@ -33,3 +42,28 @@ def test_help_imports_nothing_slow():
     script = "import sys; from beam_jobs.cli import main; main(['run', '--help']); print(*sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr.split()
     assert not {"apache_beam", "numpy", "polars", "pandas", "numba", "sklearn"} & set(loaded)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {".".join(file.relative_to(CHECKOUT).with_suffix("").parts): file for file in SOURCE}
+    needs = {
+        module: {each for name in imports(file) for each in (name, name.rpartition(".")[0]) if each in modules}
+        for module, file in modules.items()
+    }
+    assert set(TopologicalSorter(needs).static_order()) == set(modules)
+
+
+def test_no_two_public_classes_share_a_name():
+    nodes = (node for file in SOURCE for node in ast.parse(file.read_text()).body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef) and not node.name.startswith("_"))
+    assert not [name for name, count in names.items() if count > 1]
+
+
+def test_each_library_that_is_imported_is_declared():
+    declared = set(
+        map(canonicalize_name, re.findall(r'(?m)(?:^ +|, |\[)"([\w.-]+)', (CHECKOUT / "setup.py").read_text()))
+    )
+    packages = {name.partition(".")[0] for file in SOURCE for name in imports(file)}
+    packages -= {*sys.stdlib_module_names, "matching", "beam_jobs", "compression", *OF_BEAMS_EXTRAS}
+    owners = packages_distributions()
+    assert not [name for name in packages if declared.isdisjoint(map(canonicalize_name, owners.get(name, [name])))]

@@ -2,6 +2,7 @@
 
 Beam's own file objects are passed over. They commit a half-written object when closed after an error, fetch 16 MB
 for each seek, build a new S3 session for each call, and retry a mistyped endpoint for ten minutes.
+So is fsspec: its S3 client accepts only three releases of botocore, and beside the current one pip installs s3fs 0.4.2.
 """
 
 import functools

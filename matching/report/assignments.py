@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from matching.report.coverage import with_details
-from matching.report.site import Site
+from matching.report.site import ReportedSite
 from matching.serving.tables import rows_where
 
 ADS_PER_PAGE = 10
@@ -19,8 +19,8 @@ _COLUMNS = [
 ]
 
 
-def pages_with_ads(site: Site) -> Iterator[dict[str, Any]]:
-    """Rows of `Site.public_pages`, each with a `detail` and its `ads`."""
+def pages_with_ads(site: ReportedSite) -> Iterator[dict[str, Any]]:
+    """Rows of `ReportedSite.public_pages`, each with a `detail` and its `ads`."""
     pages = site.public_pages.head(_MOST_PAGES)
     wanted = pl.col("page").is_in(pages["page"].implode()) & (pl.col("rank") <= ADS_PER_PAGE)
     assignments = site.with_ads(rows_where(site.run, "assignments", wanted, _COLUMNS)).with_columns(
@@ -32,7 +32,7 @@ def pages_with_ads(site: Site) -> Iterator[dict[str, Any]]:
     return with_details(site, pages).join(ads, on="page", how="left", maintain_order="left").iter_rows(named=True)
 
 
-def score_factors(site: Site) -> dict[str, bool]:
+def score_factors(site: ReportedSite) -> dict[str, bool]:
     """Which of the score's factors had any input, and so deserve a column."""
     return {
         "pctr": bool(site.run.manifest["counts"].get("ctr_sources")),

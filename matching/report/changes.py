@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from matching.errors import InputError
-from matching.report.site import HAS_RELEVANT_AD, Listing, Site, first_ads, short_ads
+from matching.report.site import HAS_RELEVANT_AD, Listing, ReportedSite, first_ads, short_ads
 from matching.storage.runs import StoredRun
 
 _NOW, _BEFORE = pl.col("first_ad"), pl.col("earlier_ad")
@@ -22,7 +22,7 @@ _CHANGE = (
 )
 
 
-def changes(site: Site, previous: StoredRun | None) -> dict[str, Any] | None:
+def changes(site: ReportedSite, previous: StoredRun | None) -> dict[str, Any] | None:
     """None if there is nothing to compare with. A damaged earlier run must not stop the one that would mend it."""
     if previous is None or not previous.has("assignments"):
         return None
@@ -49,7 +49,7 @@ def changes(site: Site, previous: StoredRun | None) -> dict[str, Any] | None:
     }
 
 
-def _page_changes(site: Site, earlier: pl.DataFrame) -> dict[str, Any]:
+def _page_changes(site: ReportedSite, earlier: pl.DataFrame) -> dict[str, Any]:
     compared = site.pages.join(earlier, on="page", how="left", maintain_order="left")
     changed = compared.with_columns(change=_CHANGE).drop_nulls("change")
     by_kind = {kind: changed.filter(change=kind) for kind in ("new", "gained", "lost", "swapped")}

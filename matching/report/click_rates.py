@@ -5,13 +5,13 @@ from typing import Any
 import polars as pl
 
 from matching.report.clicks_summary import contest_verdict
-from matching.report.site import Listing, Site
+from matching.report.site import Listing, ReportedSite
 from matching.serving.tables import rows_where
 
 _UNRATED_ADS = 10
 
 
-def click_rates(site: Site) -> dict[str, Any] | None:
+def click_rates(site: ReportedSite) -> dict[str, Any] | None:
     if not (sources := site.run.manifest["counts"].get("ctr_sources")):
         return None
     is_guessed = pl.col("ctr_source").is_in(["overall", "similar_ads"])

@@ -7,7 +7,7 @@ import polars as pl
 from matching.ranking.exclusions import is_utility_page
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
-from matching.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, Site
+from matching.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, ReportedSite
 from matching.serving.tables import rows_where
 
 # Selling an ad on the subject would fill these pages. The others are kept clear on purpose, or have no known subject.
@@ -15,7 +15,7 @@ _UNSOLD = pl.col("outcome").is_in(["no_relevant_ad", "no_eligible_ad", "fallback
 _WEIGHT = pl.col("weight").sum()
 
 
-def coverage(site: Site) -> dict[str, Any]:
+def coverage(site: ReportedSite) -> dict[str, Any]:
     outcomes = site.pages.group_by("outcome").agg(_WEIGHT, pages=pl.len())
     settings = site.run.manifest["settings"]
     return {
@@ -27,19 +27,19 @@ def coverage(site: Site) -> dict[str, Any]:
     }
 
 
-def with_details(site: Site, pages: pl.DataFrame) -> pl.DataFrame:
+def with_details(site: ReportedSite, pages: pl.DataFrame) -> pl.DataFrame:
     """With the `detail` of why a page has no ad."""
     wanted = pl.col("page").is_in(pages["page"].implode())
     details = rows_where(site.run, "unassigned", wanted, ["page", "detail"])
     return pages.join(details, on="page", how="left", maintain_order="left")
 
 
-def bare_pages(site: Site) -> Listing:
+def bare_pages(site: ReportedSite) -> Listing:
     bare = site.public_pages.filter(~HAS_RELEVANT_AD)
     return Listing(with_details(site, bare.head(LISTED_ROWS)).to_dicts(), bare.height)
 
 
-def unsold_topics(site: Site) -> Listing:
+def unsold_topics(site: ReportedSite) -> Listing:
     pages = site.public_pages.filter(~is_utility_page(site.public_pages["page"], RankingSettings()))
     topics = (
         pages.drop_nulls("category")
@@ -56,7 +56,7 @@ def unsold_topics(site: Site) -> Listing:
     return Listing.of(topics.with_columns(pl.col("ads").fill_null(0)).sort(-pl.col("unsold"), "category"))
 
 
-def _ads_by_topic(site: Site) -> pl.DataFrame:
+def _ads_by_topic(site: ReportedSite) -> pl.DataFrame:
     """(category, ads): how many running ads are on a topic, or are placed on its pages for their relevance."""
     topics = site.pages.select("page", "category")
     placed = [
@@ -67,11 +67,11 @@ def _ads_by_topic(site: Site) -> pl.DataFrame:
     return pl.concat([running, *placed]).group_by("category").agg(ads=pl.col("ad_id").n_unique())
 
 
-def stopped_ads(site: Site) -> Listing:
+def stopped_ads(site: ReportedSite) -> Listing:
     return Listing.of(site.ads.drop_nulls("barred").sort("barred", "ad_id"))
 
 
-def goals(site: Site) -> dict[str, Any] | None:
+def goals(site: ReportedSite) -> dict[str, Any] | None:
     delivery = site.run.manifest["findings"].get("delivery", {})
     if not (campaigns := [campaign for campaign in delivery.get("campaigns", []) if campaign["goal"]]):
         return None

@@ -14,7 +14,7 @@ from matching.report.changes import changes
 from matching.report.click_rates import click_rates
 from matching.report.idle_ads import JUDGED_PAGES, idle_ads
 from matching.report.segments import segments
-from matching.report.site import Site, fewest_users
+from matching.report.site import ReportedSite, fewest_users
 from matching.report.traffic import traffic
 from matching.sessions.tables import DAYPARTS
 from matching.storage.runs import StoredRun
@@ -26,7 +26,7 @@ _MOST_BYTES = 4_900_000
 
 def report_html(run: StoredRun, previous: StoredRun | None) -> bytes:
     """`run` must have assignments. Their table gets the room that the other sections leave."""
-    site = Site.of(run)
+    site = ReportedSite.of(run)
     templates = _templates()
     templates.globals.update(_figures(site, previous))
     document = templates.get_template("report.html")
@@ -35,7 +35,7 @@ def report_html(run: StoredRun, previous: StoredRun | None) -> bytes:
     return document.render(page_rows=_fitted(assignments.pages_with_ads(site), page_row, room)).encode()
 
 
-def _figures(site: Site, previous: StoredRun | None) -> dict[str, Any]:
+def _figures(site: ReportedSite, previous: StoredRun | None) -> dict[str, Any]:
     manifest = site.run.manifest
     return {
         "manifest": manifest,
@@ -61,7 +61,7 @@ def _figures(site: Site, previous: StoredRun | None) -> dict[str, Any]:
     }
 
 
-def _site_name(site: Site) -> str:
+def _site_name(site: ReportedSite) -> str:
     named = site.run.manifest["findings"].get("sites") or site.run.manifest["settings"].get("site")
     busiest = site.public_pages["link"].drop_nulls().head(1)
     return ", ".join(named or map(site_of, busiest))

@@ -6,14 +6,14 @@ import polars as pl
 from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.stored import classify_again, load_ranker
 from matching.ranking.top_k import best_ads
-from matching.report.site import LISTED_ROWS, Listing, Site
+from matching.report.site import LISTED_ROWS, Listing, ReportedSite
 from matching.serving.tables import rows_where
 
 JUDGED_PAGES = 1_000  # describing a page again costs as much as it did in the run
 _CAUSES = {"ad_id": pl.String, "outranked": pl.UInt32, "barred_on": pl.UInt32, "rule": pl.String}
 
 
-def idle_ads(site: Site) -> Listing:
+def idle_ads(site: ReportedSite) -> Listing:
     """Each has the pages where it was `outranked`, those where it is relevant but `barred_on`, and the usual `rule`."""
     tables = filter(site.run.has, ["assignments", "allocations"])
     placed = pl.concat(part.unique() for table in tables for part in site.run.parts(table, ["ad_id"]))
@@ -28,7 +28,7 @@ def idle_ads(site: Site) -> Listing:
     return Listing(listed.sort("outranked", "barred_on", "ad_id").to_dicts(), idle.height)
 
 
-def _judged_again(site: Site, ads: pl.DataFrame) -> pl.DataFrame:
+def _judged_again(site: ReportedSite, ads: pl.DataFrame) -> pl.DataFrame:
     """An ad that was no page's candidate may be irrelevant, barred, or behind many more relevant ads."""
     if ads.is_empty():
         return pl.DataFrame(schema=_CAUSES)

@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from matching.report.site import Listing, Site
+from matching.report.site import Listing, ReportedSite
 from matching.serving.tables import labels_hiding, rows_where
 
 _MOST_SEGMENTS = 30
 _EXAMPLES = 3
 
 
-def segments(site: Site) -> Listing | None:
+def segments(site: ReportedSite) -> Listing | None:
     """Rows of the segments table, with typical `pages`, and the `ads` that suit the segment anywhere."""
     if not site.run.has("segments"):
         return None
@@ -26,7 +26,7 @@ def segments(site: Site) -> Listing | None:
     return listing
 
 
-def _ads_for_anywhere(site: Site) -> pl.DataFrame | None:
+def _ads_for_anywhere(site: ReportedSite) -> pl.DataFrame | None:
     if not site.run.has("segment_assignments"):
         return None
     columns = ["segment", "page", "rank", "ad_id"]

@@ -32,7 +32,7 @@ class Listing(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class ReportedSite:
     run: StoredRun
     pages: pl.DataFrame
     """Busiest first: page, title, link, category, views, weight, public, restricted, first_ad, outcome.

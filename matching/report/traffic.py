@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from matching.report.site import Site
+from matching.report.site import ReportedSite
 from matching.serving.tables import rows_where
 from matching.sessions.tables import DAYPARTS, WEEKDAYS
 from matching.storage.runs import StoredRun
@@ -19,7 +19,7 @@ _PATHS = 8
 _COMMON = 5  # a move made less often than this is no common path
 
 
-def traffic(site: Site) -> dict[str, Any] | None:
+def traffic(site: ReportedSite) -> dict[str, Any] | None:
     if not site.has_logs:
         return None
     rejects = Counter[str]()
@@ -60,12 +60,12 @@ def _site_zone(run: StoredRun) -> tzinfo:
     return ZoneInfo(zone) if zone else timezone(timedelta(minutes=offset or 0))
 
 
-def _entries(site: Site) -> list[dict[str, Any]]:
+def _entries(site: ReportedSite) -> list[dict[str, Any]]:
     entries = rows_where(site.run, "page_stats", pl.col("entries") > 0, ["page", "entries"])
     return site.titled(entries.sort(-pl.col("entries"), "page")).head(_ENTRIES).to_dicts()
 
 
-def _moves(site: Site) -> list[dict[str, Any]]:
+def _moves(site: ReportedSite) -> list[dict[str, Any]]:
     public = site.public_pages["page"].implode()
     order = [-pl.col("count"), pl.col("source"), pl.col("target")]
     leading, needed = pl.DataFrame(), _COMMON
