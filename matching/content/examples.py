@@ -142,7 +142,7 @@ def unused(
     lost = {
         "Labels name pages that the run does not have": set(bare["page"].drop_nulls()) - set(pages["key"]),
         "Labels name ads that the run does not have": set(bare["ad_id"].drop_nulls()) - set(ads["key"]),
-        "Pages or ads have categories that are not in use here, and are classified by their text": {
+        "Pages have categories that are not in use here, and are classified by their text": {
             name for name in in_files.unique() if taxonomy.place(name) is None
         },
     }

@@ -8,13 +8,13 @@ import polars as pl
 from scipy import sparse
 
 from matching.content import examples
-from matching.content.meaning import Neighbourhood, reading_of
+from matching.content.meaning import TOPIC_PULL, Neighbourhood, reading_of
 from matching.content.naive_bayes import LIKELIEST, NaiveBayes
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.text_reader import TextReader, fit_reader
 from matching.content.training import broad, learn, no_topics
-from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked
+from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked, unit
 from matching.content.words import batches
 from matching.storage.stored_fields import added
 
@@ -26,7 +26,7 @@ KNOWN_SHARE = 0.6  # of the probability goes to the categories that the user gav
 
 @dataclass(frozen=True, eq=False)
 class _Side:
-    """What the model keeps of the pages, or of the ads."""
+    """What the model keeps of the pages."""
 
     neighbourhood: Neighbourhood
     labelled: pl.DataFrame
@@ -55,8 +55,8 @@ class ContentModel:
     _reader: TextReader
     _classifier: NaiveBayes
     _pages: _Side
-    _ads: _Side
-    _chance: float
+    _labelled_ads: pl.DataFrame | None = added(None)
+    """(place, key) of the ads that the labels name."""
     _builtin: _Builtin | None = added(None)
     """None if the model itself learnt from nothing that the user gave."""
 
@@ -74,7 +74,8 @@ class ContentModel:
         return self._describe(examples.page_items(frame), self._pages)
 
     def describe_ads(self, frame: pl.DataFrame) -> Descriptions:
-        return self._describe(examples.ad_items(frame), self._ads)
+        items = examples.ad_items(frame)
+        return stacked([self._describe_ads(items[rows]) for rows in batches(items["text"])])
 
     def categories(self, descriptions: Descriptions, k: int = 3) -> pl.DataFrame:
         """(row, rank, category, probability): each row's likeliest categories, as paths. An empty text has none."""
@@ -111,9 +112,17 @@ class ContentModel:
         narrow = known.filter(~pl.col("listed") | ~pl.col("place").is_in(side.broad))
         topics = probabilities if len(narrow) == len(known) else _with_known(found, narrow)
         classes = sparse_unit(topics @ self.taxonomy.with_ancestors)
-        if side is self._pages:
-            words = self._reader.vocabulary.vectors(tfidf, LEAST_PAGE_WORDS)
-        return Descriptions(words, classes, meaning, enough_text, probabilities, self._chance)
+        words = self._reader.vocabulary.page_vectors(tfidf, LEAST_PAGE_WORDS)
+        return Descriptions(words, classes, meaning, enough_text, probabilities)
+
+    def _describe_ads(self, items: pl.DataFrame) -> Descriptions:
+        tfidf, meaning, enough_text = self._reader.read(items["text"])
+        found = self._classifier.probabilities(self._reader.vocabulary.vectors(tfidf), meaning)
+        labelled = self._pages.labelled.clear() if self._labelled_ads is None else self._labelled_ads
+        probabilities = _with_known(found, examples.known_places(items, labelled, self.taxonomy))
+        classes = sparse_unit(probabilities @ self.taxonomy.with_ancestors)
+        meaning = unit(meaning + TOPIC_PULL * (probabilities @ self._classifier.centres))
+        return Descriptions(self._reader.vocabulary.ad_vectors(tfidf), classes, meaning, enough_text, probabilities)
 
 
 def fit_content(
@@ -128,11 +137,13 @@ def fit_content(
 ) -> ContentModel:
     """Learns from a sample of the pages, which should hold those that labels name, in any order.
 
+    The ads teach nothing, unless labels name them, so that no ad changes another's relevance.
+
     With labels and no taxonomy, `keep_builtin` keeps the built-in categories for the topics that the labels miss.
     """
     labels = examples.NO_LABELS if labels is None else labels.cast(examples.NO_LABELS.schema)
     page_items, ad_items = examples.page_items(pages), examples.ad_items(ads)
-    in_files = pl.concat([page_items["categories"], ad_items["categories"]]).explode().drop_nulls()
+    in_files = page_items["categories"].explode().drop_nulls()
     labels_alone = taxonomy is None and not keep_builtin and not labels.is_empty()
     finds_topics = taxonomy is None and keep_builtin
     first_from_files = len(examples.taxonomy_for(taxonomy, labels["category"], in_files.clear(), keep_builtin))
@@ -142,20 +153,20 @@ def fit_content(
     if labels_alone:  # the ancestors of the labels are no answers
         seeds = seeds.join(labels, on="place", how="semi", maintain_order="left")
     corpus = _corpus(seeds, labels, page_items, ad_items, taxonomy, seed)
-    reader, words, meaning = fit_reader(corpus, taxonomy, settings)
+    reader, words, meaning = fit_reader(corpus, ad_items["text"], taxonomy, settings)
 
     notes = reader.notes(settings.language) + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
     builtin, sections = _fit_builtin(corpus, words, meaning, taxonomy), []
-    if builtin and finds_topics and len(ad_items):
+    if builtin and finds_topics and ads is not None:
         narrowest = set(range(len(builtin_taxonomy()))) - set(builtin_taxonomy().parents)
-        in_use = {*labels["place"], *corpus.filter(listed_in="ad")["place"], *narrowest}
+        in_use = {*labels["place"], *narrowest}
         found = broad(corpus, meaning, builtin.classifier.probabilities(words, meaning))
         sections = [place for place in found if place not in in_use]
     # A built-in category keeps its keywords, while a section's bare name would draw texts from the topics.
     is_section = pl.col("place").is_in(sections) & ((pl.col("kind") == "label") | (pl.col("place") >= first_from_files))
     kept = ~corpus.select(is_section.fill_null(False)).to_series()
     passed_over = {}
-    for kind in ("page", "ad"):
+    for kind in ("page",):
         places = no_topics(corpus, meaning, kind)
         teaches = pl.col("listed_in").ne_missing(kind) | ~pl.col("place").is_in(places)
         corpus = corpus.with_columns(place=pl.when(teaches).then("place"))
@@ -166,12 +177,11 @@ def fit_content(
     notes += _section_notes(corpus, taxonomy, set(sections) - set(passed_over["page"]))
     if sections:  # even unlabelled, a second copy of each page would change what every word weighs
         corpus = corpus.filter(kept)
-        reader, words, meaning = fit_reader(corpus, taxonomy, settings)
+        reader, words, meaning = fit_reader(corpus, ad_items["text"], taxonomy, settings)
         builtin = _fit_builtin(corpus, words, meaning, taxonomy)
     trained = learn(corpus, words, meaning, len(taxonomy))
     page_side = _Side(trained.pages, _labelled(labels, "page"), passed_over["page"], sections)
-    ad_side = _Side(trained.ads, _labelled(labels, "ad_id"), passed_over["ad"])
-    return ContentModel(taxonomy, notes, reader, trained.classifier, page_side, ad_side, trained.chance, builtin)
+    return ContentModel(taxonomy, notes, reader, trained.classifier, page_side, _labelled(labels, "ad_id"), builtin)
 
 
 def _corpus(
@@ -180,14 +190,13 @@ def _corpus(
     """All that the model learns from, as `training` describes it. The pages and the ads are items."""
     known = [
         examples.known_places(pages, _labelled(labels, "page"), taxonomy).with_columns(listed_in=_if_listed("page")),
-        examples.known_places(ads, _labelled(labels, "ad_id"), taxonomy).with_columns(listed_in=_if_listed("ad")),
+        examples.known_places(ads, _labelled(labels, "ad_id"), taxonomy).filter(~pl.col("listed")),
         labels.select("text", "place", weight=1.0).drop_nulls(),
     ]
     parts = {
         "seed": pl.concat([seeds, examples.untaught(builtin_taxonomy(), seeds)]),
         "label": examples.sample(pl.concat(known, how="diagonal").drop("row", "listed"), FIT_LABELS, seed),
         "page": examples.sample(pages.select("text"), FIT_PAGES, seed),
-        "ad": examples.sample(ads.select("text"), len(ads), seed),
     }
     return pl.concat([part.with_columns(kind=pl.lit(kind)) for kind, part in parts.items()], how="diagonal")
 

@@ -37,7 +37,7 @@ class TextReader:
         return _understands(self.embedding, self.language)
 
     def read(self, whole: pl.Series) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """TF-IDF, meaning, and whether there is enough text: two words, or one that an ad or a category uses."""
+        """TF-IDF, meaning, and whether there is enough text: two words, or one that a label or a category uses."""
         if not self._has_same_embedding:
             raise InputError(
                 f"The embedding {self.embedding} is not the one that the run was made with, so new text cannot be "
@@ -72,21 +72,23 @@ class TextReader:
 
 
 def fit_reader(
-    corpus: pl.DataFrame, taxonomy: Taxonomy, settings: ContentSettings
+    corpus: pl.DataFrame, ads: pl.Series, taxonomy: Taxonomy, settings: ContentSettings
 ) -> tuple[TextReader, sparse.csr_array, np.ndarray]:
     """The reader, and the words and meaning of the corpus, whose columns are text and kind.
 
-    The kinds are seed, label, page and ad, in this order. The seeds must include every built-in category's.
+    The kinds are seed, label and page, in this order. The seeds must include every built-in category's. The ads'
+    texts only add columns to the vocabulary.
     """
-    kinds = {kind: corpus.filter(kind=kind)["text"] for kind in ("seed", "label", "page", "ad")}
+    kinds = {kind: corpus.filter(kind=kind)["text"] for kind in ("seed", "label", "page")}
     parts = {kind: [cut(texts[rows]) for rows in batches(texts)] for kind, texts in kinds.items()}
     expected = ENGLISH if settings.language in (AUTO, NO_LANGUAGE) else settings.language
-    language = likely_language(word_uses(parts["label"] + parts["page"] + parts["ad"]), expected)
+    language = likely_language(word_uses(parts["label"] + parts["page"]), expected)
     read_as = language if settings.language == AUTO else settings.language
     stop_words = _stop_words(read_as, taxonomy)
     parts = {kind: [replace(texts, stop_words=stop_words) for texts in part] for kind, part in parts.items()}
 
-    vocabulary = fit_vocabulary(parts["page"], parts["label"] + parts["ad"], parts["seed"], read_as)
+    of_ads = [cut(ads[rows], stop_words) for rows in batches(ads)]
+    vocabulary = fit_vocabulary(parts["page"], parts["label"], parts["seed"], of_ads, read_as)
     in_order: list[Texts] = [texts for part in parts.values() for texts in part]
     words = sparse.vstack([vocabulary.vectors(vocabulary.tfidf(texts)) for texts in in_order])
     meaning = np.concatenate([embed(settings.embedding, texts) for texts in in_order])

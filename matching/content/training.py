@@ -1,10 +1,9 @@
-"""Trains the classifier on a corpus: a row for each text, with its kind (seed, label, page or ad).
+"""Trains the classifier on a corpus: a row for each text, with its kind (seed, label or page).
 
-Seeds and labels also have a place in the taxonomy and a weight. A label that is only a category column of the pages or
-the ads has `listed_in`: page or ad.
+Seeds and labels also have a place in the taxonomy and a weight. A label that is only a category column of the pages
+has `listed_in`: page.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +28,6 @@ _NEGLIGIBLE = 0.01
 class Trained(NamedTuple):
     classifier: NaiveBayes
     pages: Neighbourhood
-    ads: Neighbourhood
-    chance: float
 
 
 def no_topics(corpus: pl.DataFrame, meaning: np.ndarray, kind: str) -> list[int]:
@@ -76,7 +73,7 @@ def _likeness(meaning: np.ndarray, usual: np.ndarray) -> float:
 
 
 def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, categories: int) -> Trained:
-    """Trains on the rows that have a place, then once more with the pages and ads as it classified them (Nigam et
+    """Trains on the rows that have a place, then once more with the pages as it classified them (Nigam et
     al., "Text Classification from Labeled and Unlabeled Documents using EM", 2000)."""
 
     def read(classifier: NaiveBayes, rows: np.ndarray) -> Reading:
@@ -88,7 +85,7 @@ def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, ca
     labelled = taught.filter(kind="label")
     given = labelled.filter(pl.col("listed_in").is_null())
     unlabelled = corpus.join(taught, on="text", how="anti", maintain_order="left")
-    samples = {kind: _first_rows(unlabelled.filter(kind=kind)) for kind in ("page", "ad")}
+    samples = {kind: _first_rows(unlabelled.filter(kind=kind)) for kind in ("page",)}
     sampled = np.concatenate(list(samples.values()))
 
     # The pages' own categories have no ad to learn from, nor the ads' a page: a head start lets the two sides meet.
@@ -104,12 +101,7 @@ def learn(corpus: pl.DataFrame, words: sparse.csr_array, meaning: np.ndarray, ca
         examples = _first_rows(labelled.filter(pl.col("listed_in").fill_null(kind) == kind))
         return fit_neighbourhood(read(second, np.concatenate([samples[kind], examples])))
 
-    pages, ads = neighbourhood("page"), neighbourhood("ad")
-    catalogue, in_labelled = corpus.filter(kind="ad"), 0.0
-    if len(given) and len(catalogue):
-        _, probabilities = ads.averaged(read(second, _first_rows(catalogue)))
-        in_labelled = float(probabilities[:, given["place"].unique().sort().to_numpy()].sum(axis=1).mean())
-    return Trained(second, pages, ads, _chance(len(catalogue), in_labelled))
+    return Trained(second, neighbourhood("page"))
 
 
 def _first_rows(texts: pl.DataFrame) -> np.ndarray:
@@ -144,9 +136,3 @@ def _replaced(
         for rows in (_first_rows(labels), run)
     )
     return (of_labels / (of_run + 1e-9)).clip(max=1) ** 2
-
-
-def _chance(catalogue_size: int, in_labelled: float) -> float:
-    """The more ads there are, the luckier the best of them. And labels draw whatever they cover closer together."""
-    lucky = min(0.3 + 0.11 * math.log(max(catalogue_size / 20, 1)), 0.7)
-    return min(lucky + 0.35 * in_labelled, 0.85)  # the topic alone gives at most 1, and must still be enough

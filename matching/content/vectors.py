@@ -29,8 +29,8 @@ class Descriptions:
     enough_text: np.ndarray
     probabilities: sparse.csr_array
     """The likeliest categories, as the classifier gave them."""
-    chance: float
-    """The evidence of relevance that the best of the model's ads may reach on a page that none of them suits."""
+    chance: float = 0.5
+    """Of ads: the evidence at which their relevance is a half."""
 
     def __len__(self) -> int:
         return len(self.enough_text)
@@ -60,7 +60,14 @@ def sparse_unit(rows: sparse.csr_array, shortest: float = 0) -> sparse.csr_array
     """A row is divided by its length, or by `shortest` if that is more."""
     rows = rows.sorted_indices()
     lengths = np.sqrt(rows.multiply(rows).sum(axis=1)).clip(shortest)
-    rows.data = _rounded(rows.data / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr)))
+    rows.data = rows.data / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr))
+    return sparse_rounded(rows)
+
+
+def sparse_rounded(rows: sparse.csr_array) -> sparse.csr_array:
+    """In place. No row may be longer than 1."""
+    rows.sort_indices()
+    rows.data = _rounded(rows.data)
     rows.eliminate_zeros()
     return rows
 

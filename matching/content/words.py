@@ -10,7 +10,8 @@ import Stemmer
 from scipy import sparse
 
 from matching.content.languages import STEMMED
-from matching.content.vectors import sparse_unit
+from matching.content.vectors import sparse_rounded, sparse_unit
+from matching.storage.stored_fields import added
 
 MAX_CHARACTERS = 10_000  # about 1,600 words: a text has shown its subject by then
 IDF_POWER = 1.5
@@ -105,9 +106,14 @@ class Vocabulary:
     weights: np.ndarray
     """For each column, its IDF and what its kind is worth."""
     is_matched: np.ndarray
-    """For each column, whether an ad, a label or a keyword holds it."""
+    """For each column, whether a label or a keyword holds it."""
     rarest: float
     """The IDF of a term that the fit never saw."""
+    in_ads: np.ndarray | None = added(None)
+    """For a column that only ads gave, the share of its weight that it keeps in an ad; 0 for the others.
+
+    To a page such a term weighs what an unknown one does, so that no ad changes how a page meets another ad.
+    """
 
     def tfidf(self, texts: Texts) -> sparse.csr_array:
         """Sublinear TF-IDF, with further columns for the terms that only these texts have."""
@@ -116,42 +122,66 @@ class Vocabulary:
         counts.data = (1 + np.log(counts.data)) * np.concatenate([self.weights, unknown])[counts.indices]
         return counts
 
-    def vectors(self, tfidf: sparse.csr_array, least_words: int = 0) -> sparse.csr_array:
+    def vectors(self, tfidf: sparse.csr_array) -> sparse.csr_array:
+        """Unit vectors for the classifier, in which unknown terms, and those of ads, only add to the length."""
+        vectors = self.page_vectors(tfidf, 0)
+        if self.in_ads is not None:
+            vectors.data[self.in_ads[vectors.indices] > 0] = 0
+            vectors.eliminate_zeros()
+        return vectors
+
+    def page_vectors(self, tfidf: sparse.csr_array, least_words: int) -> sparse.csr_array:
         """Unit vectors, in which unknown terms add to the length. So do as many as fill a text to `least_words`."""
         return sparse_unit(tfidf, self.rarest * least_words**0.5)[:, : len(self.weights)]
 
+    def ad_vectors(self, tfidf: sparse.csr_array) -> sparse.csr_array:
+        """Their products with `page_vectors` are the cosines of words."""
+        shares = np.ones(tfidf.shape[1])
+        if self.in_ads is not None:
+            shares[: len(self.in_ads)] = np.where(self.in_ads > 0, self.in_ads, 1)
+        kept = sparse.diags_array(shares)
+        return sparse_rounded(sparse_unit(tfidf @ kept) @ kept)[:, : len(self.weights)]
+
 
 def fit_vocabulary(
-    pages: Sequence[Texts], ads_and_labels: Sequence[Texts], keywords: Sequence[Texts], language: str
+    pages: Sequence[Texts], labels: Sequence[Texts], keywords: Sequence[Texts], ads: Sequence[Texts], language: str
 ) -> Vocabulary:
-    """Lists of keywords are no real text, and do not count for the IDF.
+    """Only pages and labels count for the IDF: lists of keywords are no real text, and ads come and go.
 
     Pages add no pairs: most pairs occur once, and one that only pages hold can match nothing.
     """
-    real = [*pages, *ads_and_labels]
-    stems = _distinct_stems(real, keywords, language)
-    held = [
-        _pairs(texts, _places(stems_of(texts.words, language), stems["stem"]))[1]
-        for texts in (*ads_and_labels, *keywords)
-    ]
-    pairs = pl.Series(np.concatenate(held)).unique().sort().to_numpy()
+    real = [*pages, *labels]
+    learnt = _distinct_stems(real, keywords, language)
+    of_ads = _distinct_stems(ads, [], language).with_columns(stop=False) if ads else learnt
+    stems = pl.concat([learnt, of_ads.join(learnt, on="stem", how="anti")]).sort("stem")
+
+    def pairs_in(parts: Sequence[Texts]) -> pl.Series:
+        held = [_pairs(texts, _places(stems_of(texts.words, language), stems["stem"]))[1] for texts in parts]
+        return pl.Series(np.concatenate([np.zeros(0, np.int64), *held])).unique()
+
+    learnt_pairs = pairs_in([*labels, *keywords])
+    pairs = pl.concat([learnt_pairs, pairs_in(ads)]).unique().sort()
     size, real_texts = len(stems) + len(pairs), sum(map(len, real))
 
     def texts_with_term(parts: Sequence[Texts]) -> np.ndarray:
         total = np.zeros(size, np.int64)
         for texts in parts:
-            total += np.bincount(_term_counts(texts, language, stems["stem"], pairs)[0].indices, minlength=size)[:size]
+            counts = _term_counts(texts, language, stems["stem"], pairs.to_numpy())[0]
+            total += np.bincount(counts.indices, minlength=size)[:size]
         return total
 
     def idf(texts_with: np.ndarray | int) -> np.ndarray:
         return (1 + np.log((1 + real_texts) / (1 + np.maximum(texts_with, 1))).clip(0)) ** IDF_POWER
 
-    in_ads_and_labels = texts_with_term(ads_and_labels)
-    in_real = texts_with_term(pages) + in_ads_and_labels
-    is_matched = in_ads_and_labels + texts_with_term(keywords) > 0
+    in_labels = texts_with_term(labels)
+    in_real = texts_with_term(pages) + in_labels
+    is_matched = in_labels + texts_with_term(keywords) > 0
     stop_weights = np.where(1 + in_real[: len(stems)] > COMMON_STOP * real_texts, 0, STOP_WEIGHT)
     worth = np.concatenate([np.where(stems["stop"], stop_weights, 1), np.full(len(pairs), PAIR_WEIGHT)])
-    return Vocabulary(language, stems["stem"], stems["word"], pairs, worth * idf(in_real), is_matched, float(idf(1)))
+    is_learnt = np.r_[stems["stem"].is_in(learnt["stem"].implode()), pairs.is_in(learnt_pairs.implode())]
+    rarest, rarity = float(idf(1)), idf(in_real)
+    weights, in_ads = worth * np.where(is_learnt, rarity, rarest), np.where(is_learnt, 0, rarity / rarest)
+    return Vocabulary(language, stems["stem"], stems["word"], pairs.to_numpy(), weights, is_matched, rarest, in_ads)
 
 
 def _distinct_stems(real: Sequence[Texts], keywords: Sequence[Texts], language: str) -> pl.DataFrame:

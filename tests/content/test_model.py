@@ -165,3 +165,21 @@ def test_no_category_of_the_users_hides_a_sensitive_text(content, way):
     model = content.fit(pages, **options.get(way, {}))
     topics = top_categories(model, classify_pages(model, with_traffic(as_listed(pages), has_logs=False)))
     assert topics["sensitive"].to_list() == [True, False]
+
+
+def test_other_ads_and_their_categories_change_no_cosine(content, sample_site):
+    pages, ads, model = sample_site
+    few = ads[:8]
+    alone = content.fit(pages, few)
+    beside = content.fit(pages, pl.concat([few, ads[8:].with_columns(category=pl.lit("Gear"))]))
+
+    def cosines(model):
+        page, ad = model.describe_pages(pages), model.describe_ads(few)
+        return [
+            (page.words @ ad.words.T).toarray(),
+            (page.classes @ ad.classes.T).toarray(),
+            page.meaning @ ad.meaning.T,
+        ]
+
+    assert np.array_equal(cosines(alone), cosines(model))
+    assert np.array_equal(cosines(alone), cosines(beside))

@@ -17,7 +17,7 @@ def vectors(fitted, others=(), language="english", stop_words=()):
     def cut(texts):
         return words.cut(pl.Series(texts), frozenset(stop_words))
 
-    vocabulary = words.fit_vocabulary([], [cut(fitted)], [], language)
+    vocabulary = words.fit_vocabulary([], [cut(fitted)], [], [], language)
     return vocabulary.vectors(vocabulary.tfidf(cut([*fitted, *others]))).toarray()
 
 
@@ -76,7 +76,7 @@ def test_the_vocabulary_is_the_same_however_the_texts_are_batched():
 
     def fitted(parts):
         cut = [words.cut(texts[rows], frozenset({"the"})) for rows in parts]
-        found = words.fit_vocabulary(cut, cut, [], "english")
+        found = words.fit_vocabulary(cut, cut, [], [], "english")
         return found.spellings.to_list(), found.pairs.tolist(), found.weights.tolist()
 
     assert fitted([slice(0, 5)]) == fitted([slice(0, 1), slice(1, 1), slice(1, 5)])
