@@ -24,6 +24,7 @@ from beam_jobs.runners.options import (
 )
 from beam_jobs.runners.spark import choose_spark_workers, prepare_job_server
 from beam_jobs.runners.spill_store import SPILL_STORE
+from beam_jobs.runners.staging import holding_values
 from beam_jobs.runners.threads import STEP_THREADS
 from beam_jobs.settings import DATAFLOW, SPARK, JobSettings
 from beam_jobs.transforms.publish import Publish
@@ -66,12 +67,13 @@ class Launcher:
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
     ) -> StoredRun:
         """Publish one run. `settings` (the steps' dataclasses) and `inputs` are recorded in `run.json`."""
-        with _reserved(self._output.out):
+        with _reserved(self._output.out), holding_values() as staged:
             pipeline, job = self._build(command, wiring, settings, inputs, show)
             if self._on_cluster and not is_remote(job.pending.folder):
                 os.makedirs(job.pending.folder)
             result = None
             try:
+                self._stage(staged)
                 with self._explaining(), STEP_THREADS.running(show):
                     result = pipeline.run()
                     if not job.in_process:
@@ -93,7 +95,9 @@ class Launcher:
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
     ) -> str | None:
         """`run` without the waiting. Gives the id of Dataflow's job, if one was made."""
-        pipeline, _ = self._build(command, wiring, settings, inputs, show)
+        with holding_values() as staged:
+            pipeline, _ = self._build(command, wiring, settings, inputs, show)
+            self._stage(staged)
         with self._explaining():
             result = pipeline.run()
         return None if only_describes(self._options) else result.job_id()
@@ -118,6 +122,10 @@ class Launcher:
         elif self._settings.beam_runner == DATAFLOW:
             prepare_dataflow(pipeline)
         return pipeline, job
+
+    def _stage(self, files: dict[str, bytes]) -> None:
+        while files:
+            self.files.write(*files.popitem())
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

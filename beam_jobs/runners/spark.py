@@ -24,6 +24,7 @@ from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 from apache_beam.utils.subprocess_server import JavaJarServer
 
 from beam_jobs.runners.options import has_local_master
+from beam_jobs.transforms.steps import Spread
 from matching.errors import InputError
 
 FEWEST_PARTITIONS = 16
@@ -73,8 +74,8 @@ def _most_pieces(pipeline: beam.Pipeline) -> int:
 
     class Counter(PipelineVisitor):
         def enter_composite_transform(self, node: AppliedPTransform) -> None:
-            if isinstance(node.transform, beam.Create):
-                counts.append(len(node.transform.values))
+            if isinstance(node.transform, Spread):
+                counts.append(node.transform.count)
 
     pipeline.visit(Counter())
     return max(counts)

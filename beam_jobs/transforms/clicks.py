@@ -102,7 +102,7 @@ class LearnRates(beam.PTransform):
             by_page = Exchange(job, "rows", shard_count(files.size, 16 * MEGABYTE))
             return (
                 pipeline
-                | Spread(files.parts)
+                | Spread(job, files.parts)
                 | Step("Reading clicks", job, _read, by_page, catalogue, outputs=["rows"])
             )
         assert audience is not None

@@ -7,9 +7,9 @@ import apache_beam as beam
 import polars as pl
 
 from beam_jobs.job import Job
+from beam_jobs.runners.staging import by_reference
 from beam_jobs.transforms.borrowed_context import BorrowContext
 from beam_jobs.transforms.pages import PageExchange
-from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.model import FIT_PAGES, ContentModel

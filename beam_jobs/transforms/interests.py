@@ -8,8 +8,8 @@ import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from beam_jobs.job import Job
+from beam_jobs.runners.staging import by_reference
 from beam_jobs.transforms.pages import PageExchange
-from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Shard
 from beam_jobs.transforms.steps import Step
 from matching.ranking.interests import (

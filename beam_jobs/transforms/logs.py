@@ -1,6 +1,7 @@
 """Reading logs: every line becomes a request, a reject or a skipped line, and is counted."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -37,10 +38,10 @@ class ReadLogs(beam.PTransform):
         self._step = Step("Reading logs", job, _read, *arguments, outputs=["accounts", *outputs])
 
     def expand(self, begin: beam.pvalue.PBegin) -> dict[str, beam.PCollection]:
-        read = begin | Spread(self._logs.pieces(_piece_size(self._job, self._logs))) | self._step
+        read = begin | Spread(self._job, self._logs.pieces(_piece_size(self._job, self._logs))) | self._step
         accounts = beam.pvalue.AsDict(read.accounts | beam.CombinePerKey(_total))
         checked = (
-            begin | beam.Create([self._logs.copies]) | Step("Checking logs", self._job, _check, accounts, self._reader)
+            begin | beam.Impulse() | Step("Checking logs", self._job, _check, self._logs.copies, accounts, self._reader)
         )
         return {
             **{tag: read[tag] for tag in self._outputs},
@@ -80,9 +81,13 @@ def _total(accounts: Iterable[Any]) -> Any:
     return sum(others, first)
 
 
-def _check(copies: dict[str, str], accounts: dict[str, Any], reader: LogReader) -> Iterator[Counts]:
+def _check(_: bytes, copies: dict[str, str], accounts: dict[str, Any], reader: LogReader) -> Iterator[Counts]:
     check_readable(accounts, reader.settings)
     yield Counts(notes={f"{copy} was left out: {original} holds the same lines." for copy, original in copies.items()})
+
+
+def _write_requests(job: Job, batch: Batch, name: str) -> Iterator[Counts]:
+    yield job.pending.write_table("requests", name, request_table(batch))
 
 
 class ParseLogs(beam.PTransform):
@@ -90,13 +95,7 @@ class ParseLogs(beam.PTransform):
 
     def __init__(self, job: Job, logs: LogFiles, reader: LogReader) -> None:
         super().__init__()
-        self._read = ReadLogs(
-            job,
-            logs,
-            reader,
-            reader.decoders,
-            lambda batch, name: [job.pending.write_table("requests", name, request_table(batch))],
-        )
+        self._read = ReadLogs(job, logs, reader, reader.decoders, partial(_write_requests, job))
 
     def expand(self, begin: beam.pvalue.PBegin) -> list[beam.PCollection]:
         read = begin | self._read

@@ -50,7 +50,7 @@ class ReadPages(beam.PTransform):
         exchange = self._exchange
         step = Step("Reading pages", exchange.job, _read, exchange, self._inputs.sites, outputs=[exchange.name])
         # The None gives the first shard a partition even if there is no page.
-        read = begin | Spread([None, *self._inputs.sources]) | step
+        read = begin | Spread(exchange.job, [None, *self._inputs.sources]) | step
         return ListedPages(read[exchange.name], read.main)
 
 

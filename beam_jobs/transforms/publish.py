@@ -6,6 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_jobs.job import Job
+from beam_jobs.runners.staging import STAGED_FOLDER
 from beam_jobs.transforms.steps import Step
 from matching.publishing import finish_run
 from matching.storage.counts import Counts
@@ -27,3 +28,4 @@ def _publish(counts: Counts, job: Job, description: dict[str, Any]) -> Iterator[
     run, copies = finish_run(job.pending, counts, description)
     yield run.folder  # the last point at which Ctrl-C stops a local run
     job.pending.commit(run, copies)
+    job.files.delete(f"{run.folder}/{STAGED_FOLDER}")

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 
 from beam_jobs.job import Job
+from beam_jobs.runners.staging import by_reference
 from beam_jobs.transforms.clicks import Audience, LearnRates
-from beam_jobs.transforms.references import by_reference
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State

@@ -12,7 +12,7 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 from beam_jobs.job import Job
 from beam_jobs.transforms.logs import MEGABYTE, ReadLogs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
-from beam_jobs.transforms.steps import Step
+from beam_jobs.transforms.steps import Spread, Step
 from matching.logs.batches import Batch, Decoder
 from matching.logs.files import LogFiles
 from matching.logs.page_views import PageViewRules, select_page_views
@@ -80,7 +80,7 @@ class BuildSessions(beam.PTransform):
         public = read["sightings"] | "By address" >> Gather() | beam.Map(_public_pages)
         site_map, has_pages = inputs.links, isinstance(pages, beam.PCollection)
         if has_pages:
-            maps = pages | beam.Map(map_of_pages), pages.pipeline | beam.Create([inputs.links])
+            maps = pages | beam.Map(map_of_pages), pages.pipeline | Spread(job, [inputs.links])
             site_map = AsSingleton(maps | beam.Flatten() | beam.CombineGlobally(merge_maps).without_defaults())
 
         builder = _Builder(job, inputs.settings, inputs.secret, totals, moves, ads, with_user_views=has_pages)

@@ -4,13 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
+from apache_beam.pvalue import AsSideInput
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.job import Job
 from beam_jobs.runners.spill_store import SPILL_STORE, return_freed_memory
+from beam_jobs.runners.staging import Constant
 from beam_jobs.runners.threads import STEP_THREADS, thread_count
 from matching.storage.counts import Counts
 
@@ -26,46 +28,60 @@ class Step(beam.PTransform):
         self, label: str, job: Job, work: Callable[..., Iterable[Any]], *arguments: Any, outputs: Sequence[str] = ()
     ) -> None:
         super().__init__(label)
-        self._do = _WorkOnThreads(label, work) if job.in_process else _Work(work)
-        self._arguments, self._outputs = arguments, outputs
+        # Beam would pickle the other arguments into the graph, and several times over.
+        self._sides = [argument for argument in arguments if isinstance(argument, AsSideInput)]
+        call = Constant.of(job, _Call(work, [... if isinstance(each, AsSideInput) else each for each in arguments]))
+        self._do, self._outputs = _WorkOnThreads(label, call) if job.in_process else _Work(call), outputs
 
     def expand(self, elements: beam.PCollection) -> Any:
-        return elements | beam.ParDo(self._do, *self._arguments).with_outputs(
-            "step_counts", *self._outputs, main="main"
-        )
+        return elements | beam.ParDo(self._do, *self._sides).with_outputs("step_counts", *self._outputs, main="main")
 
 
 class Spread(beam.PTransform):
     """Pieces of work → a collection that the runner spreads over its workers. Unshuffled, one task may get them all."""
 
-    def __init__(self, pieces: Sequence[Any]) -> None:
+    def __init__(self, job: Job, pieces: Sequence[Any]) -> None:
         super().__init__()
-        self._pieces = pieces
+        self.count, self._pieces = len(pieces), Constant.of(job, list(pieces))
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        numbered = begin | beam.Create(list(enumerate(self._pieces)), reshuffle=False)
+        numbered = begin | beam.Impulse() | beam.FlatMap(_numbered, self._pieces)
         return numbered | beam.GroupByKey() | beam.Values() | beam.FlatMap(list)
 
 
-class _Work(beam.DoFn):
-    def __init__(self, work: Callable[..., Iterable[Any]]) -> None:
-        self._work = work
+def _numbered(_: bytes, pieces: Constant) -> Iterable[tuple[int, Any]]:
+    return enumerate(pieces.value())
 
-    def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
-        yield from map(_routed, self._work(element, *arguments))
+
+class _Call(NamedTuple):
+    work: Callable[..., Iterable[Any]]
+    arguments: list[Any]
+    """With `...` in the place of each side input."""
+
+    def __call__(self, element: Any, sides: Sequence[Any]) -> Iterable[Any]:
+        unused = iter(sides)
+        return self.work(element, *(next(unused) if each is ... else each for each in self.arguments))
+
+
+class _Work(beam.DoFn):
+    def __init__(self, call: Constant) -> None:
+        self._call = call
+
+    def process(self, element: Any, *sides: Any) -> Iterator[Any]:
+        yield from map(_routed, self._call.value()(element, sides))
 
 
 class _WorkOnThreads(beam.DoFn):
     """FnApiRunner hands over one element at a time. The work releases the GIL, so threads use the other cores."""
 
-    def __init__(self, label: str, work: Callable[..., Iterable[Any]]) -> None:
-        self._label, self._work = label, work
+    def __init__(self, label: str, call: Constant) -> None:
+        self._label, self._call = label, call
 
     def start_bundle(self) -> None:
         self._pending: deque[Future[list[Any]]] = deque()
 
-    def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
-        self._pending.append(STEP_THREADS.submit(self._label, partial(self._work, element, *arguments)))
+    def process(self, element: Any, *sides: Any) -> Iterator[Any]:
+        self._pending.append(STEP_THREADS.submit(self._label, partial(self._call.value(), element, sides)))
         yield from self._results(leave=2 * thread_count())
 
     def finish_bundle(self) -> Iterator[Any]:

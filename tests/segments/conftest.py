@@ -76,7 +76,7 @@ def find(tmp_path):
         def wiring(pipeline, job):
             def sharded(name, frame, column):
                 send = Step(name, job, _send, Exchange(job, name, shards), column, outputs=[name])
-                return (pipeline | f"{name} frame" >> Spread([frame]) | send)[name] | f"{name} shards" >> Gather()
+                return (pipeline | f"{name} frame" >> Spread(job, [frame]) | send)[name] | f"{name} shards" >> Gather()
 
             inputs = {
                 "user_views": sharded("views", views, "name"),
