@@ -24,9 +24,9 @@ def categories():
 
 @pytest.fixture(scope="module")
 def iab(shared_data):
-    """IAB's parent and name for each id; its file has two header rows."""
+    """IAB's path for each id. Its file has two header rows, and in two rows the tiers correct the parent."""
     rows = read_tsv(shared_data / "iab" / "content-3.1.tsv")[2:]
-    return {row[0].strip(): (row[1].strip(), row[2].strip()) for row in rows}
+    return {row[0].strip(): [tier.strip() for tier in row[3:7] if tier.strip()] for row in rows}
 
 
 def lineage(categories, category_id):
@@ -37,16 +37,16 @@ def lineage(categories, category_id):
     return [*lineage(categories, category["parent_id"]), category]
 
 
-def test_there_are_at_least_300_categories(categories):
-    assert len(categories) >= 300
+def test_there_are_704_categories(categories):
+    assert len(categories) == 704
 
 
 def test_every_parent_is_a_category(categories):
     assert {category["parent_id"] for category in categories.values()} - set(categories) == {""}
 
 
-def test_there_are_three_levels(categories):
-    assert {len(lineage(categories, category_id)) for category_id in categories} == {1, 2, 3}
+def test_there_are_four_levels(categories):
+    assert {len(lineage(categories, category_id)) for category_id in categories} == {1, 2, 3, 4}
 
 
 def test_a_path_names_one_category(categories):
@@ -78,11 +78,6 @@ def test_whatever_is_under_a_sensitive_category_is_sensitive_except_everyday_bor
     assert exceptions == {"Credit Cards", "Home Financing", "Personal Loans", "Student Loans"}
 
 
-def test_ids_parents_and_names_are_iabs(categories, iab):
-    ours = {category_id: (category["parent_id"], category["name"]) for category_id, category in categories.items()}
-    assert ours == {category_id: iab.get(category_id) for category_id in ours}
-
-
-def test_every_top_level_iab_topic_is_covered(categories, iab):
-    top_level = {category_id for category_id, (parent_id, _) in iab.items() if not parent_id}
-    assert top_level == {category_id for category_id, category in categories.items() if not category["parent_id"]}
+def test_ids_and_paths_are_iabs(categories, iab):
+    ours = {category_id: [step["name"] for step in lineage(categories, category_id)] for category_id in categories}
+    assert ours == iab
