@@ -15,7 +15,7 @@ from matching.errors import InputError, Mistakes
 from matching.serving.recommender import as_day, as_texts
 from matching.tables.pandas_frames import MemoryFiles
 
-_TABLES = ("pages", "ads", "taxonomy", "labels", "ctr", "clicks", "blocklist")
+_TABLES = ("pages", "ads", "taxonomy", "labels", "ctr", "clicks", "blocklist", "overrides")
 _OF_THE_COMMAND = {
     **dict.fromkeys(("runner", "no_wait", "job_labels", "verbose"), "it is for Beam, and this runs in your process"),
     "config": "give the file's options as keywords",

@@ -34,10 +34,10 @@ def finish_run(pending: PendingRun, counts: Counts, description: dict[str, Any])
 
 def _last_notes(run: StoredRun, replaced: StoredRun | None) -> Iterator[str]:
     """What only the whole run can tell."""
-    if run.manifest["inputs"].get("blocklist"):
-        from matching.ranking.stored import load_blocklist
+    if run.has("assignments"):
+        from matching.ranking.stored import unmatched_notes
 
-        yield from load_blocklist(run).notes(run.frame("unassigned", ["page", "reason"]))
+        yield from unmatched_notes(run)
     if replaced and (loss := _loss(run.manifest, replaced.manifest)):
         is_kept = bool(run.manifest["earlier_runs"])
         yield f"{loss} The earlier one stays for now in {replaced.manifest['folder']}." if is_kept else loss

@@ -13,7 +13,7 @@ from matching.errors import InputError
 _TEXTS = {
     "PATH": ("logs", "pages", "out"),
     "FILE": (
-        *("ads", "ctr", "clicks", "blocklist", "taxonomy", "labels", "links", "key-file"),
+        *("ads", "ctr", "clicks", "blocklist", "overrides", "taxonomy", "labels", "links", "key-file"),
         *("requests", "feedback", "browsing", "config"),
     ),
     "DIR": ("previous", "ctr-model", "state", "bandit-state", "run"),

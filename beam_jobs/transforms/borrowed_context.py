@@ -59,9 +59,7 @@ def _neighbours(views: Shard, by_page: PageExchange, borrowers: list[pl.Series])
 def _lend(met: tuple[Shard, Shard | None], by_page: PageExchange, ads: AdInputs) -> Iterator[Any]:
     pages, neighbours = met[0].consume(), met[1]
     if neighbours:
-        yield from by_page.send_by(
-            "borrower", borrowed_context.lend(pages, neighbours.consume(), ads.blocklist, ads.settings)
-        )
+        yield from by_page.send_by("borrower", borrowed_context.lend(pages, neighbours.consume(), ads.page_rules))
 
 
 def _borrow(met: tuple[ClassifiedShard, Shard | None], job: Job, model: ContentModel) -> Iterator[ClassifiedShard]:

@@ -14,9 +14,8 @@ from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_sha
 from beam_jobs.transforms.steps import Step
 from matching.content.model import FIT_PAGES, ContentModel
 from matching.content.pages import ClassifiedPages, in_sample_order, sampled, top_categories
+from matching.ranking.exclusions import PageRules
 from matching.ranking.inputs import AdInputs
-from matching.ranking.settings import RankingSettings
-from matching.safety.pages import judge_pages
 from matching.steps.content import fit_on_sample, write_pages, write_taxonomy
 from matching.steps.inputs import PageInputs
 from matching.steps.variants import without_needless_articles
@@ -51,8 +50,8 @@ class ClassifyPages(beam.PTransform):
 
     def expand(self, pages: beam.PCollection) -> Classified:
         job, inputs = self._job, self._inputs
-        ads, settings = (self._ads.ads, self._ads.settings) if self._ads else (None, RankingSettings())
-        order = inputs.labels, settings.min_users, job.seed
+        ads, rules = (self._ads.ads, self._ads.page_rules) if self._ads else (None, PageRules())
+        order = inputs.labels, rules.settings.min_users, job.seed
         # Only numbers meet to find the sample's last draw, so that no step is sent more texts than the sample holds.
         draws = (pages | Step("Drawing pages", job, _draws, order)).main
         last = beam.pvalue.AsSingleton(
@@ -62,7 +61,7 @@ class ClassifyPages(beam.PTransform):
         sample = (pages | Step("Sampling pages", job, _sample, order, last, ads, to_fit, outputs=["sample"])).sample
         fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, last, ads)
         model = beam.pvalue.AsSingleton(by_reference(job, fitted.main, ContentModel))
-        done = pages | Step("Classifying pages", job, _classify, job, model, settings, outputs=["categories"])
+        done = pages | Step("Classifying pages", job, _classify, job, model, rules, outputs=["categories"])
         classified = done.main
         if self._ads and self._reading:
             by_page, user_views = self._reading
@@ -90,9 +89,9 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
     yield write_taxonomy(job.pending, model, has_ads=ads is not None)
 
 
-def _classify(shard: Shard, job: Job, model: ContentModel, settings: RankingSettings) -> Iterator[Any]:
-    listed = without_needless_articles(model, shard.read(), settings.unsafe_words)
-    pages = judge_pages(model, listed, settings.unsafe_words)
+def _classify(shard: Shard, job: Job, model: ContentModel, rules: PageRules) -> Iterator[Any]:
+    listed = without_needless_articles(model, shard.read(), rules.settings.unsafe_words)
+    pages = rules.judge(model, listed)
     yield beam.pvalue.TaggedOutput("categories", as_shard(job, shard.number, top_categories(model, pages)))
     yield shard.number, Packed(job, pages)
 

@@ -16,7 +16,7 @@ from matching.ranking.interests import (
     NONE_BY_INTEREST,
     SegmentRanker,
     digest_reading,
-    interest_bars,
+    interest_exclusions,
     interests_of,
     rates_for_segments,
 )
@@ -87,7 +87,7 @@ def _rank(grouped: Grouped, job: Job, for_segments: SegmentRanker) -> Iterator[C
     number, parts = grouped
     for packed, visited in zip(parts["pages"], parts["visited"], strict=True):
         pages = packed.open()
-        bars = interest_bars(for_segments.ranker, pages.frame, for_segments.interests)
-        assignments = for_segments.on_pages(pages, bars, *(shard.consume() for shard in visited))
-        yield job.pending.write_table("interest_bars", number, bars)
+        exclusions = interest_exclusions(for_segments.ranker, pages, for_segments.interests)
+        assignments = for_segments.on_pages(pages, exclusions, *(shard.consume() for shard in visited))
+        yield job.pending.write_table("interest_bars", number, exclusions)
         yield job.pending.write_table("segment_assignments", number, assignments)

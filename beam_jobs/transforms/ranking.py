@@ -85,12 +85,12 @@ def _rank(
     shard: tuple[int, Packed[ClassifiedPages]], job: Job, ranker: Ranker, to_plan: Exchange | None, has_logs: bool
 ) -> Iterator[Any]:
     number, pages = shard[0], shard[1].open()
-    assigned, candidates, counts = rank_pages(job.pending, number, ranker, pages)
+    ranking, counts = rank_pages(job.pending, number, ranker, pages)
     yield counts
     if has_logs:
-        yield number, (as_shard(job, number, candidates), as_shard(job, number, assigned.unassigned))
+        yield number, (as_shard(job, number, ranking.candidates), as_shard(job, number, ranking.unassigned))
     if to_plan:
-        yield to_plan.send_to(0, offers(ranker, pages, assigned.assignments))
+        yield to_plan.send_to(0, offers(ranker, pages, ranking))
 
 
 def _plan(offered: Shard, job: Job, ranker: Ranker, log_days: int) -> Iterator[Counts]:

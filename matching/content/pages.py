@@ -154,7 +154,11 @@ def top_categories(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
 
 
 def page_wording(pages: pl.DataFrame) -> pl.Series:
-    """All that a reader sees of each page, `spaced`: its title, its whole text and its address."""
+    return spaced(visible_text(pages))
+
+
+def visible_text(pages: pl.DataFrame) -> pl.Series:
+    """All that a reader sees of each page: its title, its whole text and its address."""
     pages = as_articles(pages)
     address = pl.when(pl.col("url").is_not_null()).then(url_words(pages["page"]))
-    return spaced(pages.select(pl.concat_str("title", "text", address, separator=" ", ignore_nulls=True)).to_series())
+    return pages.select(pl.concat_str("title", "text", address, separator=" ", ignore_nulls=True)).to_series()

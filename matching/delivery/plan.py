@@ -12,26 +12,21 @@ import polars as pl
 from matching.content.pages import ClassifiedPages
 from matching.delivery.allocation import Market, allocate
 from matching.ranking.exclusions import ad_exclusion
-from matching.ranking.ranker import Ranker
+from matching.ranking.offers import plan_offers
+from matching.ranking.ranker import Ranker, Ranking
 
-CAMPAIGNS_PER_PAGE = 50
 IS_CAMPAIGN = (pl.col("impression_goal").fill_null(0) > 0) | pl.col("max_impressions").is_not_null()
 
 
-def offers(ranker: Ranker, pages: ClassifiedPages, assignments: pl.DataFrame) -> pl.DataFrame:
+def offers(ranker: Ranker, pages: ClassifiedPages, ranking: Ranking) -> pl.DataFrame:
     """(page, views, ad_row, score) of what each viewed page could show: its campaigns, and its best other ad."""
-    pages = pages.where(pl.col("page").is_in(assignments["page"].implode()) & (pl.col("views") > 0))
-    rows, eligibility = np.arange(len(pages)), ranker.rules.eligibility(pages.frame, ranker.day)
-    is_campaign = ranker.ads.select(IS_CAMPAIGN).to_series().to_numpy()
-    campaigns = ranker.candidates(
-        pages, rows, lambda block: eligibility.allowed(block) & is_campaign, CAMPAIGNS_PER_PAGE
-    )
-    others = ranker.candidates(
-        pages, rows, lambda block: eligibility.allowed(block) & ~is_campaign, ranker.settings.candidates
-    ).unique("page_row", keep="first", maintain_order=True)
-    fallbacks = ranker.fallbacks(pages, eligibility, np.setdiff1d(rows, others["page_row"]))
-    pairs = pl.concat([campaigns, others, fallbacks]).unique(["page_row", "ad_row"])
-    return pairs.select("page", pages.frame["views"].gather(pairs["page_row"]), "ad_row", "score")
+    found = plan_offers(ranker, pages, ranking).join(pages.frame.select("page", "views"), on="page")
+    found = found.filter(pl.col("views") > 0, ranker.running()[found["ad_row"].to_numpy()])
+    is_campaign = ranker.ads.select(IS_CAMPAIGN).to_series().gather(found["ad_row"])
+    others = found.filter(~is_campaign).sort(pl.col("priority") == "house", "rank", nulls_last=True)
+    return pl.concat([found.filter(is_campaign), others.unique("page", keep="first")])[
+        "page", "views", "ad_row", "score"
+    ]
 
 
 def plan_delivery(

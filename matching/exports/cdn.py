@@ -24,7 +24,7 @@ from matching.exports import gam
 from matching.exports.prebid import ortb2_by_page
 from matching.exports.source import Contents, Source
 from matching.exports.text import as_json
-from matching.ranking.blocklist import Blocklist
+from matching.ranking.stored import load_page_rules
 from matching.serving.articles import Articles
 from matching.serving.wording import counted
 from matching.storage.files import FileSystem
@@ -133,17 +133,9 @@ def _pages(source: Source) -> Entries:
         pages[page]["gam"] = {gam.CATEGORY: values}
     for page, ortb2 in ortb2_by_page(source).items():
         pages[page]["ortb2"] = ortb2
-    for page in Articles(source.run, _blocklist(source)).open_to_variants() & pages.keys():
+    for page in Articles(source.run, load_page_rules(source.run)).open_to_variants() & pages.keys():
         pages[page]["variants"] = True
     return pages
-
-
-def _blocklist(source: Source) -> Blocklist:
-    if not source.run.manifest["inputs"].get("blocklist"):
-        return Blocklist()
-    from matching.ranking.stored import load_blocklist
-
-    return load_blocklist(source.run)
 
 
 def _ads(source: Source) -> Entries:

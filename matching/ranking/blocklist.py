@@ -1,83 +1,34 @@
 """The site's own list of pages that get no ads."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Self
 
 import polars as pl
 
 from matching.errors import InputError
+from matching.ranking.patterns import PagePatterns
 from matching.sources.fields import PAGE_URL
 from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
 from matching.tables.reader import Column, read_table, table_files
 from matching.tables.text_files import open_text
-from matching.urls import AMP_MARK, is_page_pattern, page_key
+from matching.urls import is_page_pattern
 
 COLUMNS = (Column("url", synonyms=(*PAGE_URL, "pattern", "urls", "pages", "patterns", "blocklist"), required=True),)
-_PATTERNS_AT_ONCE = 200  # a regular expression has a size limit
 
 
-@dataclass(frozen=True, eq=False)
-class Blocklist:
-    """As in `--exclude`, `*` is any text, and an entry covers what lies below it. But `/` is the home page alone."""
-
-    entries: dict[str, list[str]] = field(default_factory=dict)
-    """Each entry as it was typed, and the page keys that it may stand for."""
-
-    @classmethod
-    def of(cls, entries: Sequence[str], sites: Sequence[str] = ()) -> Self:
-        """An entry that names no host holds for every site."""
-        orders = [(site, *sites) for site in sites] if len(sites) > 1 else [()]
-        return cls({entry: sorted({page_key(entry, order).lower() for order in orders}) for entry in entries})
-
-    def blocks(self, pages: pl.Series) -> pl.Series:
-        """An entry covers its pages' AMP copies too."""
-        pages = pages.str.to_lowercase()
-        return _matches(self._patterns, pages) | _matches(self._patterns, pages.str.replace(AMP_MARK.pattern, "$1$2"))
-
-    def blocks_one(self, page: str) -> bool:
-        return bool(self.entries) and self.blocks(pl.Series([page]))[0]
-
-    def notes(self, unassigned: pl.DataFrame) -> list[str]:
-        """On entries that cover no page of the run, as a misspelt one does."""
-        blocked = sorted(unassigned.filter(reason="blocklist")["page"].str.to_lowercase())
-        idle = [entry for entry, keys in self.entries.items() if not any(_covers(key, blocked) for key in keys)]
-        if not idle:
-            return []
-        return [
-            f"Blocklist entries that match no page: {len(idle):,} of {len(self.entries):,}, such as {idle[0][:80]!r}. "
-            "An entry covers an address and what lies below it; * stands for any text."
-        ]
-
-    @cached_property
-    def _patterns(self) -> list[str]:
-        return sorted({_pattern(key) for keys in self.entries.values() for key in keys})
+def blocklist_notes(blocklist: PagePatterns, unassigned: pl.DataFrame) -> list[str]:
+    """On entries that cover no page of the run, as a misspelt one does."""
+    used = set(blocklist.matches(unassigned.filter(reason="blocklist"))["entry"])
+    if not (idle := [entry for entry in blocklist.entries if entry not in used]):
+        return []
+    return [
+        f"Blocklist entries that match no page: {len(idle):,} of {len(blocklist.entries):,}, such as {idle[0][:80]!r}. "
+        "An entry covers an address and what lies below it; * stands for any text."
+    ]
 
 
-def _matches(patterns: list[str], pages: pl.Series) -> pl.Series:
-    matched = pl.repeat(False, len(pages), eager=True)
-    for start in range(0, len(patterns), _PATTERNS_AT_ONCE):
-        matched |= pages.str.contains(f"^(?:{'|'.join(patterns[start : start + _PATTERNS_AT_ONCE])})")
-    return matched
-
-
-def _covers(key: str, pages: list[str]) -> bool:
-    """`pages` are sorted, so only those that start alike are tried."""
-    start = key.removesuffix("/*").partition("*")[0]
-    alike = pages[bisect_left(pages, start) : bisect_left(pages, start + chr(0x10FFFF))]
-    return bool(alike) and (alike[0] == key or _matches([_pattern(key)], pl.Series(alike)).any())
-
-
-def _pattern(key: str) -> str:
-    stem = ".*".join(map(pl.escape_regex, key.removesuffix("/*").split("*")))
-    return stem + ("$" if key.endswith("/") else "(?:$|[/?&])")
-
-
-def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> Blocklist:
+def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> PagePatterns:
     """From plain lists, with `#` before a comment, or tables with a `url` column."""
     lines: dict[tuple[str, int], list[str]] = {}
     for part in table_files(files, path):
@@ -90,13 +41,13 @@ def read_blocklist(files: FileSystem, path: str, sites: Sequence[str] = ()) -> B
             lines.setdefault((part, row), []).append(entry)
     if not lines:  # as a failed export leaves it
         raise InputError(f"{path}: the blocklist names no page. Fill it in, or leave out --blocklist.")
-    keys = Blocklist.of([entry for line in lines.values() for entry in line], sites).entries
+    keys = PagePatterns.of([entry for line in lines.values() for entry in line], sites).entries
     entries: dict[str, list[str]] = {}
     # The first reading is the whole line. It is no entry of its own where addresses were found in it.
     for whole, *cells in lines.values():
         for cell in cells or [whole]:
             entries[cell] = sorted({*entries.get(cell, ()), *keys[cell], *keys[whole]})
-    return Blocklist(entries)
+    return PagePatterns(entries)
 
 
 def _is_plain_list(files: FileSystem, path: str) -> bool:

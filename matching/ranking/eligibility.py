@@ -1,226 +1,220 @@
 """Which ad may go on which page. Each exclusion has the name by which users are told of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
-from typing import Self
+from functools import cached_property
+from typing import Self, get_args
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from matching.content.pages import TEXT_AND_CONTEXT, page_wording
-from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
+from matching.content.keywords import keywords_in
+from matching.content.model import ContentModel
+from matching.content.pages import ClassifiedPages, visible_text
+from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import blocks
-from matching.content.words import phrases_in, spaced
-from matching.errors import InputError
-from matching.ranking.blocklist import Blocklist
-from matching.ranking.exclusions import (
-    ad_exclusion,
-    is_utility_page,
-)
-from matching.ranking.settings import RankingSettings
-from matching.ranking.top_k import BLOCK_PAIRS
+from matching.errors import InputError, Mistakes
+from matching.ranking.exclusions import MARKED_UNSAFE, PageRules, ad_exclusion, in_prospect
+from matching.ranking.targeting import IS_TARGETED, RUN_OF_SITE, Matches, Targeting
+from matching.ranking.terms import NO_PAIR, Check, Terms, listed_terms, not_a_category, paths_below
+from matching.safety.risks import OWN_WORDS, UNREAD, Risk
 
-Check = Callable[[slice | np.ndarray], np.ndarray]
-"""Takes some rows of pages, and marks pairs among those pages × all ads."""
+_PAIRS_AT_ONCE = 1 << 22
+_RISKS = get_args(Risk)
 
 
-@dataclass(frozen=True, eq=False)
-class Terms:
-    """A list of texts for each ad. Many ads share a list, so pages are compared with the distinct lists."""
-
-    list_of_ad: np.ndarray
-    members: pl.DataFrame
-    """(list, term)."""
-    count: int
-
-    @classmethod
-    def of(cls, lists: Sequence[Sequence[str]]) -> Self:
-        numbers: dict[frozenset[str], int] = {frozenset(): 0}
-        list_of_ad = np.array([numbers.setdefault(frozenset(terms), len(numbers)) for terms in lists], np.intp)
-        members = [(number, term) for terms, number in numbers.items() for term in terms]
-        return cls(list_of_ad, pl.DataFrame(members, {"list": pl.Int32, "term": pl.String}, orient="row"), len(numbers))
-
-    def among(self, found: pl.DataFrame, ad: int) -> list[str]:
-        """One ad's terms that are among a page's own."""
-        return sorted(set(self.members.filter(list=self.list_of_ad[ad])["term"]) & set(found["term"]))
-
-    def shared_with(self, found: pl.DataFrame, pages: int) -> Check:
-        """Given the pages' own (row, term): for some rows, pages × ads that have a term in common."""
-        terms = self.members.select("term").unique().with_row_index("column")
-        held, listed = found.join(terms, on="term"), self.members.join(terms, on="term")
-        by_page = _marks(held["row"], held["column"], (pages, len(terms)))
-        by_list = _marks(listed["column"], listed["list"], (len(terms), self.count))
-        return lambda rows: (by_page[rows] @ by_list).toarray().take(self.list_of_ad, axis=1)
-
-
-@dataclass(frozen=True, eq=False)
-class Limit:
-    """At most `most` ads of one team on a page."""
-
-    rule: str
-    teams: np.ndarray
-    """A number for each ad; 0 where it is in no team."""
-    most: int
-
-    @classmethod
-    def of(cls, rule: str, names: pl.Series, most: int) -> Self:
-        plain = names.str.to_lowercase().str.replace_all(r"\s+", " ")
-        return cls(rule, plain.rank("dense").fill_null(0).to_numpy(), most)
-
-    def is_reached(self, ad: int, placed: Sequence[int]) -> bool:
-        team = self.teams[ad]
-        return bool(team) and sum(self.teams[other] == team for other in placed) >= self.most
-
-
-@dataclass(frozen=True, eq=False)
-class Eligibility:
-    """The rules between some pages and all ads. Each check marks the pairs that its rule bars."""
-
-    pages: int
-    ad_exclusions: pl.Series
-    checks: dict[str, Check]
-
-    def among(self, ads: np.ndarray) -> Self:
-        """The same rules of pages, for the marked ads whatever their status and dates, and for no other."""
-        return replace(self, ad_exclusions=pl.select(pl.when(pl.Series(~ads)).then(pl.lit("left_out"))).to_series())
-
-    def allowed(self, rows: slice) -> np.ndarray:
-        """Pages × ads."""
-        allowed = np.tile(self.ad_exclusions.is_null().to_numpy(), (len(range(self.pages)[rows]), 1))
-        for check in self.checks.values():
-            allowed &= ~check(rows)
-        return allowed
-
-    def exclusions(self, page_rows: ArrayLike, ad_rows: ArrayLike) -> pl.Series:
-        """For each pair, the first rule that keeps the ad off the page, or null."""
-        pages, ads = np.asarray(page_rows, np.intp), np.asarray(ad_rows, np.intp)
-        bars = self.ad_exclusions.gather(ads)
-        for rule, check in self.checks.items():
-            broken = np.zeros(len(pages), bool)
-            for part in blocks(len(pages), BLOCK_PAIRS // len(self.ad_exclusions)):
-                broken[part] = np.take_along_axis(check(pages[part]), ads[part, None], axis=1)[:, 0]
-            bars = bars.set(bars.is_null() & pl.Series(broken), rule)
-        return bars
-
-    def all_exclusions(self, page: int, ad: int) -> list[str]:
-        """Every rule that keeps one ad off one page."""
-        broken = [rule for rule, check in self.checks.items() if check(np.array([page]))[0, ad]]
-        return [*self.ad_exclusions.slice(ad, 1).drop_nulls(), *broken]
+def check_accepted_risks(ads: pl.DataFrame, source: str) -> None:
+    named = ads.select("ad_id", "accepts").explode("accepts").drop_nulls().filter(~pl.col("accepts").is_in(_RISKS))
+    mistakes = []
+    for ad_id, name in named.unique("accepts", keep="first", maintain_order=True).head(10).rows():
+        alike = get_close_matches(name, _RISKS, 1)
+        fix = f"Is it {alike[0]!r}?" if alike else f"Write some of {', '.join(_RISKS)}, with commas between them."
+        mistakes.append(f"{source}: the ad {ad_id!r} accepts {name!r}, which is no risk. {fix}")
+    if mistakes:
+        raise InputError("\n".join(mistakes))
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """Ads are named by their row in `ads`; pages are the frame of `ClassifiedPages`."""
+    """What the ads and the publisher ask for. Ads are named by their row in `ads`."""
 
     ads: pl.DataFrame
-    settings: RankingSettings
-    blocklist: Blocklist
-    negative_keywords: Terms
-    blocked_categories: Terms
+    of_pages: PageRules
+    targeting: Targeting
+    terms: dict[str, Terms]
+    """By exclusion: the ad's terms, of which a page must have none."""
+    blocked_paths: pl.DataFrame
     sizes: Terms
-    limits: tuple[Limit, ...]
 
     @classmethod
-    def of(cls, ads: pl.DataFrame, taxonomy: Taxonomy, blocklist: Blocklist, settings: RankingSettings) -> Self:
-        keywords = ads["negative_keywords"].explode().drop_nulls().unique()
-        phrases = {
-            word: [phrase] if phrase.strip() else [] for word, phrase in zip(keywords, spaced(keywords), strict=True)
+    def of(cls, ads: pl.DataFrame, taxonomy: Taxonomy, of_pages: PageRules) -> Self:
+        risks = {*_RISKS, OWN_WORDS, MARKED_UNSAFE}
+        terms = {
+            "brand_safety": Terms.of(risks.difference(accepted) for accepted in ads["accepts"].to_list()),
+            "negative_keyword": Terms.of(ads["negative_keywords"].to_list()),
+            "blocked_category": Terms.of(ads["blocked_categories"].to_list()),
         }
-        limits = [Limit.of("exclusive_group", ads["exclusive_group"], 1)]
-        if settings.max_per_advertiser:
-            limits.append(Limit.of("max_per_advertiser", ads["advertiser"], settings.max_per_advertiser))
-        return cls(
-            ads,
-            settings,
-            blocklist,
-            Terms.of(_expanded(ads["negative_keywords"], phrases)),
-            Terms.of(_expanded(ads["blocked_categories"], _blocked_paths(ads, taxonomy))),
-            Terms.of(ads["size"].to_list()),
-            tuple(limit for limit in limits if limit.teams.any()),
+        targeting = Targeting.of(ads, taxonomy, of_pages.sites)
+        blocked = paths_below(terms["blocked_category"].distinct.to_list(), taxonomy)
+        with Mistakes() as mistakes:
+            mistakes.attempt(of_pages.overrides.check_categories, taxonomy)
+            mistakes.attempt(_check_categories, ads, "blocked_categories", blocked, taxonomy)
+            mistakes.attempt(_check_categories, ads, "target_categories", targeting.categories, taxonomy)
+        return cls(ads, of_pages, targeting, terms, blocked, Terms.of(ads["size"].to_list()))
+
+    @property
+    def is_pinned(self) -> pl.Expr:
+        """Whether an ad is pinned to any page."""
+        return pl.col("ad_id").is_in(self.of_pages.overrides.rows.filter(action="pin")["value"].implode())
+
+    def marked(self, condition: pl.Expr) -> np.ndarray:
+        """Which ads meet it."""
+        return self.ads.select(condition.fill_null(False)).to_series().to_numpy()
+
+    def running(self, day: date) -> np.ndarray:
+        return self.marked(ad_exclusion(day).is_null())
+
+    def in_prospect(self, day: date) -> np.ndarray:
+        return self.marked(in_prospect(day))
+
+
+def _check_categories(ads: pl.DataFrame, column: str, known: pl.DataFrame, taxonomy: Taxonomy) -> None:
+    verb, keyword = ("blocks", "negative") if column == "blocked_categories" else ("targets", "target")
+    named = ads.filter(~pl.col(column).list.contains(RUN_OF_SITE) | (verb == "blocks")).select("ad_id", term=column)
+    unknown = named.explode("term").drop_nulls().join(known, on="term", how="anti")
+    advice = f"Name a category, or make it a {keyword} keyword."
+    mistakes = [
+        f"The ad {ad_id!r} {verb} a category, but {not_a_category(name, taxonomy, advice)}"
+        for name, ad_id in unknown.group_by("term").agg(pl.col("ad_id").min()).sort("term").head(10).rows()
+    ]
+    if mistakes:
+        raise InputError("\n".join(mistakes))
+
+
+class Eligibility:
+    """The rules between some pages and all ads, on any day: an ad's status and dates are for the caller."""
+
+    def __init__(self, rules: Rules, model: ContentModel, pages: ClassifiedPages) -> None:
+        self._rules, self._frame, count = rules, pages.frame, len(pages)
+        self.standing = rules.of_pages.standing(pages.frame)
+        self.overrides = rules.of_pages.overrides.deciding(pages.frame)
+        self.pinned = self._overridden("pin")
+        self.matches: Matches = rules.targeting.matches(
+            pages.frame, lambda: model.categories(pages.descriptions), lambda: self._texts
+        )
+        self.outside_target = rules.targeting.outside(self.matches, count)
+        self._found = dict(self._terms_of_pages())
+
+        reason, wrong_size = (
+            self.standing["reason"],
+            rules.sizes.missing_from(listed_terms(self._frame["sizes"]), count),
+        )
+        has_slots = self._pages(self._frame["sizes"].list.len() > 0)
+        shared = {name: rules.terms[name].shared_with(found, count) for name, found in self._found.items()}
+        self.checks: dict[str, Check] = {
+            "blocklist": self._pages(reason == "blocklist"),
+            "restricted": self._pages(reason == "restricted"),
+            "brand_safety": shared.pop("brand_safety"),
+            "too_few_users": self._pages(self.standing["closed"] & ~reason.is_in(["blocklist", "restricted"])),
+            "utility_page": self._pages(self.standing["utility"]),
+            "banned": self._overridden("ban"),
+            "outside_target": lambda rows, ads: self.outside_target(rows, ads) & ~self.pinned(rows, ads),
+            "unread": self._unread(),
+            **shared,
+            "size": lambda rows, ads: has_slots(rows, ads) & wrong_size(rows, ads),
+        }
+
+    def allowed(self, rows: np.ndarray, ads: np.ndarray, as_house: bool = False) -> np.ndarray:
+        """Pages × ads. The fallback ad is a house ad on a page only `as_house`."""
+        allowed = np.ones((len(rows), len(ads)), bool)
+        for name, check in self.checks.items():
+            if not (as_house and name == "unread") and (excluded := check(rows, ads)).any():
+                allowed &= ~excluded
+        return allowed
+
+    def allowed_by_interest(self, rows: np.ndarray, ads: np.ndarray) -> np.ndarray:
+        """Such an ad owes nothing to the page's words, so it needs more trust in the page than a relevant one."""
+        is_unread = self._pages(self.standing["unread"].is_not_null())
+        return self.allowed(rows, ads) & ~(is_unread(rows, ads) & ~self._accepts_unread[ads])
+
+    @cached_property
+    def open_rows(self) -> np.ndarray:
+        """The pages on which some ad may appear."""
+        is_open = self.standing["reason"].is_null().to_numpy().copy()
+        risky = np.flatnonzero(~is_open & ~self.standing["closed"].to_numpy())
+        accepting = np.flatnonzero(self._rules.marked(pl.col("accepts").list.len() > 0))
+        if len(accepting):
+            is_open[risky] = ~self.checks["brand_safety"](risky, accepting).all(axis=1)
+        return np.flatnonzero(is_open)
+
+    def exclusions(self, page_rows: ArrayLike, ad_rows: ArrayLike, day: date) -> pl.Series:
+        """For each pair, the first exclusion that keeps the ad off the page on that day, or null."""
+        pages, ads = np.asarray(page_rows, np.intp), np.asarray(ad_rows, np.intp)
+        first = self._rules.ads.select(ad_exclusion(day)).to_series().gather(ads).alias("exclusion")
+        for name, check in self.checks.items():
+            excluded = np.zeros(len(pages), bool)
+            for part in blocks(len(pages), max(_PAIRS_AT_ONCE // self._rules.ads.height, 1)):
+                (rows, page), (columns, ad) = (np.unique(side[part], return_inverse=True) for side in (pages, ads))
+                excluded[part] = np.broadcast_to(check(rows, columns), (len(rows), len(columns)))[page, ad]
+            first = first.set(first.is_null() & pl.Series(excluded), name)
+        return first
+
+    def all_exclusions(self, page: int, ad: int, day: date) -> list[str]:
+        of_pair = [name for name, check in self.checks.items() if check(np.array([page]), np.array([ad])).any()]
+        return [*self._rules.ads[ad].select(ad_exclusion(day)).to_series().drop_nulls(), *of_pair]
+
+    def clashes(self, page: int, ad: int, exclusion: str) -> list[str]:
+        """The terms that bring an exclusion about, such as the ad's negative keywords that the page has."""
+        if exclusion not in self._found:
+            return []
+        return self._rules.terms[exclusion].among(self._found[exclusion].filter(row=page), ad)
+
+    def _terms_of_pages(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        terms, frame = self._rules.terms, self._frame
+        yield "brand_safety", listed_terms(self.standing["risks"])
+        if keywords := terms["negative_keyword"]:
+            borrowed = pl.concat_str("context", "article_text", separator=" ", ignore_nulls=True)
+            texts = self._texts + " " + frame.select(borrowed).to_series()
+            yield "negative_keyword", keywords_in(texts, keywords.distinct)
+        if terms["blocked_category"]:
+            likely = listed_terms(frame["likely"]).rename({"term": "category"})
+            yield "blocked_category", likely.join(self._rules.blocked_paths, on="category").select("row", "term")
+
+    def _unread(self) -> Check:
+        """With no text, a page still gets the ads that suit its address. House ads may go on any unread page."""
+        no_text, not_judged = (self._pages(self.standing["unread"] == kind) for kind in ("no_text", "not_judged"))
+        is_wary = ~self._accepts_unread & self._rules.marked(pl.col("priority") != "house")
+        is_targeted = self._rules.marked(IS_TARGETED)
+
+        def check(rows: np.ndarray, ads: np.ndarray) -> np.ndarray:
+            needs_text = is_targeted[ads] | self.pinned(rows, ads)
+            excluded = not_judged(rows, ads) | (no_text(rows, ads) & needs_text if needs_text.any() else NO_PAIR)
+            return excluded & is_wary[ads] if excluded.any() else NO_PAIR
+
+        return check
+
+    def _overridden(self, action: str) -> Check:
+        found = self.overrides.filter(action=action).select(row="page_row", term="value")
+        if found.is_empty():
+            return lambda rows, ads: NO_PAIR
+        named = set(found["term"])
+        return Terms.of([ad] if ad in named else [] for ad in self._rules.ads["ad_id"]).shared_with(
+            found, len(self._frame)
         )
 
-    def eligibility(self, pages: pl.DataFrame, day: date) -> Eligibility:
-        checks: dict[str, Check] = {}
-        if (is_utility := is_utility_page(pages["page"], self.settings).to_numpy()).any():
-            checks["utility_page"] = lambda rows: is_utility[rows, None].repeat(len(self.ads), axis=1)
-        if self.negative_keywords.count > 1:
-            checks["negative_keyword"] = self.negative_keywords.shared_with(self._keywords_in(pages), len(pages))
-        if self.blocked_categories.count > 1:
-            checks["blocked_category"] = self.blocked_categories.shared_with(_terms(pages["likely"]), len(pages))
-        if self.sizes.count > 1:
-            fits = self.sizes.shared_with(_terms(pages["sizes"]), len(pages))
-            has_slots, has_size = (pages["sizes"].list.len() > 0).to_numpy(), self.sizes.list_of_ad > 0
-            checks["size"] = lambda rows: has_slots[rows, None] & has_size & ~fits(rows)
-        return Eligibility(len(pages), self.ads.select(ad_exclusion(day)).to_series(), checks)
+    @staticmethod
+    def _pages(marked: pl.Series) -> Check:
+        """Marks some pages, with every ad."""
+        marks = marked.fill_null(False).to_numpy()
+        return lambda rows, ads: marks[rows, None] if marks[rows].any() else NO_PAIR
 
-    def clashes(self, page: pl.DataFrame, ad: int, rule: str) -> list[str]:
-        """The ad's negative keywords that one page has, or its blocked categories that the page is in."""
-        if rule == "negative_keyword":
-            return [" ".join(phrase.split()) for phrase in self.negative_keywords.among(self._keywords_in(page), ad)]
-        return self.blocked_categories.among(_terms(page["likely"]), ad) if rule == "blocked_category" else []
+    @cached_property
+    def _accepts_unread(self) -> np.ndarray:
+        return self._rules.marked(pl.col("accepts").list.contains(UNREAD))
 
-    def _keywords_in(self, pages: pl.DataFrame) -> pl.DataFrame:
-        wording = page_wording(pages.with_columns(TEXT_AND_CONTEXT))
-        return phrases_in(wording, self.negative_keywords.members["term"]).rename({"phrase": "term"})
-
-    def crowding(self, ad: int, placed: Sequence[int]) -> str | None:
-        """The rule that keeps an ad from joining those already placed on a page."""
-        return next((limit.rule for limit in self.limits if limit.is_reached(ad, placed)), None)
-
-    def fill(self, placed: list[int], offered: Sequence[int], places: int) -> None:
-        """Add the offered ads to `placed`, in order and as far as they fit, until it holds `places`."""
-        for ad in offered:
-            if len(placed) == places:
-                return
-            if self.crowding(ad, placed) is None:
-                placed.append(ad)
-
-    def room_beside(self, placed: Sequence[int]) -> np.ndarray:
-        """Which ads could still join these."""
-        room = np.ones(len(self.ads), bool)
-        room[list(placed)] = False
-        for limit in self.limits:
-            for ad in placed:
-                if limit.is_reached(ad, placed):
-                    room &= limit.teams != limit.teams[ad]
-        return room
-
-
-def _expanded(lists: pl.Series, meanings: dict[str, list[str]]) -> list[list[str]]:
-    """Each list, with its names replaced by what they stand for."""
-    return [[term for name in names for term in meanings[name]] for names in lists.to_list()]
-
-
-def _blocked_paths(ads: pl.DataFrame, taxonomy: Taxonomy) -> dict[str, list[str]]:
-    """What each name in `blocked_categories` covers."""
-    named = ads.select("ad_id", name="blocked_categories").explode("name").drop_nulls()
-    below, mistakes = {}, []
-    for name, ad_id in named.group_by("name").agg(pl.col("ad_id").min()).sort("name").rows():
-        # A comma may be part of a name, or stand between names.
-        listed = [_covered(part, taxonomy) for part in name.split(",") if part.strip()]
-        below[name] = _covered(name, taxonomy) or ([path for part in listed for path in part] if all(listed) else [])
-        if not below[name]:
-            alike = get_close_matches(name, [category.name for category in taxonomy.categories], 1)
-            fix = f"Is it {alike[0]!r}?" if alike else "Name a category, or make it a negative keyword."
-            mistakes.append(f"The ad {ad_id!r} blocks the category {name!r}, which is not in the taxonomy. {fix}")
-    if mistakes:
-        raise InputError("\n".join(mistakes[:10]))
-    return below
-
-
-def _covered(name: str, taxonomy: Taxonomy) -> list[str]:
-    """A site's own "Finance" covers the built-in finance topics too."""
-    meant = [name, *(builtin_taxonomy().paths[place] for place in builtin_namesakes(name))]
-    return [path for top in meant for path in taxonomy.descendants(top)]
-
-
-def _terms(lists: pl.Series) -> pl.DataFrame:
-    return lists.to_frame("term").with_row_index("row").explode("term").drop_nulls()
-
-
-def _marks(rows: pl.Series, columns: pl.Series, shape: tuple[int, int]) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(rows), bool), (rows.to_numpy(), columns.to_numpy())), shape=shape)
+    @cached_property
+    def _texts(self) -> pl.Series:
+        return visible_text(self._frame)

@@ -1,7 +1,7 @@
 """A bandit's state in the table: its click rates, and a few places for the ads that it knows too little about."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -10,9 +10,9 @@ from matching.bandits.features import PAGE, PAGE_CATEGORY
 from matching.bandits.inputs import described_ads
 from matching.bandits.page_rates import PageRates
 from matching.bandits.state import State
-
-if TYPE_CHECKING:
-    from matching.ranking.ranker import Ranker
+from matching.ctr.back_off import RateSource
+from matching.ranking.settings import RankingSettings
+from matching.ranking.slots import SlotFiller
 
 SURE_FROM_CLICKS = 25  # expected ones; they pin a rate down to about a fifth
 
@@ -31,22 +31,24 @@ class Exploration:
             exploring=False,
         )
 
-    def explore(self, ranker: "Ranker", chosen: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataFrame:
+    def explore(
+        self, chosen: pl.DataFrame, candidates: pl.DataFrame, slots: SlotFiller, settings: RankingSettings, day: date
+    ) -> pl.DataFrame:
         """`chosen`, where some full pages give their last places to uncertain `candidates`. It is best first.
 
         Pages and ads are drawn by a hash of the seed and the day, so every run gives other pairs a turn.
         """
-        places = ranker.settings.top_k
+        places = settings.top_k
         full = chosen.filter(pl.len().over("page_row") == places)
         pages = full.group_by("page_row", "page", maintain_order=True).agg(placed="ad_row")
-        due = (ranker.settings.explore * places + self._draws(ranker, pages["page"])).astype(np.int64)
+        due = (settings.explore * places + self._draws(day, pages["page"])).astype(np.int64)
         pages = pages.with_columns(due=due).filter(pl.col("due") > 0)
 
         waiting = candidates.join(pages, "page_row", "semi").join(chosen, ["page_row", "ad_row"], "anti")
-        draws = self._draws(ranker, waiting["page"] + " " + waiting["ad_id"])
+        draws = self._draws(day, waiting["page"] + " " + waiting["ad_id"])
         usual = 1 / (1 + np.exp(-self.learnt.baseline.centre))  # or an ad that nobody clicks would stay uncertain
         clicks = self.learnt.showings[waiting["ad_row"].to_numpy()] * waiting["pctr"].clip(usual).to_numpy()
-        # An ad's chance is in proportion to its score and to the doubt about it. A bid per view needs no click rate.
+        # An ad's chance is in proportion to its score and its uncertainty. A bid per view needs no click rate.
         turn = pl.lit(pl.Series(-np.log(draws) * np.sqrt(1 + clicks))) / pl.col("score")
         waiting = waiting.with_columns(turn=turn).filter(
             clicks < SURE_FROM_CLICKS, pl.col("bid_type").ne_missing("cpm")
@@ -57,7 +59,9 @@ class Exploration:
         for row, _, placed, count, queue in pages.join(queues, "page_row").iter_rows():
             for kept in range(max(places - count, 0), places):  # fewer places, if too few ads fit
                 ads = placed[:kept]
-                ranker.rules.fill(ads, queue, places)
+                for ad in queue:
+                    if len(ads) < places and slots.has_room(ad, ads):
+                        ads.append(ad)
                 if len(ads) == places:
                     leaving += [(row, ad) for ad in placed[kept:]]
                     coming += [(row, ad) for ad in ads[kept:]]
@@ -67,34 +71,29 @@ class Exploration:
         tried = candidates.join(pl.DataFrame(coming, pair, orient="row"), list(pair), "semi")
         return pl.concat([stay, tried.with_columns(exploring=True)])
 
-    def _draws(self, ranker: "Ranker", names: pl.Series) -> np.ndarray:
+    def _draws(self, day: date, names: pl.Series) -> np.ndarray:
         """Above 0 and below 1."""
         from matching.kernels.hashing import hash_text, reseeded
 
-        return ((reseeded(hash_text(names + f" {ranker.day}"), self.seed) >> np.uint64(12)) + 0.5) / 2**52
+        return ((reseeded(hash_text(names + f" {day}"), self.seed) >> np.uint64(12)) + 0.5) / 2**52
 
 
-class _NoRates:
+class NoRates:
     def attach(self, pairs: pl.DataFrame) -> pl.DataFrame:
         return pairs.with_columns(pctr=pl.lit(None, pl.Float64), ctr_source=pl.lit("overall"))
 
 
-def with_exploration(ranker: "Ranker", exploration: Exploration) -> "Ranker":
-    """With a bandit every pair has a rate, even in a run that has none of its own."""
-    return replace(ranker, exploration=exploration, rates=ranker.rates or _NoRates())
-
-
-def exploration_of(ranker: "Ranker", state: State, seed: int) -> Exploration:
+def exploration_of(state: State, ads: pl.DataFrame, rates: RateSource | None, seed: int) -> Exploration:
     """The evidence is measured against this run's rates, so that what both have learnt counts once."""
     sample = state.evidence()
-    if ranker.rates is None:
+    if rates is None:
         sample = sample.with_columns(prior=pl.lit(None, pl.Float64))
     else:
         nowhere = pl.repeat(None, sample.height, dtype=pl.String, eager=True)
         page, category = (sample.get_column(name, default=nowhere) for name in (PAGE, PAGE_CATEGORY))
         pairs = sample.select("ad_id", page=page, url=page, category=category)
-        rated = ranker.rates.attach(pairs)
+        rated = rates.attach(pairs)
         # A model may need a pair's relevance, which is not at hand, and no run has a rate for an ad that is gone.
-        stands = (rated["ctr_source"] != "model") & sample["ad_id"].is_in(ranker.ads["ad_id"].implode())
+        stands = (rated["ctr_source"] != "model") & sample["ad_id"].is_in(ads["ad_id"].implode())
         sample = sample.with_columns(prior=pl.coalesce(pl.when(stands).then(rated["pctr"]), "prior", rated["pctr"]))
-    return Exploration(PageRates.of(state, sample, described_ads(ranker.ads), ranker.rates is not None), seed)
+    return Exploration(PageRates.of(state, sample, described_ads(ads), rates is not None), seed)

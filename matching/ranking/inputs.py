@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from matching.logs.settings import ViewSettings
-from matching.ranking.blocklist import Blocklist
+from matching.ranking.exclusions import PageRules
+from matching.ranking.overrides import Overrides
+from matching.ranking.patterns import PagePatterns
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
 
@@ -22,7 +24,7 @@ class AdInputs:
 
     ads: pl.DataFrame
     ctr: pl.DataFrame | None
-    blocklist: Blocklist
+    blocklist: PagePatterns
     relevance: RelevanceSettings
     settings: RankingSettings
     timezone: str | None
@@ -34,6 +36,11 @@ class AdInputs:
     bandit: "State | None" = None
     notes: tuple[str, ...] = ()
     views: ViewSettings = field(default_factory=ViewSettings)
+    overrides: Overrides = field(default_factory=Overrides)
+
+    @property
+    def page_rules(self) -> PageRules:
+        return PageRules(self.settings, self.blocklist, self.overrides, self.sites)
 
     @property
     def learns_rates(self) -> bool:

@@ -10,16 +10,19 @@ from matching.content.examples import ad_items
 from matching.content.pages import ClassifiedPages, sensitive_paths
 from matching.content.taxonomy import builtin_taxonomy
 from matching.ctr.back_off import Rates
-from matching.ranking.eligibility import Rules
+from matching.ranking.eligibility import Eligibility, Rules
 from matching.ranking.exclusions import PAGE_EXCLUSIONS
+from matching.ranking.pools import Pool
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
-from matching.ranking.slots import Bid, Candidates, Day, Leaning, Offers
+from matching.ranking.slots import Leaning, OfferTable, Placement
+from matching.ranking.targeting import IS_TARGETED
+from matching.safety.risks import UNREAD
 
 ADS_OF_INTEREST = 10
 NONE_BY_INTEREST = (
-    "No ad is offered by interest, as those on sensitive subjects cannot be told apart in this language. "
-    "Pass a multilingual --embedding, or --use-sensitive-pages if the site has no such subject."
+    "No ad is offered by interest, as those in sensitive categories cannot be told apart in this language. "
+    "Pass a multilingual --embedding, or --use-sensitive-pages if the site has no such category."
 )
 _LEAST_INTEREST = 0.25  # of the segment's strongest
 _WHOLE = 10_000  # weights travel as whole numbers, so that they add up the same in any order
@@ -36,7 +39,7 @@ def digest_reading(visits: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataFra
     """
     users = pl.col("users")
     weighted = visits.select("segment", "page", reading=_WHOLE * users * users // users.sum().over("page"))
-    pairs = weighted.join(candidates.filter(~pl.col("fallback")), on="page")
+    pairs = weighted.join(candidates.filter(placed_by="relevance"), on="page")
     relevant = (pl.col("reading") * pl.col("relevance")).cast(pl.Int64)
     return pairs.group_by("segment", "ad_id").agg(pl.col("reading").sum(), relevant=relevant.sum())
 
@@ -45,17 +48,16 @@ def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive:
     """The `segment_interests` table: (segment, ad_id, interest, pctr), the strongest first.
 
     An ad's interest is its mean relevance to the segment's reading. It is scaled so that the ad which suits most of
-    that reading keeps the relevance that it has there. An ad on a sensitive subject follows nobody around.
+    that reading keeps the relevance that it has there. An ad in a sensitive category follows nobody around.
     """
-    ads = ranker.ads.select("ad_id").with_row_index("ad_row")
-    totals = pl.concat(digests).group_by("segment", "ad_id").sum()
+    ads = ranker.ads.with_row_index("ad_row").filter(~IS_TARGETED, priority="standard").select("ad_id", "ad_row")
+    totals = pl.concat(digests).group_by("segment", "ad_id").sum().join(ads, on="ad_id")
     if not use_sensitive:
         totals = totals.join(_maybe_sensitive(ranker), on="ad_id", how="anti")
     interest = pl.col("interest")
     strongest = (
         totals.with_columns(interest=pl.col("relevant") / pl.col("reading").max().over("segment"))
         .filter(interest > _LEAST_INTEREST * interest.max().over("segment"))
-        .join(ads, on="ad_id")
         .sort("segment", -interest, "ad_id")
     )
     # An ad that has not started takes no place from one that runs.
@@ -65,14 +67,14 @@ def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive:
 
 
 def _maybe_sensitive(ranker: Ranker) -> pl.DataFrame:
-    """(ad_id) of the ads on a sensitive subject. In a language that the model does not know, any might be."""
+    """(ad_id) of the ads in a sensitive category. In a language that the model does not know, any might be."""
     model, ads = ranker.model, ranker.ads.select("ad_id")
     if not model.understands_language:
         return ads
     by_text = model.second_opinion(ad_items(ranker.ads)["text"], 1)
-    topics = pl.concat([model.categories(ranker.described_ads, 1), by_text])
+    categories = pl.concat([model.categories(ranker.described_ads, 1), by_text])
     paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
-    return ads[topics.filter(pl.col("category").is_in(paths))["row"].unique()]
+    return ads[categories.filter(pl.col("category").is_in(paths))["row"].unique()]
 
 
 def leanings_of(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, Leaning]:
@@ -84,20 +86,24 @@ def leanings_of(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, Leaning
     return leanings
 
 
-def interest_bars(ranker: Ranker, pages: pl.DataFrame, interests: pl.DataFrame) -> pl.DataFrame:
-    """(ad_ids, pages): the ads of interest that keywords, categories or sizes keep off each of these pages."""
-    ads = ranker.ads.join(interests, on="ad_id", how="semi", maintain_order="left")
-    rules = Rules.of(ads, ranker.model.taxonomy, ranker.rules.blocklist, ranker.settings)
-    barred = ~rules.eligibility(pages, ranker.day).among(np.ones(len(ads), bool)).allowed(slice(None))
-    rows = np.flatnonzero(barred.any(axis=1))
-    _, examples, kinds = np.unique(np.packbits(barred[rows], axis=1), axis=0, return_index=True, return_inverse=True)
-    ad_ids = [ads["ad_id"].filter(barred[row]) for row in rows[examples]]
-    grouped = pl.DataFrame({"kind": kinds, "pages": pages["page"][rows]}).group_by("kind").agg("pages").sort("kind")
-    return grouped.select(pl.Series("ad_ids", ad_ids, pl.List(pl.String)), "pages")
+def interest_exclusions(ranker: Ranker, pages: ClassifiedPages, interests: pl.DataFrame) -> pl.DataFrame:
+    """The `interest_bars` table, (ad_ids, pages): the ads of interest that may not go on each of these pages."""
+    liked = ranker.ads.join(interests, on="ad_id", how="semi", maintain_order="left")
+    # The rules of these few ads alone, so that the pages are not searched for every ad's keywords again.
+    rules = Rules.of(liked, ranker.model.taxonomy, ranker.rules.of_pages)
+    excluded = ~Eligibility(rules, ranker.model, pages).allowed_by_interest(
+        np.arange(len(pages)), np.arange(len(liked))
+    )
+    rows = np.flatnonzero(excluded.any(axis=1))
+    _, examples, kinds = np.unique(np.packbits(excluded[rows], axis=1), axis=0, return_index=True, return_inverse=True)
+    ad_ids = [liked["ad_id"].filter(excluded[row]) for row in rows[examples]]
+    by_kind = pl.DataFrame({"kind": kinds, "pages": pages.frame["page"][rows]}).group_by("kind")
+    return by_kind.agg("pages").sort("kind").select(pl.Series("ad_ids", ad_ids, pl.List(pl.String)), "pages")
 
 
-def barred_by_page(bars: pl.DataFrame, ad_ids: pl.Series) -> dict[str, frozenset[int]]:
-    rows = bars.with_columns(pl.col("ad_ids").cast(pl.List(pl.Enum(ad_ids))).to_physical())
+def excluded_by_page(exclusions: pl.DataFrame, ad_ids: pl.Series) -> dict[str, frozenset[int]]:
+    """From `interest_exclusions`."""
+    rows = exclusions.with_columns(pl.col("ad_ids").cast(pl.List(pl.Enum(ad_ids))).to_physical())
     by_page: dict[str, frozenset[int]] = {}
     for ads, pages in rows.iter_rows():
         by_page.update(dict.fromkeys(pages, frozenset(ads)))
@@ -128,30 +134,35 @@ class SegmentRanker:
     """The rows of the CTR file that are for these segments."""
 
     def anywhere(self) -> pl.DataFrame:
-        """With no page to check them against, ads that shun some keyword or category are left out."""
-        ads, day = self.ranker.ads.with_row_index("ad_row"), Day.of(self.ranker)
+        """For a page that the run never saw: ads that accept `unread`, and shun no keyword, category or page."""
+        ranker = self.ranker
+        banned = ranker.rules.of_pages.overrides.rows.filter(action="ban")["value"]
+        free = ranker.ads.with_row_index("ad_row").filter(
+            pl.col("accepts").list.contains(UNREAD) | (UNREAD in ranker.settings.allow),
+            pl.col("negative_keywords").list.len() + pl.col("blocked_categories").list.len() == 0,
+            ~pl.col("ad_id").is_in(banned.implode()),
+        )
         rows: list[tuple] = []
-        free = ads.filter(pl.col("negative_keywords").list.len() + pl.col("blocked_categories").list.len() == 0)
         interests = self.interests.drop("pctr").join(free["ad_id", "ad_row"], on="ad_id", maintain_order="left")
         for (segment,), own in interests.group_by("segment", maintain_order=True):
             rated = self._with_own_rates(segment, _rated_anywhere(self.ranker, own))
-            offers = Offers(rated.select("ad_row", "relevance", pl.col("pctr").fill_null(1)).rows(), None)
-            rows += self._rows(segment, None, day.fill(offers, True, self.ranker.settings.top_k))
+            offers = rated.select("ad_row", "relevance", pl.col("pctr").fill_null(1)).rows()
+            rows += self._rows(segment, None, ranker.slots.fill({Pool.RELEVANT: offers}, ranker.settings.top_k).taken)
         return self._table(rows)
 
     def on_pages(
         self,
         pages: ClassifiedPages,
-        bars: pl.DataFrame,
+        exclusions: pl.DataFrame,
         visits: pl.DataFrame,
         candidates: pl.DataFrame,
         unassigned: pl.DataFrame,
     ) -> pl.DataFrame:
-        """For one shard of pages, with its `interest_bars`, `segment_pages`, `candidates` and `unassigned`."""
+        """For one shard of pages, with its `interest_exclusions`, `segment_pages`, `candidates` and `unassigned`."""
         ranker, ad_ids = self.ranker, self.ranker.ads["ad_id"]
         visits = visits.join(unassigned.filter(pl.col("reason").is_in(PAGE_EXCLUSIONS)), on="page", how="anti")
         visits = visits.join(pages.frame.select("page").with_row_index("page_row"), on="page").sort("segment", "page")
-        day, leanings, barred = Day.of(ranker), leanings_of(self.interests, ad_ids), barred_by_page(bars, ad_ids)
+        leanings, excluded = leanings_of(self.interests, ad_ids), excluded_by_page(exclusions, ad_ids)
         rows: list[tuple] = []
         for (segment,), own in visits.group_by("segment", maintain_order=True):
             leaning = leanings.get(segment, Leaning({}))
@@ -161,12 +172,13 @@ class SegmentRanker:
             )
             if self._rates_differ_by_segment:
                 offered = offered.with_columns(self._rates(segment, pages, offered))
-            stored = Candidates.of(offered, ad_ids)
+            stored = OfferTable.of(offered, ranker.ads)
             rates = self._rates(segment, pages, liked).fill_null(1).to_numpy().reshape(own.height, len(leaning.ads))
             for page, here in zip(own["page"], rates.tolist(), strict=True):
                 ads = {ad: (liking[0], pctr) for (ad, liking), pctr in zip(leaning.ads.items(), here, strict=True)}
-                on_page = Leaning(ads, barred=barred.get(page, frozenset()))
-                rows += self._rows(segment, page, day.fill(stored.on(page), True, ranker.settings.top_k, on_page))
+                on_page = Leaning(ads, excluded=excluded.get(page, frozenset()))
+                filled = ranker.slots.fill(stored.on(page), ranker.settings.top_k, leaning=on_page)
+                rows += self._rows(segment, page, filled.taken)
         return self._table(rows)
 
     @property
@@ -198,10 +210,10 @@ class SegmentRanker:
         )
 
     @staticmethod
-    def _rows(segment: int, page: str | None, bids: list[Bid] | None) -> Iterator[tuple]:
+    def _rows(segment: int, page: str | None, taken: list[Placement]) -> Iterator[tuple]:
         return (
             (segment, page, rank, ad, -score, -relevance, pctr)
-            for rank, (score, relevance, ad, pctr) in enumerate(bids or [], 1)
+            for rank, (score, relevance, ad, pctr, _) in enumerate(taken, 1)
         )
 
     def _table(self, rows: list[tuple]) -> pl.DataFrame:

@@ -1,9 +1,10 @@
-"""From classified pages to assignments: relevance and the rules pick the candidates, and the score orders them."""
+"""From classified pages to assignments: the rules and relevance pick the candidates, and the score orders them."""
 
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
-from typing import TYPE_CHECKING, NamedTuple, Self
+from datetime import date
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -12,37 +13,41 @@ from matching.content.model import ContentModel
 from matching.content.pages import ClassifiedPages
 from matching.content.vectors import Descriptions, blocks
 from matching.ctr.back_off import Rates, RateSource
-from matching.ranking.bids import SCORE, check_comparable, filled_bids
+from matching.ranking.bids import COMPETES_ON_BID, SCORE, check_comparable, filled_bids
 from matching.ranking.eligibility import Eligibility, Rules
-from matching.ranking.exclusions import ad_exclusion, is_utility_page, page_exclusions
+from matching.ranking.exploration import Exploration, NoRates
 from matching.ranking.inputs import AdInputs
-from matching.ranking.relevance import pair_relevance
+from matching.ranking.pools import PLACED_BY, STAGE_OF_POOL, Pool, PoolMembers, Search
+from matching.ranking.reach import reach_counts
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
+from matching.ranking.slots import SPARE_CANDIDATES, Offers, SlotFiller
 from matching.ranking.top_k import best_ads
 
-if TYPE_CHECKING:
-    from matching.ranking.exploration import Exploration
-
 ASSIGNMENT_COLUMNS = (
-    *("page", "url", "rank", "ad_id", "score", "relevance", "sim_bow", "sim_class", "sim_meaning"),
-    *("pctr", "ctr_source", "bid", "bid_type", "category", "shared_words", "fallback"),
+    *("page", "url", "rank", "ad_id", "score", "relevance", "^sim_.*$"),
+    *("pctr", "ctr_source", "bid", "bid_type", "category", "shared_words", "fallback", "placed_by"),
     "^(offline_pctr|exploring)$",  # with a bandit's state
 )
-CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback", "^offline_pctr$")
-BEST_FIRST = (pl.col("page_row"), -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
-MOST_RELEVANT_FIRST = (pl.col("page_row"), -pl.col("relevance"), pl.col("ad_row"))
-SPARE_CANDIDATES = 10  # kept beyond a page's candidates, to step in as those end
+CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback", "placed_by", "^offline_pctr$")
+_STAGE = pl.lit(pl.Series(STAGE_OF_POOL)).gather("pool")
+BEST_FIRST = (pl.col("page_row"), _STAGE, -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
+HOW_PLACED = {"fallback": pl.col("pool") == int(Pool.HOUSE), "placed_by": pl.lit(pl.Series(PLACED_BY)).gather("pool")}
+_ROUNDED = pl.col("relevance").round(3)
+_PAIR = ["page_row", "ad_row", "pool"]
 _PAIRS_AT_ONCE = 100_000
 _WORDED_AT_ONCE = 2_000  # each of these pairs takes a copy of its page's words
 
-Allowed = Callable[[slice], np.ndarray]
 
+class Ranking(NamedTuple):
+    """Every page is in one of the first two tables, which are in the order of the pages."""
 
-class Assigned(NamedTuple):
     assignments: pl.DataFrame
     unassigned: pl.DataFrame
-    """(page, url, reason, detail)."""
+    candidates: pl.DataFrame
+    """From which a lookup fills the places on any later day. A page's rows are together, and so are a pool's."""
+    reach: Counter[str]
+    """The `reach_counts` of targets and overrides."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,131 +55,71 @@ class Ranker:
     """All that it takes to rank ads on any page. A *pair* is a `page_row` with an `ad_row`, which is in `ads`."""
 
     model: ContentModel
-    ads: pl.DataFrame
-    """The catalogue, with blank bids filled in."""
     described_ads: Descriptions
     rules: Rules
     rates: RateSource | None
     relevance: RelevanceSettings
     settings: RankingSettings
     day: date
-    exploration: "Exploration | None" = None
+    exploration: Exploration | None = None
 
     @classmethod
     def of(cls, model: ContentModel, inputs: AdInputs, day: date) -> Self:
-        ads = filled_bids(inputs.ads)
+        ads = filled_bids(inputs.ads, day)
         if inputs.ctr is None and not inputs.learns_rates:
-            check_comparable(ads.filter(ad_exclusion(day).is_null()))
-        rules = Rules.of(ads, model.taxonomy, inputs.blocklist, inputs.settings)
+            check_comparable(ads, day)
+        rules = Rules.of(ads, model.taxonomy, inputs.page_rules)
         rates = None if inputs.ctr is None else Rates.of(inputs.ctr, ads["ad_id"], model.taxonomy)
-        return cls(model, ads, model.describe_ads(ads), rules, rates, inputs.relevance, inputs.settings, day)
+        return cls(model, model.describe_ads(ads), rules, rates, inputs.relevance, inputs.settings, day)
 
     @property
-    def candidate_count(self) -> int:
-        return max(self.settings.candidates, self.settings.top_k)
+    def ads(self) -> pl.DataFrame:
+        """The catalogue, with blank bids filled in."""
+        return self.rules.ads
+
+    @cached_property
+    def slots(self) -> SlotFiller:
+        return SlotFiller(self.ads, self.running(), self.settings)
+
+    @cached_property
+    def pools(self) -> PoolMembers:
+        return PoolMembers.of(self.rules)
 
     def running(self) -> np.ndarray:
         """Which ads run on the day."""
-        return self.rules.ads.select(ad_exclusion(self.day).is_null()).to_series().to_numpy()
+        return self.rules.running(self.day)
 
     def in_prospect(self) -> np.ndarray:
-        """Which ads run on the day, later, or on the day before: a nightly run may be made for tomorrow."""
-        bar = ad_exclusion(self.day - timedelta(days=1))
-        return self.rules.ads.select(bar.is_null() | (bar == "not_started")).to_series().to_numpy()
+        return self.rules.in_prospect(self.day)
 
     def on(self, day: date) -> Self:
         """For another day. Without click rates, an ad waits while its kind of bid cannot be compared with the rest."""
         moved = replace(self, day=day)
-        kinds = self.ads.filter(moved.running()).drop_nulls("bid")["bid_type"].unique()
+        kinds = self.ads.filter(moved.running(), COMPETES_ON_BID)["bid_type"].unique()
         if self.rates is not None or len(kinds) < 2:
             return moved
-        usual = self.ads.filter(self.running())["bid_type"].min() or "cpc"
-        ads = self.ads.with_columns(pl.col("active") & (pl.col("bid_type") == usual))
-        return replace(moved, rules=replace(self.rules, ads=ads))
+        usual = self.ads.filter(self.running(), COMPETES_ON_BID)["bid_type"].min() or "cpc"
+        return moved.only(~COMPETES_ON_BID | (pl.col("bid_type") == usual))
 
-    def assign(self, pages: ClassifiedPages) -> Assigned:
-        """Every page ends in one of the two tables, which are in the order of `pages`."""
-        return self.assign_with_candidates(pages)[0]
+    def only(self, condition: pl.Expr) -> Self:
+        """As if all other ads were paused."""
+        return replace(self, rules=replace(self.rules, ads=self.ads.with_columns(pl.col("active") & condition)))
 
-    def assign_with_candidates(self, pages: ClassifiedPages) -> tuple[Assigned, pl.DataFrame]:
-        """Also the `candidates` table, from which a lookup fills the places on any later day.
+    def with_exploration(self, exploration: Exploration) -> Self:
+        """With a bandit every pair has a rate, even in a run that has none of its own."""
+        return replace(self, exploration=exploration, rates=self.rates or NoRates())
 
-        A page's rows are together, the most relevant first, and the fallback ad last where the rules allow it.
-        """
-        size = _PAIRS_AT_ONCE // (self.candidate_count + SPARE_CANDIDATES)
-        parts = [self._tables(pages[rows]) for rows in blocks(len(pages), size)]
-        assignments, unassigned, candidates = map(pl.concat, zip(*parts, strict=True))
-        return Assigned(assignments, unassigned), candidates
+    def eligibility(self, pages: ClassifiedPages) -> Eligibility:
+        return Eligibility(self.rules, self.model, pages)
 
-    def _tables(self, listed: ClassifiedPages) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-        """`assignments`, `unassigned` and `candidates` for one batch."""
-        bars = page_exclusions(listed.frame, self.rules.blocklist, self.settings)
-        pages = listed.where(bars["reason"].is_null())
-        eligibility, everywhere = self.rules.eligibility(pages.frame, self.day), np.arange(len(pages))
-        undated = eligibility.among(self.in_prospect())
-        shortlist = self.candidates(pages, everywhere, undated.allowed, self.candidate_count + SPARE_CANDIDATES)
+    def search(self, pages: ClassifiedPages) -> Search:
+        return Search(pages.descriptions, self.described_ads, self.pools, self.eligibility(pages), self.relevance)
 
-        chosen, later_offers = self._choose(pages, shortlist)
-        if self.exploration is not None:
-            chosen = self.exploration.explore(self, chosen.sort(BEST_FIRST), self._competing(shortlist))
-        empty = np.setdiff1d(everywhere, chosen["page_row"])
-        fallbacks = self.fallbacks(pages, eligibility, empty)
-        assignments = self._assignments(pages, _with_fallbacks(chosen, fallbacks))
-
-        barred = listed.frame.select("page", "url").hstack(bars).drop_nulls("reason")
-        unmatched = self._unmatched(pages, eligibility, np.setdiff1d(empty, fallbacks["page_row"]))
-        unassigned = listed.frame.select("page").join(pl.concat([barred, unmatched]), on="page", maintain_order="left")
-
-        offers = pl.concat([shortlist, *later_offers]).unique(["page_row", "ad_row"]).sort(MOST_RELEVANT_FIRST)
-        candidates = _with_fallbacks(offers, self.fallbacks(pages, undated, everywhere))
-        return assignments, unassigned, candidates.sort("page_row", maintain_order=True).select(CANDIDATE_COLUMNS)
-
-    def _competing(self, shortlist: pl.DataFrame) -> pl.DataFrame:
-        """Each page's candidates: the most relevant of its shortlist that run on the day."""
-        running = shortlist.filter(self.running()[shortlist["ad_row"].to_numpy()]).sort(MOST_RELEVANT_FIRST)
-        return running.filter(pl.int_range(pl.len()).over("page_row") < self.candidate_count)
-
-    def _choose(self, pages: ClassifiedPages, shortlist: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-        """The scored pairs that take each page's places, and the offers that it took to go beyond the shortlist.
-
-        If rivals crowd each other out until the candidates are used up, the most relevant ads that still fit are the
-        next candidates. Each such round fills at least one place.
-        """
-        places, count = self.settings.top_k, self.candidate_count
-        offers = self._competing(shortlist)
-        # Where a full shortlist holds too few running ads, others may lie beyond it, and the page is ranked anew.
-        listed, running = (np.bincount(pairs["page_row"], minlength=len(pages)) for pairs in (shortlist, offers))
-        short = np.flatnonzero((listed == count + SPARE_CANDIDATES) & (running < count)).tolist()
-        offers = offers.filter(~pl.col("page_row").is_in(short)).sort(BEST_FIRST)
-        placed: dict[int, list[int]] = {row: [] for row in short}
-        rounds: list[pl.DataFrame] = []
-        later_offers: list[pl.DataFrame] = []
-        while True:
-            taken = []
-            for row, offered in offers.group_by("page_row", maintain_order=True).agg("ad_row").iter_rows():
-                ads = placed.setdefault(row, [])
-                self.rules.fill(ads, offered, places)
-                taken += [ad in ads for ad in offered]
-                if len(ads) < places and len(offered) == count:
-                    short.append(row)
-            rounds.append(offers.filter(pl.Series(taken, dtype=pl.Boolean)))
-            if not short:
-                return pl.concat(rounds), later_offers
-            allowed = self._still_allowed(pages.frame[short], [placed[row] for row in short])
-            offers, short = self.candidates(pages, np.array(short), allowed, count), []
-            later_offers.append(offers)
-
-    def candidates(self, pages: ClassifiedPages, rows: np.ndarray, allowed: Allowed, count: int) -> pl.DataFrame:
-        """The `count` most relevant allowed ads of these pages, scored, best first. `allowed` counts within `rows`."""
-        described = pages.descriptions[rows]
-        found = best_ads(
-            described,
-            self.described_ads,
-            count,
-            self.relevance,
-            lambda block: allowed(block) & described.enough_text[block, None],
-        )
-        return self.scored(pages, found.with_columns(page_row=rows[found["page_row"].to_numpy()])).sort(BEST_FIRST)
+    def rank(self, pages: ClassifiedPages) -> Ranking:
+        size = _PAIRS_AT_ONCE // (self.settings.candidate_count + SPARE_CANDIDATES)
+        *tables, reach = zip(*(self._rank_batch(pages[rows]) for rows in blocks(len(pages), size)), strict=True)
+        assignments, unassigned, candidates = map(pl.concat, tables)
+        return Ranking(assignments, unassigned, candidates, sum(reach, Counter()))
 
     def scored(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.DataFrame:
         """The rows of `pair_relevance`, with page, url, category, ad_id, bid, bid_type, pctr, ctr_source and score."""
@@ -188,16 +133,70 @@ class Ranker:
             pairs = self.exploration.attach(pairs)
         return pairs.with_columns(score=SCORE, bid_type=pl.when(pl.col("bid").is_not_null()).then("bid_type"))
 
-    def fallbacks(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
-        """The fallback ad, scored, on those of these pages where the rules allow it."""
-        ad = None if self.settings.fallback_ad is None else self.ads["ad_id"].index_of(self.settings.fallback_ad)
-        rows = rows[:0] if ad is None else rows[eligibility.exclusions(rows, [ad] * len(rows)).is_null().to_numpy()]
-        pairs = pair_relevance(pages.descriptions, self.described_ads, rows, [ad] * len(rows), self.relevance)
-        return self.scored(pages, pairs)
+    def _rank_batch(self, pages: ClassifiedPages) -> Ranking:
+        search = self.search(pages)
+        rows, in_prospect = search.eligibility.open_rows, self.in_prospect()
+        shortlists = (search.best(pool, rows, in_prospect, self.slots.shortlist) for pool in self.pools.members)
+        shortlist = self.scored(pages, pl.concat(shortlists))
+        chosen, offers = self._fill(pages, search, shortlist)
+        if self.exploration is not None:
+            chosen = self._explore(self.exploration, chosen.sort(BEST_FIRST), shortlist)
+        return Ranking(
+            self._assignments(pages, chosen),
+            self._unassigned(pages, search.eligibility, np.setdiff1d(np.arange(len(pages)), chosen["page_row"])),
+            offers.sort("page_row", "pool", maintain_order=True).with_columns(**HOW_PLACED).select(CANDIDATE_COLUMNS),
+            reach_counts(self.rules, search.eligibility, pages.frame),
+        )
 
-    def _still_allowed(self, pages: pl.DataFrame, placed: list[list[int]]) -> Allowed:
-        eligibility = self.rules.eligibility(pages, self.day)
-        return lambda rows: eligibility.allowed(rows) & np.array([self.rules.room_beside(ads) for ads in placed[rows]])
+    def _fill(self, pages: ClassifiedPages, search: Search, found: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The pairs that take each page's places, and all that were offered: the shortlist, and any from beyond it."""
+        offers: dict[int, Offers] = {}
+        partial: dict[int, set[int]] = {}
+        taken: dict[int, list] = {}
+        offered, slots = [], self.slots
+        rows = found["page_row"].unique().to_list()
+        while True:
+            offered.append(found)
+            for row, pool, more in _by_page_and_pool(found):
+                offers.setdefault(row, {}).setdefault(pool, []).extend(more)
+                if len(more) == slots.shortlist:
+                    partial.setdefault(row, set()).add(pool)
+            lacking: dict[int, list[int]] = {}
+            for row in rows:
+                taken[row], pool = slots.fill(offers[row], self.settings.top_k, partial.get(row, ()))
+                if pool is not None:
+                    lacking.setdefault(pool, []).append(row)
+                    partial[row].remove(pool)
+            if not lacking:
+                break
+            rows = [row for short in lacking.values() for row in short]
+            further = (self._further(search, Pool(pool), short, offers, taken) for pool, short in lacking.items())
+            found = self.scored(pages, pl.concat(further))
+        pairs = [(row, placement[2], placement[4]) for row, placements in taken.items() for placement in placements]
+        everything = pl.concat(offered)
+        return everything.join(pl.DataFrame(pairs, found[_PAIR].schema, orient="row"), _PAIR, "semi"), everything
+
+    def _further(
+        self, search: Search, pool: Pool, rows: list[int], offers: dict[int, Offers], taken: dict[int, list]
+    ) -> pl.DataFrame:
+        """The pool's next offers for these pages, among the running ads that still fit."""
+
+        def wanted(part: slice, ads: np.ndarray) -> np.ndarray:
+            room = self.slots.room_beside([[placement[2] for placement in taken[row]] for row in rows[part]], ads)
+            for marks, row in zip(room, rows[part], strict=True):
+                marks[np.isin(ads, [offer[0] for offer in offers[row][pool]])] = False
+            return room
+
+        return search.best(pool, np.array(rows), self.running(), self.slots.shortlist, wanted)
+
+    def _explore(self, exploration: Exploration, chosen: pl.DataFrame, shortlist: pl.DataFrame) -> pl.DataFrame:
+        """Only standard ads give way, and only on pages that have no other kind."""
+        is_standard = pl.col("pool").is_in([Pool.TARGETED, Pool.RELEVANT])
+        running = shortlist.filter(self.running()[shortlist["ad_row"].to_numpy()]).filter(is_standard)
+        competing = running.filter(pl.int_range(pl.len()).over("page_row", "pool") < self.settings.candidate_count)
+        is_open = is_standard.all().over("page_row")
+        explored = exploration.explore(chosen.filter(is_open), competing, self.slots, self.settings, self.day)
+        return pl.concat([chosen.filter(~is_open), explored])
 
     def _assignments(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.DataFrame:
         pairs = pairs.sort(BEST_FIRST)
@@ -206,42 +205,56 @@ class Ranker:
             sides = pages.descriptions[part["page_row"].to_numpy()], self.described_ads[part["ad_row"].to_numpy()]
             shared_words.append(self.model.shared_words(*sides).list.join(", "))
         rank = pl.int_range(1, pl.len() + 1).over("page_row")
-        return pairs.with_columns(rank=rank, shared_words=pl.concat(shared_words)).select(ASSIGNMENT_COLUMNS)
+        return pairs.with_columns(rank=rank, shared_words=pl.concat(shared_words), **HOW_PLACED).select(
+            ASSIGNMENT_COLUMNS
+        )
 
-    def _unmatched(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
-        """Why no ad went on these pages, told by the ad that came closest."""
-        worded = rows[pages.descriptions.enough_text[rows]]
+    def _unassigned(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
+        """Why no ad went on these pages: for what the page is, or else as told by the ad that came closest."""
+        frame, standing = pages.frame[rows], eligibility.standing[rows]
+        worded = rows[pages.descriptions.enough_text[rows] & standing["reason"].is_null().to_numpy()]
         found = best_ads(pages.descriptions[worded], self.described_ads, 1, replace(self.relevance, min_relevance=0))
         page_rows = worded[found["page_row"].to_numpy()]
-        closest = found.with_columns(
-            page_row=page_rows,
+        closest = found.select(
+            "relevance",
+            eligibility.exclusions(page_rows, found["ad_row"], self.day),
+            page_row=pl.Series(page_rows, dtype=pl.Int64),
             ad_id=self.ads["ad_id"][found["ad_row"]],
-            bar=eligibility.exclusions(page_rows, found["ad_row"]),
         )
         is_relevant = pl.col("relevance") >= self.relevance.floor
-        is_utility = pl.col("is_utility")
-        reason = pl.when(is_utility | is_relevant).then(pl.lit("no_eligible_ad"))
-        reason = reason.when(~is_relevant).then(pl.lit("no_relevant_ad"))  # type: ignore[assignment]
-        detail = (
-            pl.when(is_utility)
-            .then(pl.lit("a legal or contact page gets no ad, unless --allow-pages names it"))
-            .when(is_relevant)
-            .then(pl.format("the closest ad, {}, is barred: {}", "ad_id", "bar"))
+        cases = [
+            (pl.col("reason").is_not_null(), pl.col("reason"), self.rules.of_pages.risk_details(frame, standing)),
+            (
+                pl.col("utility"),
+                "no_eligible_ad",
+                pl.lit("a legal or contact page gets no ad, unless --allow-pages names it"),
+            ),
+            (pl.col("unread") == "not_judged", "unread", pl.lit("brand safety cannot judge its text")),
+            (is_relevant, "no_eligible_ad", pl.format("the closest ad, {}, is excluded: {}", "ad_id", "exclusion")),
+            (~is_relevant, "no_relevant_ad", pl.format("the closest ad, {}, has relevance {}", "ad_id", _ROUNDED)),
+            (pl.lit(True), "too_little_text", pl.lit(None, pl.String)),
+        ]
+        why = pl.coalesce(
+            pl.when(holds).then(pl.struct(reason=pl.lit(reason) if isinstance(reason, str) else reason, detail=detail))
+            for holds, reason, detail in cases
         )
-        return (
-            pages.frame.select("page", "url")[rows]
-            .with_columns(page_row=rows, is_utility=is_utility_page(pages.frame["page"][rows], self.settings))
-            .join(closest, on="page_row", how="left")
-            .select(
-                "page",
-                "url",
-                reason=reason.otherwise(pl.lit("too_little_text")),
-                detail=detail.otherwise(
-                    pl.format("the closest ad, {}, has relevance {}", "ad_id", pl.col("relevance").round(3))
-                ),
-            )
+        judged = frame.select("page", "url").hstack(standing).with_columns(page_row=pl.Series(rows, dtype=pl.Int64))
+        return judged.join(closest, on="page_row", how="left", maintain_order="left").select(
+            "page", "url", why.struct.unnest()
         )
 
 
-def _with_fallbacks(pairs: pl.DataFrame, fallbacks: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat([pairs.with_columns(fallback=False), fallbacks.with_columns(fallback=True)])
+def _by_page_and_pool(pairs: pl.DataFrame) -> list[tuple[int, int, list]]:
+    """The `Offer`s of each page and pool, whose rows are together."""
+    offers = list(
+        zip(
+            *(column.to_list() for column in pairs.select("ad_row", "relevance", pl.col("pctr").fill_null(1))),
+            strict=True,
+        )
+    )
+    runs = (
+        pairs.with_row_index("start")
+        .group_by("page_row", "pool", maintain_order=True)
+        .agg(pl.col("start").first(), pl.len())
+    )
+    return [(row, pool, offers[start : start + size]) for row, pool, start, size in runs.rows()]

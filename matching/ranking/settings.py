@@ -36,6 +36,8 @@ class AdFiles:
     """The --state of `admatch bandit`: what it has learnt corrects the click rates."""
     blocklist: str | None = None
     """Pages that get no ads: an address, or a pattern such as /obituaries/*, on each line."""
+    overrides: str | None = None
+    """Corrections: a table of url, action (pin, ban, category, safe or unsafe) and value (an ad's id or a category)."""
 
     def __post_init__(self) -> None:
         if len(given := self.rate_options) > 1:
@@ -58,7 +60,7 @@ class RankingSettings:
     candidates: int = 20
     """How many of a page's most relevant ads compete on pCTR and bid; at least --top-k do."""
     fallback_ad: str | None = None
-    """The id of the ad for pages with too little text or no relevant ad. The rules hold for it too."""
+    """The id of an ad to use as a house ad too: it goes on the pages that get no other. The rules hold for it."""
     date: datetime.date | None = None
     """The day on which the ads must be running, as YYYY-MM-DD; by default today."""
     max_per_advertiser: int | None = None
@@ -99,3 +101,7 @@ class RankingSettings:
             mistakes.append(f"--min-users {self.min_users}: give 1 or more.")
         if mistakes:
             raise InputError("\n".join(mistakes))
+
+    @property
+    def candidate_count(self) -> int:
+        return max(self.candidates, self.top_k)

@@ -1,5 +1,9 @@
-"""Filling one page's places from its stored candidates, on any day. For one page, plain Python is quickest."""
+"""Filling one page's places from its offers. A run, the lookup and the segments' tables all do it here.
 
+For one page, plain Python is quickest.
+"""
+
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -7,21 +11,25 @@ import numpy as np
 import polars as pl
 
 from matching.ranking.bids import SCORE
-from matching.ranking.ranker import SPARE_CANDIDATES, Ranker
+from matching.ranking.pools import STAGES, Pool, pools_of, text_numbers
+from matching.ranking.settings import RankingSettings
 from matching.segments.visitors import HISTORY_WEIGHT
+
+SPARE_CANDIDATES = 10  # kept beyond a page's candidates, to step in as those end
 
 Offer = tuple[int, float, float]
 """An ad's row in the catalogue, its relevance, and its pCTR, which is 1 in a run with no click rates."""
-Bid = tuple[float, float, int, float]
-"""An offer's -score, -relevance, ad and pCTR, so that the best sorts first."""
+Offers = dict[int, list[Offer]]
+"""Of one page, by `Pool`, the most relevant first."""
+Placement = tuple[float, float, int, float, int]
+"""An offer's -score, -relevance, ad, pCTR and pool, so that the best sorts first."""
 
 
-class Offers(NamedTuple):
-    """Of one page."""
-
-    relevant: list[Offer]
-    """The most relevant first."""
-    fallback: Offer | None
+class Filled(NamedTuple):
+    taken: list[Placement]
+    """In the order of the places."""
+    lacking: int | None = None
+    """The pool whose offers ran out before the places could be settled. `taken` is then what is settled so far."""
 
 
 class Leaning(NamedTuple):
@@ -31,103 +39,182 @@ class Leaning(NamedTuple):
     """The interest and the pCTR of each ad of interest."""
     certainty: float = 1.0
     """The probability that the visitor is in the segment."""
-    barred: frozenset[int] = frozenset()
-    """Ads that the page's rules keep off it."""
+    excluded: frozenset[int] = frozenset()
+    """Ads that may not go on the page by interest."""
 
-    def blended(self, offers: list[Offer], running: list[bool], taken: list[int]) -> list[Offer]:
+    def blended(self, offers: list[Offer], running: list[bool]) -> list[Offer]:
         """The offers and the ads of interest, with a relevance that is part the page's and part the interest.
 
         Where an ad is only one of the two, the other part is 0.
         """
-        weight, liked = HISTORY_WEIGHT * self.certainty, self.ads
+        weight = HISTORY_WEIGHT * self.certainty
         blend = {ad: (ad, (1 - weight) * relevance, pctr) for ad, relevance, pctr in offers}
-        for ad, (interest, pctr) in liked.items():
-            if running[ad] and ad not in self.barred and ad not in taken:
+        for ad, (interest, pctr) in self.ads.items():
+            if running[ad] and ad not in self.excluded:
                 _, own, pctr = blend.get(ad) or (ad, 0.0, pctr)
                 blend[ad] = ad, own + weight * interest, pctr
         return list(blend.values())
 
+    def scaled(self, offers: list[Offer]) -> list[Offer]:
+        """Offers that compete with the blended ones, but hold no ad of interest."""
+        return self._replace(ads={}).blended(offers, [])
+
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class OfferTable:
     """The `candidates` table as arrays."""
 
-    spans: dict[str, tuple[int, int, bool]]
-    """Each page's first row, the end of its rows, and whether the last is the fallback ad."""
+    spans: dict[str, list[tuple[int, int, int]]]
+    """For each page, its pools, each with its first row and the end of its rows."""
     ads: np.ndarray
     relevance: np.ndarray
     pctr: np.ndarray
 
     @classmethod
-    def of(cls, table: pl.DataFrame, ad_ids: pl.Series) -> Self:
-        runs = table["page"].rle().struct.unnest()
-        ends = runs["len"].cast(pl.Int64).cum_sum()
-        spans = zip(ends - runs["len"], ends, table["fallback"].gather(ends - 1), strict=True)
-        return cls(
-            dict(zip(runs["value"], spans, strict=True)),
-            table["ad_id"].cast(pl.Enum(ad_ids)).to_physical().to_numpy(),
-            table["relevance"].to_numpy(),
-            table["pctr"].fill_null(1).to_numpy(),
-        )
+    def of(cls, table: pl.DataFrame, ads: pl.DataFrame) -> Self:
+        """The rows of one page and pool are together."""
+        ad_rows = table["ad_id"].cast(pl.Enum(ads["ad_id"])).to_physical()
+        table = table.with_columns(pool=pools_of(table["placed_by"], ads["priority"].gather(ad_rows)))
+        turns = (pl.col("page") != pl.col("page").shift()) | (pl.col("pool") != pl.col("pool").shift())
+        runs = table.select("page", "pool").with_row_index("start").filter(turns.fill_null(True))
+        spans: dict[str, list[tuple[int, int, int]]] = {}
+        for start, page, pool, end in runs.with_columns(end=pl.col("start").shift(-1).fill_null(len(table))).rows():
+            spans.setdefault(page, []).append((pool, start, end))
+        return cls(spans, ad_rows.to_numpy(), table["relevance"].to_numpy(), table["pctr"].fill_null(1).to_numpy())
 
     def on(self, page: str) -> Offers:
-        start, end, has_fallback = self.spans.get(page, (0, 0, False))
-        rows = slice(start, end)
-        offers = list(
-            zip(self.ads[rows].tolist(), self.relevance[rows].tolist(), self.pctr[rows].tolist(), strict=True)
-        )
-        return Offers(offers, offers.pop() if has_fallback else None)
+        ads, relevance, pctr = self.ads, self.relevance, self.pctr
+        return {
+            pool: list(
+                zip(ads[start:end].tolist(), relevance[start:end].tolist(), pctr[start:end].tolist(), strict=True)
+            )
+            for pool, start, end in self.spans.get(page, ())
+        }
 
 
-@dataclass(frozen=True, eq=False)
-class Day:
-    """The catalogue on the day of its ranker."""
+class Limit(NamedTuple):
+    """At most `most` ads of one team on a page."""
 
-    ranker: Ranker
-    running: list[bool]
-    per_view: list[float]
-    per_click: list[float]
-    """With `per_view`, what `SCORE` makes of each ad's bid."""
+    name: str
+    teams: list[int]
+    """A number for each ad; 0 where it is in no team."""
+    most: int
 
-    @classmethod
-    def of(cls, ranker: Ranker) -> Self:
-        never, always = (
-            ranker.ads.with_columns(relevance=1.0, pctr=pctr).select(SCORE).to_series() for pctr in (0.0, 1.0)
-        )
-        return cls(ranker, ranker.running().tolist(), never.to_list(), (always - never).to_list())
 
-    def ranked(self, offers: list[Offer]) -> list[Bid]:
-        per_view, per_click = self.per_view, self.per_click
-        return sorted([(-rel * (per_view[ad] + pctr * per_click[ad]), -rel, ad, pctr) for ad, rel, pctr in offers])
+class SlotFiller:
+    """For the ads that run on one day."""
 
-    def waiting(self, offers: Offers, exact: bool) -> tuple[list[Offer], bool]:
-        """The offers of running ads, and whether they are all that the page can need.
+    def __init__(self, ads: pl.DataFrame, running: np.ndarray, settings: RankingSettings) -> None:
+        self.running: list[bool] = running.tolist()
+        self.shortlist = settings.candidate_count + SPARE_CANDIDATES
+        self._candidates = settings.candidates
+        never, always = (ads.with_columns(relevance=1.0, pctr=pctr).select(SCORE).to_series() for pctr in (0.0, 1.0))
+        self._per_view, self._per_click = never.to_list(), (always - never).to_list()
+        texts = text_numbers(ads)
+        self._texts = texts.to_list() if texts.is_duplicated().any() else None
+        limits = [
+            Limit("same_text", (texts * texts.is_duplicated()).to_list(), 1),
+            Limit("exclusive_group", _teams(ads["exclusive_group"]), 1),
+            Limit("max_per_advertiser", _teams(ads["advertiser"]), settings.max_per_advertiser or 0),
+        ]
+        self.limits = [limit for limit in limits if limit.most and any(limit.teams)]
 
-        Offers are `exact` if they were made for these running ads and these places. Of others, only the shortlist
-        counts, and more ads may lie beyond it if it is full.
+    def fill(self, offers: Offers, places: int, partial: Container[int] = (), leaning: Leaning | None = None) -> Filled:
+        """The stages take places in turn, and within each its candidates do so in order of score.
+
+        If rivals crowd each other out until the candidates are used up, the most relevant ads that still fit are the
+        next candidates. More ads may lie beyond the offers of the `partial` pools.
         """
-        running, shortlist = self.running, self.ranker.candidate_count + SPARE_CANDIDATES
-        known = offers.relevant if exact else offers.relevant[:shortlist]
-        return [offer for offer in known if running[offer[0]]], exact or len(known) < shortlist
-
-    def candidates(self, offers: Offers, exact: bool) -> list[Bid] | None:
-        """The ads that compete for the page, best first; None if the offers are too few to tell."""
-        (waiting, whole), count = self.waiting(offers, exact), self.ranker.candidate_count
-        return self.ranked(waiting[:count]) if whole or len(waiting) >= count else None
-
-    def fill(self, offers: Offers, exact: bool, places: int, leaning: Leaning | None = None) -> list[Bid] | None:
-        """With no `leaning`, what `Ranker.assign` gives the page on this day. None if the offers cannot tell."""
-        rules, count = self.ranker.rules, max(self.ranker.settings.candidates, places)
-        waiting, whole = self.waiting(offers, exact)
         placed: list[int] = []
-        taken: list[Bid] = []
-        while whole or len(waiting) >= count:
-            bids = self.ranked(leaning.blended(waiting[:count], self.running, placed) if leaning else waiting[:count])
-            rules.fill(placed, [bid[2] for bid in bids], places)
-            taken += [bid for bid in bids if bid[2] in placed]
-            if len(placed) == places or len(waiting) < count:
-                if not taken and offers.fallback and self.running[offers.fallback[0]]:
-                    return self.ranked([offers.fallback])
-                return sorted(taken)
-            waiting = [o for o in waiting[count:] if o[0] not in placed and rules.crowding(o[0], placed) is None]
+        taken: list[Placement] = []
+        if leaning:
+            offers = {Pool.RELEVANT: [], **offers}
+        for stage in STAGES:
+            waiting = {pool: offers[pool] for pool in stage if pool in offers}
+            if not waiting or (placed and Pool.HOUSE in stage):
+                continue
+            first = len(taken)
+            while len(placed) < places and waiting:
+                competing: list[Placement] = []
+                for pool in list(waiting):
+                    candidates, later = self._split(waiting.pop(pool), placed, max(self._candidates, places))
+                    if later:
+                        waiting[pool] = later
+                    elif pool in partial:
+                        return Filled(taken, pool)
+                    if leaning and pool in (Pool.TARGETED, Pool.RELEVANT):
+                        is_own = pool == Pool.RELEVANT
+                        candidates = leaning.blended(candidates, self.running) if is_own else leaning.scaled(candidates)
+                    competing += self._scored(candidates, pool)
+                for placement in sorted(competing):
+                    if self.has_room(placement[2], placed):
+                        placed.append(placement[2])
+                        taken.append(placement)
+                        if len(placed) == places:
+                            break
+            taken[first:] = sorted(taken[first:])
+        return Filled(taken)
+
+    def candidates(self, offers: Offers, places: int, partial: Container[int] = ()) -> Filled:
+        """The ads that compete for the page, best first, house ads apart. Rivals may be among them."""
+        found: list[Placement] = []
+        for stage in STAGES[:-1]:
+            competing: list[Placement] = []
+            for pool in stage:
+                candidates, later = self._split(offers.get(pool, []), [], max(self._candidates, places))
+                if pool in partial and not later:
+                    return Filled([], pool)
+                competing += self._scored(candidates, pool)
+            found += sorted(competing)
+        return Filled(found)
+
+    def shortlisted(self, offers: Offers) -> tuple[Offers, set[int]]:
+        """Each pool's shortlist, and the pools that may be `partial`. What follows it was found for one day alone."""
+        size = self.shortlist
+        return {pool: own[:size] for pool, own in offers.items()}, {
+            pool for pool in offers if len(offers[pool]) >= size
+        }
+
+    def has_room(self, ad: int, placed: Sequence[int]) -> bool:
+        return ad not in placed and not (self.limits and self.crowding(ad, placed))
+
+    def crowding(self, ad: int, placed: Sequence[int]) -> Limit | None:
+        """The limit that keeps an ad from joining those already placed on a page."""
+        for limit in self.limits:
+            if (team := limit.teams[ad]) and [limit.teams[other] for other in placed].count(team) >= limit.most:
+                return limit
         return None
+
+    def room_beside(self, placed: Sequence[Sequence[int]], ads: np.ndarray) -> np.ndarray:
+        """Pages × ads: which of these ads the limits let join those that each page has."""
+        room = np.ones((len(placed), len(ads)), bool)
+        for limit in self.limits:
+            teams = np.array(limit.teams)[ads]
+            for row, others in enumerate(placed):
+                there = [limit.teams[other] for other in others]
+                for team in {team for team in there if team and there.count(team) >= limit.most}:
+                    room[row] &= teams != team
+        return room
+
+    def _split(self, offers: list[Offer], placed: list[int], count: int) -> tuple[list[Offer], list[Offer]]:
+        """The offers that could take a place: the next `count`, and the rest. The copies of a text count as one."""
+        running = self.running
+        offers = [offer for offer in offers if running[offer[0]] and (not placed or self.has_room(offer[0], placed))]
+        end = count
+        if self._texts and len(offers) > count:
+            seen: set[int] = set()
+            for end, offer in enumerate(offers):  # noqa: B007
+                seen.add(self._texts[offer[0]])
+                if len(seen) > count:
+                    break
+            else:
+                end = len(offers)
+        return offers[:end], offers[end:]
+
+    def _scored(self, offers: list[Offer], pool: int) -> list[Placement]:
+        per_view, per_click = self._per_view, self._per_click
+        return [(-rel * (per_view[ad] + pctr * per_click[ad]), -rel, ad, pctr, pool) for ad, rel, pctr in offers]
+
+
+def _teams(names: pl.Series) -> list[int]:
+    return names.str.to_lowercase().str.replace_all(r"\s+", " ").rank("dense").fill_null(0).to_list()

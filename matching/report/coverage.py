@@ -6,7 +6,6 @@ import polars as pl
 
 from matching.ranking.exclusions import is_utility_page
 from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import RankingSettings
 from matching.report.site import HAS_RELEVANT_AD, LISTED_ROWS, Listing, ReportedSite
 from matching.serving.tables import rows_where
 
@@ -40,7 +39,7 @@ def bare_pages(site: ReportedSite) -> Listing:
 
 
 def unsold_topics(site: ReportedSite) -> Listing:
-    pages = site.public_pages.filter(~is_utility_page(site.public_pages["page"], RankingSettings()))
+    pages = site.public_pages.filter(~is_utility_page(site.public_pages["page"]))
     topics = (
         pages.drop_nulls("category")
         .group_by("category")

@@ -45,7 +45,7 @@ def _judged_again(site: ReportedSite, ads: pl.DataFrame) -> pl.DataFrame:
         {
             "ad_id": ranker.ads["ad_id"].gather(ad_rows),
             "outcome": pages.frame["outcome"].gather(page_rows),
-            "rule": ranker.rules.eligibility(pages.frame, ranker.day).exclusions(page_rows, ad_rows),
+            "rule": ranker.eligibility(pages).exclusions(page_rows, ad_rows, ranker.day),
         }
     )
     rule = pl.when(pl.col("outcome").is_in(PAGE_EXCLUSIONS)).then("outcome").otherwise("rule")

@@ -11,7 +11,8 @@ from importlib.resources import files as package_files
 
 import polars as pl
 
-from matching.content.pages import page_wording
+from matching.content.keywords import keywords_in
+from matching.content.pages import page_wording, visible_text
 from matching.content.words import phrases_in, spaced
 from matching.safety.risks import OWN_WORDS
 
@@ -47,8 +48,8 @@ def harms_in(pages: pl.DataFrame, unsafe_words: Sequence[str] = ()) -> pl.DataFr
     harms = unsafe.select("row", "harm", "words")
     if not unsafe_words:
         return harms
-    own = phrases_in(parts[0], spaced(pl.Series(unsafe_words))).group_by("row", maintain_order=True)
-    words = _as_written(pl.col("phrase").unique().sort().head(_WORDS_SHOWN))
+    own = keywords_in(visible_text(pages), pl.Series(unsafe_words)).sort("row").group_by("row", maintain_order=True)
+    words = pl.col("term").sort().head(_WORDS_SHOWN)
     return pl.concat([harms, own.agg(harm=pl.lit(OWN_WORDS), words=words)])
 
 

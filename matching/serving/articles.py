@@ -4,7 +4,8 @@ import re
 
 import polars as pl
 
-from matching.ranking.blocklist import Blocklist
+from matching.ranking.exclusions import PageRules
+from matching.ranking.stored import page_standings
 from matching.steps.variants import IS_LISTED, Tie, any_spelling, possible_articles, sections_above
 from matching.storage.runs import StoredRun
 from matching.urls import ARTICLE, LATER_PAGE, same_article
@@ -13,10 +14,10 @@ _KEPT_CLEAR = ("blocklist", "restricted", "brand_safety")
 
 
 class Articles:
-    def __init__(self, run: StoredRun, blocklist: Blocklist) -> None:
+    def __init__(self, run: StoredRun, rules: PageRules) -> None:
         listed = run.frame("pages", ["page", "url", "restricted", "has_text"]).filter(IS_LISTED)
-        excluded = run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(_KEPT_CLEAR))
-        self._blocklist, self._excluded = blocklist, set(excluded["page"])
+        excluded = page_standings(run, rules).filter(pl.col("reason").is_in(_KEPT_CLEAR))
+        self._closed_addresses, self._excluded = rules.closed_addresses, set(excluded["page"])
         self._is_restricted: dict[str, bool] = dict(listed.select("page", "restricted").iter_rows())
         self._sections = set(sections_above(listed.drop_nulls("url")["page"]))
         self._with_text = set(listed.filter("has_text")["page"])
@@ -39,11 +40,11 @@ class Articles:
     def _with_text_of(self, key: str, articles: list[str], tie: Tie) -> str | None:
         article, *others = articles
         is_same = not others and article in self._with_text and tie.gives_text(article in self._sections)
-        return article if is_same and key not in self._excluded and not self._blocklist.blocks_one(key) else None
+        return article if is_same and key not in self._excluded and not self._closed_addresses.covers_one(key) else None
 
     def open_to_variants(self) -> set[str]:
         """Those whose ads suit every `same_article` address, for a reader that may not be told which are excluded."""
-        blocked = [key for keys in self._blocklist.entries.values() for key in keys]
+        blocked = [key for keys in self._closed_addresses.entries.values() for key in keys]
         if any("*" in key and ("?" in key or "=" in key or LATER_PAGE.search(key)) for key in blocked):
             return set()
         stems = [key.removesuffix("*").removesuffix("/") for key in blocked]

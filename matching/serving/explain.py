@@ -12,7 +12,7 @@ from matching.errors import InputError
 from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.stored import check_ranks_ads, classify_again, load_ranker, stored_page
 from matching.serving.tables import rows_where
-from matching.serving.verdicts import barred, verdict_on
+from matching.serving.verdicts import excluded, verdict_on
 from matching.serving.wording import counted, day, words
 from matching.storage.runs import StoredRun
 from matching.tables.columns import suggestion
@@ -22,7 +22,7 @@ Line = tuple[str, str]
 """A label and a text. A line with no text is a heading."""
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a title must not steer the terminal
-_CLOSEST = re.compile(r"the closest ad, (.*), (?:is barred: (\w+)|(has relevance \S+))", re.DOTALL)
+_CLOSEST = re.compile(r"the closest ad, (.*), (?:is (?:barred|excluded): (\w+)|(has relevance \S+))", re.DOTALL)
 
 
 def explain(run: StoredRun, page: str, ad_id: str | None = None) -> list[Line]:
@@ -153,7 +153,7 @@ class _Story:
             )
 
     def _about_pair(self, pair: dict[str, Any]) -> Iterator[Line]:
-        if pair["fallback"]:
+        if pair.get("fallback"):
             yield "Why", "It is the --fallback-ad: no other ad is both relevant and eligible here."
         if pair.get("exploring"):
             yield "Why", "Its click rate is still uncertain, so it has one of the places of --explore."
@@ -199,6 +199,7 @@ class _Story:
             "restricted": "--pages has it as a draft, or as private or password-protected.",
             "too_few_users": f"It may be private: no pages file lists it, and under {floor} users saw it.",
             "no_eligible_ad": f"Rules bar every ad: {detail}.",
+            "unread": "Brand safety cannot judge its text, so only house ads may go there.",
             "no_relevant_ad": "No ad reaches --min-relevance.",
         }[reason]
 
@@ -212,8 +213,9 @@ class _Story:
         if rule is None:
             return f"No ad reaches --min-relevance: the closest ad, {self._named(ad_id)}, {relevance}."
         ranker = load_ranker(self.run)
-        bar = barred(ranker, classify_again(ranker.model, self.frame), self.ads["ad_id"].to_list().index(ad_id), rule)
-        return f"Rules bar every relevant ad. The closest ad is {self._named(ad_id)}. {bar}"
+        page = classify_again(ranker.model, self.frame)
+        how = excluded(ranker, page, ranker.eligibility(page), self.ads["ad_id"].to_list().index(ad_id), rule)
+        return f"Every relevant ad is excluded. The closest ad is {self._named(ad_id)}. {how}"
 
     def _named(self, ad_id: str) -> str:
         _, title, description, _ = self.ads.filter(ad_id=ad_id).row(0)

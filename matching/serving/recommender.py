@@ -1,6 +1,6 @@
 """Answers for one page from a run's stored candidates. Where those cannot tell, the page is ranked afresh."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache, partial
@@ -12,11 +12,12 @@ import polars as pl
 from matching.content.pages import ClassifiedPages, as_listed, with_traffic
 from matching.errors import InputError
 from matching.ranking.exclusions import PAGE_EXCLUSIONS, today
-from matching.ranking.interests import barred_by_page, interest_bars, leanings_of
+from matching.ranking.interests import excluded_by_page, interest_exclusions, leanings_of
+from matching.ranking.ranker import Ranker
 from matching.ranking.settings import MAX_PLACES
-from matching.ranking.slots import Bid, Candidates, Day, Leaning, Offers
+from matching.ranking.slots import Filled, Leaning, Offers, OfferTable, SlotFiller
 from matching.ranking.stored import classify_again, load_ranker, stored_page
-from matching.safety.pages import judge_pages
+from matching.safety.risks import UNREAD
 from matching.segments.visitors import VisitorModel
 from matching.serving.articles import Articles
 from matching.sources.pages import conform_pages
@@ -42,12 +43,12 @@ class Recommendation(NamedTuple):
 
 class _Page(NamedTuple):
     offers: Offers
-    barred: frozenset[int] | None
+    excluded: frozenset[int] | None
     """The ads of interest that may not go there; None if no ad may."""
 
 
 class _OnDay(NamedTuple):
-    catalogue: Day
+    ranker: Ranker
     as_in_run: bool
     """The same ads run as on the run's own day."""
     foreseen: bool
@@ -62,7 +63,9 @@ class Recommender:
         settings, ads = run.manifest["settings"], self._ranker.ads
         self._zone = settings["timezone"], run.manifest["findings"].get("utc_offset_minutes")
         self._ads = ads.select("ad_id", "title", "url").rows()
-        self._candidates = Candidates.of(run.frame("candidates"), ads["ad_id"])
+        self._accepts_unread = pl.col("accepts").list.contains(UNREAD) | (UNREAD in self._ranker.settings.allow)
+        self._serves_unseen = self._ranker.rules.marked(self._accepts_unread).any()
+        self._offers = OfferTable.of(run.frame("candidates"), ads)
         self._parts: dict[str, int] = {}
         self._textless: set[str] = set()
         for number, part in enumerate(run.parts("pages", ["page", "has_text"])):
@@ -70,46 +73,62 @@ class Recommender:
             self._textless.update(part.filter(~pl.col("has_text"))["page"])
         self._closed = set(run.frame("unassigned", ["page", "reason"]).filter(_IS_CLOSED)["page"])
         self._visitors = VisitorModel.load(run) if run.manifest["tables"].get("segment_interests") else None
-        self._barred: dict[str, frozenset[int]] = {}
+        self._excluded: dict[str, frozenset[int]] = {}
         if self._visitors:
             self._interests = run.frame("segment_interests")
             self._leanings = leanings_of(self._interests, ads["ad_id"])
-            self._barred = barred_by_page(run.frame("interest_bars"), ads["ad_id"])
+            self._excluded = excluded_by_page(run.frame("interest_bars"), ads["ad_id"])
         self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=settings["site"]))
-        self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.blocklist).answering_for)
-        self._on = lru_cache(32)(self._catalogue_on)
+        self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.of_pages).answering_for)
+        self._on = lru_cache(32)(self._ranker_on)
         self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)
 
     def recommend(
         self, page: str, history: Sequence[str], places: int | None, content: Content, day: date | str | None
     ) -> list[Recommendation]:
-        usual = self._ranker.settings.top_k
-        places = usual if places is None else places
+        places = self._ranker.settings.top_k if places is None else places
         if not isinstance(places, (int, Integral)) or not 1 <= places <= MAX_PLACES:
             raise InputError(f"k={places!r}: give a number from 1 to {MAX_PLACES}.")
         if isinstance(history, str):
             raise InputError(f"history={history!r}: give a list of pages, even for one.")
         history = as_texts("history", history)
         page, given = self._named(page, content)
-        day = self._day(day)
-        catalogue, as_in_run, foreseen = self._on(day)
-        bids = None
-        if foreseen and not given:
-            offers, barred = self._stored(page)
-            bids = catalogue.fill(offers, as_in_run and places == usual, places, self._leaning(page, history, barred))
-        if bids is None:
-            offers, barred = self._afresh(page, given, day, places)
-            bids = catalogue.fill(offers, True, places, self._leaning(page, history, barred))
-        return self._as_recommendations(bids or [])
+
+        def fill(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
+            return slots.fill(found.offers, places, partial, self._leaning(page, history, found.excluded))
+
+        return self._answer(fill, page, given, self._day(day), places)
 
     def candidates(self, page: str, content: Content, day: date | str | None) -> list[Recommendation]:
-        page, given = self._named(page, content)
-        day = self._day(day)
-        catalogue, as_in_run, foreseen = self._on(day)
-        bids = catalogue.candidates(self._candidates.on(page), as_in_run) if foreseen and not given else None
-        if bids is None:
-            bids = catalogue.candidates(self._afresh(page, given, day, self._ranker.settings.top_k).offers, True)
-        return self._as_recommendations(bids or [])
+        places = self._ranker.settings.top_k
+
+        def competing(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
+            return slots.candidates(found.offers, places, partial)
+
+        return self._answer(competing, *self._named(page, content), self._day(day), places)
+
+    def _answer(
+        self,
+        choose: Callable[[SlotFiller, _Page, Container[int]], Filled],
+        page: str,
+        content: Content | None,
+        day: date,
+        places: int,
+    ) -> list[Recommendation]:
+        ranker, as_in_run, foreseen = self._on(day)
+        filled = None
+        if foreseen and not content and page in self._parts:
+            offers, is_exact = self._offers.on(page), as_in_run and places == ranker.settings.top_k
+            offers, partial = (offers, ()) if is_exact else ranker.slots.shortlisted(offers)
+            excluded = None if page in self._closed else self._excluded.get(page, frozenset())
+            filled = choose(ranker.slots, _Page(offers, excluded), partial)
+        if filled is None or filled.lacking is not None:
+            filled = choose(ranker.slots, self._afresh(page, content, day, places), ())
+        ads, has_rates = self._ads, ranker.rates is not None
+        return [
+            Recommendation(ads[ad][0], -score, -relevance, pctr if has_rates else None, *ads[ad][1:])
+            for score, relevance, ad, pctr, _ in filled.taken
+        ]
 
     def _named(self, page: str, content: Content) -> tuple[str, Content | None]:
         """The key of the page, or of the article that answers for it; and the content if the run has no text there."""
@@ -130,13 +149,9 @@ class Recommender:
             return today(*self._zone)
         return day if type(day) is date else as_day("day", day)
 
-    def _stored(self, page: str) -> _Page:
-        is_open = page in self._parts and page not in self._closed
-        return _Page(self._candidates.on(page), self._barred.get(page, frozenset()) if is_open else None)
-
-    def _leaning(self, page: str, history: Sequence[str], barred: frozenset[int] | None) -> Leaning | None:
+    def _leaning(self, page: str, history: Sequence[str], excluded: frozenset[int] | None) -> Leaning | None:
         """That of the visitor's likeliest segment, if their earlier pages say anything."""
-        if self._visitors is None or barred is None:
+        if self._visitors is None or excluded is None:
             return None
         known, key = self._parts, self._key
         seen = [earlier if earlier in known else key(earlier) for earlier in history]
@@ -145,36 +160,31 @@ class Recommender:
         chances = self._visitors.probabilities([*seen, page]).tolist()
         certainty = max(chances)
         leaning = self._leanings.get(self._visitors.segments[chances.index(certainty)])
-        return Leaning(leaning.ads, certainty, barred) if leaning else None
+        return Leaning(leaning.ads, certainty, excluded) if leaning else None
 
-    def _as_recommendations(self, bids: list[Bid]) -> list[Recommendation]:
-        ads, has_rates = self._ads, self._ranker.rates is not None
-        return [
-            Recommendation(ads[ad][0], -score, -relevance, pctr if has_rates else None, *ads[ad][1:])
-            for score, relevance, ad, pctr in bids
-        ]
-
-    def _catalogue_on(self, day: date) -> _OnDay:
+    def _ranker_on(self, day: date) -> _OnDay:
         ranker = self._ranker.on(day)
         running = ranker.running()
         return _OnDay(
-            Day.of(ranker),
+            ranker,
             as_in_run=bool((running == self._ranker.running()).all()),
             foreseen=bool(self._ranker.in_prospect()[running].all()),
         )
 
     def _rank_afresh(self, page: str, content: Content | None, day: date, places: int) -> _Page:
+        ranker = self._on(day).ranker
         if content is None and page not in self._parts:
-            return self._stored(page)
-        ranker = self._on(day).catalogue.ranker
-        ranker = replace(ranker, settings=replace(ranker.settings, top_k=places))
-        classified, ad_ids = self._classified(page, content), ranker.ads["ad_id"]
-        assigned, candidates = ranker.assign_with_candidates(classified)
-        barred = None
-        if self._visitors and assigned.unassigned.filter(_IS_CLOSED).is_empty():
-            bars = interest_bars(ranker, classified.frame, self._interests)
-            barred = barred_by_page(bars, ad_ids).get(page, frozenset())
-        return _Page(Candidates.of(candidates, ad_ids).on(page), barred)
+            if not self._serves_unseen:
+                return _Page({}, None)
+            ranker, content = ranker.only(self._accepts_unread), ("", "", ())
+        if places != ranker.settings.top_k:
+            ranker = replace(ranker, settings=replace(ranker.settings, top_k=places))
+        classified = self._classified(page, content)
+        ranking, excluded = ranker.rank(classified), None
+        if self._visitors and ranking.unassigned.filter(_IS_CLOSED).is_empty():
+            exclusions = interest_exclusions(ranker, classified, self._interests)
+            excluded = excluded_by_page(exclusions, ranker.ads["ad_id"]).get(page, frozenset())
+        return _Page(OfferTable.of(ranking.candidates, ranker.ads).on(page), excluded)
 
     def _classified(self, page: str, content: Content | None) -> ClassifiedPages:
         if content is None:
@@ -182,8 +192,7 @@ class Recommender:
         title, text, sizes = content
         row = pl.DataFrame({"url": [page], "title": [title], "text": [text], "sizes": [", ".join(sizes)]})
         listed = conform_pages(row, page).with_columns(page=pl.lit(page))
-        pages = with_traffic(as_listed(listed), has_logs=False)
-        return judge_pages(self._ranker.model, pages, self._ranker.settings.unsafe_words)
+        return self._ranker.rules.of_pages.judge(self._ranker.model, with_traffic(as_listed(listed), has_logs=False))
 
 
 def as_day(name: str, value: Any) -> date:

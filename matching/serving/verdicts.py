@@ -6,9 +6,17 @@ import numpy as np
 import polars as pl
 
 from matching.content.pages import ClassifiedPages
-from matching.ranking.ranker import MOST_RELEVANT_FIRST, Ranker
+from matching.ranking.eligibility import Eligibility
+from matching.ranking.exclusions import MARKED_UNSAFE
+from matching.ranking.overrides import worded
+from matching.ranking.pools import PLACED_BY, STAGE_OF_POOL, Pool, Search
+from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
+from matching.ranking.slots import Limit
+from matching.ranking.targeting import TARGET_COLUMNS
 from matching.serving.wording import counted, day, words
+
+_THE_PAGE = np.zeros(1, np.intp)
 
 
 class Verdict(NamedTuple):
@@ -18,61 +26,83 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(ranker: Ranker, page: ClassifiedPages, ad: int, placed: list[int]) -> Verdict:
-    """`page` is one page that may carry ads, and `placed` are the ads that it got, best first."""
+    """`page` is one page, and `placed` are its `assignments`, which do not hold the ad."""
     scored = ranker.scored(page, pair_relevance(page.descriptions, ranker.described_ads, [0], [ad], ranker.relevance))
     [shared] = ranker.model.shared_words(page.descriptions, ranker.described_ads[ad])
-    pair: dict = scored.row(0, named=True) | {"shared_words": ", ".join(shared), "fallback": False}
-    eligibility = ranker.rules.eligibility(page.frame, ranker.day)
-    reasons = [barred(ranker, page, ad, rule) for rule in eligibility.all_exclusions(0, ad)]
-    if not page.descriptions.enough_text[0]:
-        reasons.append("The page has too little text to match any ad on.")
-    elif pair["relevance"] < ranker.relevance.floor:
-        reasons.append(
-            f"It is not relevant enough: {pair['relevance']:.3f}, and --min-relevance is {ranker.relevance.floor:g}."
-        )
-    if not reasons:
-        rivals = ranker.candidates(page, np.zeros(1, int), eligibility.allowed, len(ranker.ads))
-        reasons.append(_beaten(ranker, rivals, ad, placed))
-    return Verdict(reasons, pair)
+    pair: dict = scored.row(0, named=True) | {"shared_words": ", ".join(shared)}
+    search = ranker.search(page)
+    exclusions = search.eligibility.all_exclusions(0, ad, ranker.day)
+    reasons = [excluded(ranker, page, search.eligibility, ad, name) for name in exclusions]
+    is_pinned = search.eligibility.pinned(_THE_PAGE, np.array([ad])).any()
+    pool = next(pool for pool, ads in ranker.pools.members.items() if ads[ad] and (is_pinned or pool != Pool.PINNED))
+    if PLACED_BY[pool] == "relevance":
+        if not page.descriptions.enough_text[0]:
+            reasons.append("The page has too little text to match any ad on.")
+        elif pair["relevance"] < (floor := ranker.relevance.floor):
+            reasons.append(f"It is not relevant enough: {pair['relevance']:.3f}, and --min-relevance is {floor:g}.")
+    return Verdict(reasons or [_beaten(ranker, page, search, pool, ad, placed)], pair)
 
 
-def barred(ranker: Ranker, page: ClassifiedPages, ad: int, rule: str) -> str:
-    """How a rule keeps an ad off one page."""
+def excluded(ranker: Ranker, page: ClassifiedPages, eligibility: Eligibility, ad: int, exclusion: str) -> str:
+    """How an exclusion keeps an ad off one page."""
     own = ranker.ads.row(ad, named=True)
-    if rule == "ended":
+    if exclusion == "ended":
         evidence = f"its last day was {day(own['end'])}"
-    elif rule == "not_started":
+    elif exclusion == "not_started":
         evidence = f"its first day is {day(own['start'])}"
-    elif rule == "size":
+    elif exclusion == "size":
         evidence = f"it is {', '.join(own['size'])}, and the page has {', '.join(page.frame['sizes'][0])}"
-    else:
-        evidence = "; ".join(ranker.rules.clashes(page.frame, ad, rule))
-    return f"It {words(rule, 'rule')}{evidence and ': '}{evidence} (rule {rule})."
-
-
-def _beaten(ranker: Ranker, rivals: pl.DataFrame, ad: int, placed: list[int]) -> str:
-    """`rivals` are all of the page's relevant, eligible ads, best first."""
-    count = ranker.candidate_count
-    by_relevance = rivals.sort(MOST_RELEVANT_FIRST)["ad_row"].to_list()
-    if ad not in by_relevance[:count]:
-        return (
-            f"It is number {by_relevance.index(ad) + 1} by relevance of {len(by_relevance):,} eligible ads, "
-            f"and only the first {count} compete on score (--candidates)."
+    elif exclusion == "banned":
+        evidence = worded(eligibility.overrides.filter(action="ban", value=own["ad_id"]).row(0, named=True))
+    elif exclusion == "outside_target":
+        items, found = ranker.rules.targeting.items, eligibility.matches
+        missed = (
+            name for name in TARGET_COLUMNS if items[name].list_of_ad[ad] and not items[name].among(found[name], ad)
         )
-    competing = rivals.filter(pl.col("ad_row").is_in(by_relevance[:count]))["ad_row"].to_list()
-    rank = f"It is number {competing.index(ad) + 1} by score of {counted(len(competing), 'candidate')}"
-    ahead = [other for other in placed if other in competing[: competing.index(ad)]]
-    if len(ahead) < ranker.settings.top_k:
-        if rule := ranker.rules.crowding(ad, ahead):
-            return f"{rank}, but {_crowded_out(ranker, ad, ahead, rule)}."
+        evidence = "; ".join(f"its {name} are {', '.join(own[name])}" for name in missed)
+    else:
+        clashes = eligibility.clashes(0, ad, exclusion)
+        evidence = "; ".join("it is marked unsafe" if term == MARKED_UNSAFE else term for term in clashes)
+    return f"It {words(exclusion, 'rule')}{evidence and ': '}{evidence} (rule {exclusion})."
+
+
+def _beaten(ranker: Ranker, page: ClassifiedPages, search: Search, pool: Pool, ad: int, placed: list[int]) -> str:
+    """Of an ad that is eligible, and relevant if it needs to be."""
+    settings, running, everything = ranker.settings, ranker.running(), len(ranker.ads)
+    found = (search.best(each, _THE_PAGE, running, everything, every_copy=True) for each in ranker.pools.members)
+    pairs = ranker.scored(page, pl.concat(found)).select("pool", "ad_row", "relevance", pl.col("pctr").fill_null(1))
+    offers = {own["pool"][0]: own.drop("pool").rows() for own in pairs.partition_by("pool")}
+    places = f"the page has {counted(settings.top_k, 'place')} (--top-k)"
+    if pool == Pool.HOUSE:
+        if set(placed) - {offer[0] for offer in offers[pool]}:
+            return "It is a house ad, and gets only the views that no other ad takes."
+        return f"It is one of {counted(len(offers[pool]), 'house ad')} here, and {places}."
+    candidates = ranker.slots.candidates(offers, settings.top_k).taken
+    competing = [placement[2] for placement in candidates]
+    if ad not in competing:
+        by_relevance = [offer[0] for offer in offers[pool]]
+        kind = "targeted" if PLACED_BY[pool] == "target" else "eligible"
+        return (
+            f"It is number {by_relevance.index(ad) + 1} by relevance of {len(by_relevance):,} {kind} ads, "
+            f"and only the first {settings.candidate_count} compete on score (--candidates)."
+        )
+    before = candidates[: competing.index(ad)]
+    rank = f"It is number {len(before) + 1} by score of {counted(len(competing), 'candidate')}"
+    if first := sum(STAGE_OF_POOL[placement[4]] < STAGE_OF_POOL[pool] for placement in before):
+        rank = f"It is number {len(before) + 1} of {len(competing)} candidates, with {first} pinned or sponsored ahead"
+    ahead = [placement[2] for placement in before if placement[2] in placed]
+    if len(ahead) < settings.top_k:
+        if limit := ranker.slots.crowding(ad, ahead):
+            return f"{rank}, but {_crowded_out(ranker, ad, ahead, limit)}."
         if ranker.exploration:
             return f"{rank}, but its place went to an ad whose click rate is still uncertain (--explore)."
-    return f"{rank}, and the page has {counted(ranker.settings.top_k, 'place')} (--top-k)."
+    return f"{rank}, and {places}."
 
 
-def _crowded_out(ranker: Ranker, ad: int, ahead: list[int], rule: str) -> str:
-    teams = next(limit.teams for limit in ranker.rules.limits if limit.rule == rule)
-    mates = ", ".join(ranker.ads["ad_id"][other] for other in ahead if teams[other] == teams[ad])
-    column = "exclusive_group" if rule == "exclusive_group" else "advertiser"
+def _crowded_out(ranker: Ranker, ad: int, ahead: list[int], limit: Limit) -> str:
+    mates = ", ".join(ranker.ads["ad_id"][other] for other in ahead if limit.teams[other] == limit.teams[ad])
+    if limit.name == "same_text":
+        return f"{mates} is already on the page with the same text (rule same_text)"
+    column = "exclusive_group" if limit.name == "exclusive_group" else "advertiser"
     team = f"{column.replace('_', ' ')} {ranker.ads[column][ad]!r}"
-    return f"the {team} already has {mates} on the page (rule {rule})"
+    return f"the {team} already has {mates} on the page (rule {limit.name})"

@@ -14,8 +14,7 @@ from matching.content.pages import ClassifiedPages, classify_pages, in_sample_or
 from matching.content.taxonomy import SEPARATOR
 from matching.content.vectors import stacked
 from matching.content.words import cut
-from matching.ranking.blocklist import Blocklist
-from matching.ranking.exclusions import page_exclusions
+from matching.ranking.exclusions import PageRules
 from matching.ranking.settings import RankingSettings
 from matching.segments.settings import MIN_PAIR_USERS
 
@@ -74,12 +73,10 @@ def count_neighbours(views: pl.DataFrame, borrowers: pl.Series) -> pl.DataFrame:
     return pairs.group_by("borrower", "page").agg(readers=pl.col("user").n_unique().cast(pl.Int64))
 
 
-def lend(
-    pages: pl.DataFrame, neighbours: pl.DataFrame, blocklist: Blocklist, settings: RankingSettings
-) -> pl.DataFrame:
+def lend(pages: pl.DataFrame, neighbours: pl.DataFrame, rules: PageRules) -> pl.DataFrame:
     """From one shard of `standing`: (borrower, page, readers, weight, tainted, subject, words)."""
     pages = pages.join(neighbours, on="page", how="semi")
-    reason = page_exclusions(pages, blocklist, settings)["reason"]
+    reason = rules.standing(pages)["reason"]
     lenders = pages.with_columns(tainted=pages["sensitive"] | reason.is_not_null()).filter(
         pl.col("enough_text") | pl.col("tainted")
     )

@@ -10,9 +10,9 @@ from matching.content.model import ContentModel, fit_content
 from matching.content.pages import ClassifiedPages, category_table, sampled
 from matching.content.taxonomy import taxonomy_table
 from matching.ranking.exclusions import ad_exclusion
-from matching.ranking.exploration import exploration_of, with_exploration
+from matching.ranking.exploration import exploration_of
 from matching.ranking.inputs import AdInputs
-from matching.ranking.ranker import Assigned, Ranker
+from matching.ranking.ranker import Ranker, Ranking
 from matching.ranking.stored import save_exploration, save_ranker
 from matching.safety.pages import risk_table
 from matching.safety.terms import OTHER_LANGUAGES
@@ -52,17 +52,15 @@ def prepare_ranker(
 
 
 def with_bandit(pending: PendingRun, ranker: Ranker, state: State, seed: int) -> tuple[Ranker, Counts]:
-    exploration = exploration_of(ranker, state, seed)
-    return with_exploration(ranker, exploration), save_exploration(pending, exploration, state.answered)
+    exploration = exploration_of(state, ranker.ads, ranker.rates, seed)
+    return ranker.with_exploration(exploration), save_exploration(pending, exploration, state.answered)
 
 
-def rank_pages(
-    pending: PendingRun, part: int, ranker: Ranker, pages: ClassifiedPages
-) -> tuple[Assigned, pl.DataFrame, Counts]:
-    """Writes and gives the tables of `Ranker.assign_with_candidates`."""
-    assigned, candidates = ranker.assign_with_candidates(pages)
-    written = _write(pending, part, {"candidates": candidates, **assigned._asdict()})
-    return assigned, candidates, Counts.merge([written, assignment_counts(ranker, pages.frame, assigned)])
+def rank_pages(pending: PendingRun, part: int, ranker: Ranker, pages: ClassifiedPages) -> tuple[Ranking, Counts]:
+    """Writes assignments, unassigned and candidates."""
+    ranking = ranker.rank(pages)
+    tables = {name: getattr(ranking, name) for name in ("assignments", "unassigned", "candidates")}
+    return ranking, Counts.merge([_write(pending, part, tables), assignment_counts(ranker, pages.frame, ranking)])
 
 
 def _write(pending: PendingRun, part: int, tables: dict[str, pl.DataFrame]) -> Counts:

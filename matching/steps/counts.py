@@ -8,7 +8,7 @@ from matching.ctr.back_off import Rates
 from matching.delivery.plan import IS_CAMPAIGN
 from matching.ranking.exclusions import ad_exclusion
 from matching.ranking.inputs import AdInputs
-from matching.ranking.ranker import Assigned, Ranker
+from matching.ranking.ranker import Ranker, Ranking
 from matching.storage.counts import Counts
 
 
@@ -26,7 +26,9 @@ def catalogue_counts(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Counts
     counts = Counts(Counter(ads=ads.height, running_ads=running.height), findings={"date": ranker.day.isoformat()})
     counts.notes.update(inputs.notes)
     counts.totals.update(f"barred_ads.{reason}" for reason in ads["barred"].drop_nulls())
-    if ads["bid"].is_not_null().any() and len(blank := running.filter(pl.col("bid").is_null())["ad_id"]):
+    counts.totals.update(f"priorities.{name}" for name in running["priority"] if name != "standard")
+    competing = running.filter(priority="standard")
+    if competing["bid"].count() and len(blank := competing.filter(pl.col("bid").is_null())["ad_id"]):
         counts.totals["blank_bids"] = len(blank)
         counts.notes.add(
             f"A blank bid counts as the lowest bid. Running ads with none: {len(blank):,}, such as {blank[0]}."
@@ -48,11 +50,12 @@ def catalogue_counts(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Counts
     return counts
 
 
-def assignment_counts(ranker: Ranker, pages: pl.DataFrame, assigned: Assigned) -> Counts:
+def assignment_counts(ranker: Ranker, pages: pl.DataFrame, ranking: Ranking) -> Counts:
     """For one shard of pages."""
-    assignments, unassigned = assigned
+    assignments, unassigned = ranking.assignments, ranking.unassigned
     best = assignments.filter(pl.col("rank") == 1)
     counts = Counter(assigned_pages=best.height, fallback_pages=int(best["fallback"].sum()))
+    counts.update(ranking.reach)
     counts.update(f"unassigned.{reason}" for reason in unassigned["reason"])
     if pages["views"].is_not_null().any():
         counts["views_with_ad"] = int(pages.join(best, on="page", how="semi")["views"].sum())

@@ -1,17 +1,16 @@
 """The steps of `admatch classify` and `admatch match`, one after another with no pipeline."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
 from matching.content.model import FIT_PAGES, ContentModel
 from matching.content.pages import ClassifiedPages, as_listed, in_sample_order, with_traffic
 from matching.content.vectors import blocks
-from matching.ranking.exclusions import today
+from matching.ranking.exclusions import PageRules, today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.settings import RankingSettings
-from matching.safety.pages import judge_pages
 from matching.sources.pages import PAGE_SCHEMA, read_pages
 from matching.steps.content import fit_on_sample, prepare_ranker, rank_pages, with_bandit, write_pages, write_taxonomy
 from matching.steps.inputs import PageInputs
@@ -22,14 +21,14 @@ _PAGES_AT_ONCE = 5_000
 
 
 def write_classified(pending: PendingRun, pages: PageInputs, seed: int) -> Iterator[Counts]:
-    model, batches = _classified(pending, pages, None, seed)
+    model, batches = _classified(pending, pages, None, PageRules(), seed)
     yield write_taxonomy(pending, model, has_ads=False)
     for part, batch in enumerate(batches):
         yield write_pages(pending, part, model, batch)
 
 
 def write_matched(pending: PendingRun, pages: PageInputs, ads: AdInputs, seed: int) -> Iterator[Counts]:
-    model, batches = _classified(pending, pages, ads.ads, seed, ads.settings.unsafe_words)
+    model, batches = _classified(pending, pages, ads.ads, ads.page_rules, seed)
     yield write_taxonomy(pending, model, has_ads=True)
     ranker, counts = prepare_ranker(pending, model, ads, ads.settings.date or today(ads.timezone), has_logs=False)
     yield counts
@@ -46,14 +45,14 @@ def write_matched(pending: PendingRun, pages: PageInputs, ads: AdInputs, seed: i
 
 
 def _classified(
-    pending: PendingRun, inputs: PageInputs, ads: pl.DataFrame | None, seed: int, unsafe_words: Sequence[str] = ()
+    pending: PendingRun, inputs: PageInputs, ads: pl.DataFrame | None, rules: PageRules, seed: int
 ) -> tuple[ContentModel, Iterable[ClassifiedPages]]:
     """The fitted model, and the pages in batches, each classified only when its turn comes."""
     batches = [batch for source in inputs.sources for batch in read_pages(pending.files, source, inputs.sites)]
     pages = with_traffic(as_listed(pl.concat([pl.DataFrame(schema=PAGE_SCHEMA), *batches])), has_logs=False)
     drawn = in_sample_order(pages, inputs.labels, RankingSettings.min_users, seed)
     model = fit_on_sample(drawn, max(drawn["draw"].head(FIT_PAGES), default=0), inputs, ads, seed)
-    return model, (judge_pages(model, pages[rows], unsafe_words) for rows in blocks(pages.height, _PAGES_AT_ONCE))
+    return model, (rules.judge(model, pages[rows]) for rows in blocks(pages.height, _PAGES_AT_ONCE))
 
 
 def _with_rates(
@@ -82,6 +81,6 @@ def _with_rates(
     totals, joined = sum_up(digests, catalogue, ClickSource.of_file(inputs.clicks.path))
     counted = count_clicks(pending, 0, widened(parts), catalogue, totals, seed)
     relevance = [sampled_relevance(ranker, batch, counted.sample, catalogue) for batch in batches]
-    learning = RateLearning(ranker, inputs, catalogue, totals, None, seed)
+    learning = RateLearning(ranker, inputs, catalogue, totals, None, PageRules(), seed)
     ranker, learnt = with_learnt_rates(pending, learning, [counted.pairs], counted.sample, relevance)
     return ranker, Counts.merge([joined, counted.counts, learnt])

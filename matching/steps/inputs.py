@@ -10,10 +10,13 @@ from matching.content.taxonomy import Taxonomy, read_taxonomy
 from matching.ctr.back_off import read_ctr
 from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings, ViewSettings
-from matching.ranking.bids import check_comparable, filled_bids
-from matching.ranking.blocklist import Blocklist, read_blocklist
-from matching.ranking.exclusions import ad_exclusion, today
+from matching.ranking.bids import check_comparable
+from matching.ranking.blocklist import read_blocklist
+from matching.ranking.eligibility import check_accepted_risks
+from matching.ranking.exclusions import today
 from matching.ranking.inputs import AdInputs
+from matching.ranking.overrides import Overrides, read_overrides
+from matching.ranking.patterns import PagePatterns
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
 from matching.sources.ads import as_catalogued, column_notes, read_ads
@@ -77,10 +80,13 @@ def load_ads(
             mistakes.attempt(
                 _check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs, views
             )
-        blocklist = Blocklist()
+        blocklist, overrides = PagePatterns(), Overrides()
         if paths.blocklist is not None:
             blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.site)
         if ads is not None:
+            mistakes.attempt(check_accepted_risks, ads, paths.ads)
+            if paths.overrides is not None:
+                overrides = mistakes.attempt(read_overrides, files, paths.overrides, ads, site.site)
             if settings.fallback_ad is not None:
                 mistakes.attempt(_check_fallback, settings.fallback_ad, ads, paths.ads)
             if paths.clicks is not None:
@@ -89,7 +95,7 @@ def load_ads(
                 clicks = mistakes.attempt(ClickFiles.find, files, paths.clicks, ads["ad_id"])
             if not paths.rate_options and not clicks_in_logs:
                 day = settings.date or today(site.timezone)
-                mistakes.attempt(check_comparable, filled_bids(ads).filter(ad_exclusion(day).is_null()))
+                mistakes.attempt(check_comparable, ads, day)
             if ctr is not None:
                 ctr = _with_catalogued_ids(ctr, ads)
                 mistakes.attempt(_check_ctr_joins, ctr, ads, paths)
@@ -97,6 +103,7 @@ def load_ads(
         ads=ads,
         ctr=ctr,
         blocklist=blocklist,
+        overrides=overrides,
         relevance=relevance,
         settings=settings,
         timezone=site.timezone,

@@ -4,14 +4,15 @@ import polars as pl
 import pytest
 
 from matching.errors import InputError
-from matching.ranking.blocklist import Blocklist, read_blocklist
+from matching.ranking.blocklist import read_blocklist
+from matching.ranking.patterns import PagePatterns
 from matching.storage.files import LOCAL
 
 PAGES = pl.Series(["/", "/?p=7", "/news", "/news/a", "/News/b?id=2", "/newsletter", "/a-sponsored-post", "/c++", "/cc"])
 
 
 def blocked(blocklist, pages=PAGES):
-    return pages.filter(blocklist.blocks(pages)).to_list()
+    return pages.filter(blocklist.covers(pages.to_frame("page"))).to_list()
 
 
 @pytest.mark.parametrize(
@@ -26,24 +27,24 @@ def blocked(blocklist, pages=PAGES):
     ],
 )
 def test_an_entry_covers_its_page_and_what_lies_below(entry, expected):
-    assert blocked(Blocklist.of([entry])) == expected
+    assert blocked(PagePatterns.of([entry])) == expected
 
 
 def test_an_entry_covers_amp_copies():
     copies = ["/amp/news/a", "/AMP/news/a?page=2", "/story.amp.html", "/news.amp"]
     pages = pl.Series([*copies, "/camp/news", "/news.ample", "/amp/golf"])
-    assert blocked(Blocklist.of(["/news", "/story.html"]), pages) == copies
+    assert blocked(PagePatterns.of(["/news", "/story.html"]), pages) == copies
 
 
 def test_an_entry_without_a_host_holds_for_every_site():
-    blocklist = Blocklist.of(["/news", "b.example/shop"], ["a.example", "b.example"])
+    blocklist = PagePatterns.of(["/news", "b.example/shop"], ["a.example", "b.example"])
     pages = pl.Series(["a.example/news", "b.example/news/1", "a.example/shop", "b.example/shop"])
     assert blocked(blocklist, pages) == ["a.example/news", "b.example/news/1", "b.example/shop"]
 
 
 def test_every_entry_of_a_long_list_counts():
     pages = pl.Series([f"/story/{number}" for number in range(3000)])
-    assert blocked(Blocklist.of(pages[::2].to_list()), pages) == pages[::2].to_list()
+    assert blocked(PagePatterns.of(pages[::2].to_list()), pages) == pages[::2].to_list()
 
 
 @pytest.mark.parametrize(

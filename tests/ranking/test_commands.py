@@ -149,7 +149,7 @@ def test_an_ad_can_block_a_category_that_is_too_rare_to_be_sampled(admatch, save
     files = saved(pages="\n".join(["url,text,category", *rows]), ads=ads)
     admatch("match", *files, "--min-relevance", 0, "--out", tmp_path / "out")
     assert open_run(str(tmp_path / "out")).frame("unassigned", ["page", "reason", "detail"]).rows() == [
-        ("/ball", "no_eligible_ad", "the closest ad, a, is barred: blocked_category")
+        ("/ball", "no_eligible_ad", "the closest ad, a, is excluded: blocked_category")
     ]
 
 

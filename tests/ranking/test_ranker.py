@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, timedelta
+from itertools import takewhile
 
 import polars as pl
 import pytest
@@ -12,8 +13,8 @@ from matching.content.model import fit_content
 from matching.content.pages import as_listed, with_traffic
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy
-from matching.ranking.blocklist import Blocklist
 from matching.ranking.inputs import AdInputs
+from matching.ranking.patterns import PagePatterns
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
@@ -78,7 +79,7 @@ def ranker_for(model, campaigns, settings, floor=0):
     rates = [(str(n), None, None, None, campaign.get("rate", 0.01), 1) for n, campaign in enumerate(campaigns)]
     schema = {**dict.fromkeys(["ad_id", "page", "category", "segment"], pl.String), "pctr": float, "rows": int}
     ctr, relevance = pl.DataFrame(rates, schema, orient="row"), RelevanceSettings(min_relevance=floor)
-    return Ranker.of(model, AdInputs(catalogue(campaigns), ctr, Blocklist(), relevance, settings, None), DAY)
+    return Ranker.of(model, AdInputs(catalogue(campaigns), ctr, PagePatterns(), relevance, settings, None), DAY)
 
 
 def may_go(ad, page):
@@ -107,7 +108,8 @@ def slow_ranking(campaigns, page, relevance, settings, floor):
             own = campaigns[n][name]
             return sum(bool(own) and own.lower() == (campaigns[other][name] or "").lower() for other in placed)
 
-        crowded = alike("exclusive_group") or alike("advertiser") >= (settings.max_per_advertiser or 99)
+        is_copy = TITLES[n] in [TITLES[other] for other in placed]
+        crowded = is_copy or alike("exclusive_group") or alike("advertiser") >= (settings.max_per_advertiser or 99)
         return len(placed) < settings.top_k and n not in placed and not crowded
 
     def by_score(ads):
@@ -116,7 +118,8 @@ def slow_ranking(campaigns, page, relevance, settings, floor):
     placed = []
     relevant = [n for n, ad in enumerate(campaigns) if may_go(ad, page) and relevance[n] >= floor]
     while waiting := sorted(filter(has_room, relevant), key=lambda n: -relevance[n]):
-        for n in by_score(waiting[: max(settings.candidates, settings.top_k)]):
+        texts = list(dict.fromkeys(TITLES[n] for n in waiting))[: max(settings.candidates, settings.top_k)]
+        for n in by_score(takewhile(lambda n: TITLES[n] in texts, waiting)):  # noqa: B023
             if has_room(n):
                 placed.append(n)
     if not placed and settings.fallback_ad and may_go(campaigns[8], page):
@@ -133,7 +136,7 @@ def test_any_rules_bids_and_limits_give_what_the_slow_ranker_gives(site, campaig
         pairs = [row] * len(TITLES), range(len(TITLES))
         relevance = pair_relevance(pages.descriptions, ranker.described_ads, *pairs, ranker.relevance)["relevance"]
         expected += slow_ranking(campaigns, page, relevance, settings, floor)
-    assignments, unassigned = ranker.assign(pages)
+    assignments, unassigned, *_ = ranker.rank(pages)
     assert assignments.select("page", "rank", "ad_id", "score").rows() == expected
     assert sorted([*assignments["page"].unique(), *unassigned["page"]]) == pages.frame["page"].to_list()
 
@@ -141,7 +144,7 @@ def test_any_rules_bids_and_limits_give_what_the_slow_ranker_gives(site, campaig
 def test_places_are_filled_even_when_all_candidates_are_rivals(site):
     model, pages = site
     campaigns = [{"exclusive_group": "golf" if "Golf" in title else None} for title in TITLES]
-    assignments, _ = ranker_for(model, campaigns, RankingSettings(candidates=3)).assign(pages[[3]])
+    assignments, *_ = ranker_for(model, campaigns, RankingSettings(candidates=3)).rank(pages[[3]])
     assert ["Golf" in TITLES[int(ad_id)] for ad_id in assignments["ad_id"]] == [True, False, False]
 
 
@@ -149,16 +152,16 @@ def test_the_rule_that_bars_a_pair_is_named(site):
     model, pages = site
     barred = [{"status": "paused"}, {"end": "2026-03-14"}, {"start": "2026-03-16"}, {"max_impressions": "0"}]
     barred += [{"negative_keywords": "free fitting"}, {"blocked_categories": "sports"}, {"size": "728x90"}]
-    rules = ranker_for(model, [*barred, *[{"exclusive_group": "food"}] * 2], RankingSettings()).rules
-    eligibility = rules.eligibility(pages.frame, DAY)
-    assert eligibility.exclusions([0] * 8, range(8)).to_list() == [
+    ranker = ranker_for(model, [*barred, *[{"exclusive_group": "food"}] * 2], RankingSettings())
+    assert ranker.eligibility(pages).exclusions([0] * 8, range(8), DAY).to_list() == [
         *("paused", "ended", "not_started", "capped", "negative_keyword", "blocked_category", "size", None)
     ]
-    assert [rules.crowding(8, placed) for placed in ([0], [0, 7])] == [None, "exclusive_group"]
+    assert ranker.slots.crowding(8, [0]) is None
+    assert ranker.slots.crowding(8, [0, 7]).name == "exclusive_group"
 
 
 def test_no_pages_give_empty_tables_with_the_usual_columns(site):
     model, pages = site
     ranker = ranker_for(model, [{}] * len(TITLES), RankingSettings(fallback_ad="8"))
-    for empty, usual in zip(ranker.assign(pages[:0]), ranker.assign(pages), strict=True):
+    for empty, usual in zip(ranker.rank(pages[:0])[:3], ranker.rank(pages)[:3], strict=True):
         assert (empty.height, empty.schema) == (0, usual.schema)

@@ -116,7 +116,7 @@ def test_explain_says_that_context_was_borrowed(admatch, folder):
 
 def test_the_stored_ranker_and_the_lookup_know_the_context(folder, run):
     ranker = load_ranker(run)
-    again = ranker.assign(classify_again(ranker.model, run.frame("pages")))
+    again = ranker.rank(classify_again(ranker.model, run.frame("pages")))
     assert_frame_equal(again.assignments, run.frame("assignments"))
     lookup = matching.load_run(folder / "out")
     assert [ad.ad_id for ad in lookup.recommend("/p/102", day=date(2026, 3, 8))] == ["scopes"]

@@ -61,7 +61,7 @@ def test_any_day_and_k_give_what_a_run_for_them_gives(admatch, tmp_path, limit):
     answers = set()
     for days, k in [(0, 3), (0, 6), (-5, 3), (1, 1), (2, 3), (5, 3), (9, 2), (15, 3), (30, 3)]:
         day = DAY + timedelta(days)
-        expected = replace(ranker, day=day, settings=replace(ranker.settings, top_k=k)).assign(classified).assignments
+        expected = replace(ranker, day=day, settings=replace(ranker.settings, top_k=k)).rank(classified).assignments
         for page in ("/0", "/1", "/2"):
             found = run.recommend(page, k=k, day=day)
             assert [ad[:2] for ad in found] == expected.filter(page=page).select("ad_id", "score").rows()
@@ -74,8 +74,8 @@ def test_today_an_ended_ad_is_gone_and_a_started_one_appears(admatch, tmp_path):
     today = datetime.now(UTC).date()
     ads = [
         {"ad_id": "old", "title": "Golf putters", "bid": 9, "end": today - timedelta(2)},
-        {"ad_id": "next", "title": "Golf putters", "bid": 2},
-        {"ad_id": "new", "title": "Golf putters", "bid": 1, "start": today - timedelta(2)},
+        {"ad_id": "next", "title": "Golf putters now", "bid": 2},
+        {"ad_id": "new", "title": "New golf putters", "bid": 1, "start": today - timedelta(2)},
         {"ad_id": "other kind", "title": "Golf putters", "bid": 5, "bid_type": "cpm", "start": today - timedelta(2)},
     ]
     then = today - timedelta(5)

@@ -15,7 +15,7 @@ from matching.storage.runs import open_run
 
 def assert_ranks_again(run):
     ranker = load_ranker(run)
-    assigned = ranker.assign(classify_again(ranker.model, run.frame("pages")))
+    assigned = ranker.rank(classify_again(ranker.model, run.frame("pages")))
     assert_frame_equal(assigned.assignments, run.frame("assignments"), check_exact=True)
     assert_frame_equal(assigned.unassigned, run.frame("unassigned"), check_exact=True)
 

@@ -9,7 +9,8 @@ import matching
 from beam_jobs.cli import main
 from beam_jobs.transforms import pages as page_steps
 from matching.errors import InputError
-from matching.ranking.blocklist import Blocklist
+from matching.ranking.exclusions import PageRules
+from matching.ranking.patterns import PagePatterns
 from matching.ranking.settings import RankingSettings
 from matching.serving.articles import Articles
 from matching.storage.runs import open_run
@@ -206,8 +207,8 @@ def test_unsafe_words_that_would_match_nothing_are_refused(words):
 
 @pytest.mark.parametrize("entry", ["/amp/*", "*.amp", "/amp/first-clubs"])
 def test_an_article_lends_the_snippet_no_ads_where_its_amp_copy_is_blocked(run, entry):
-    assert "/first-clubs" in Articles(run, Blocklist()).open_to_variants()
-    assert "/first-clubs" not in Articles(run, Blocklist.of([entry])).open_to_variants()
+    assert "/first-clubs" in Articles(run, PageRules()).open_to_variants()
+    assert "/first-clubs" not in Articles(run, PageRules(blocklist=PagePatterns.of([entry]))).open_to_variants()
 
 
 def test_the_report_tells_restricted_pages_from_little_seen_ones(folder, run):

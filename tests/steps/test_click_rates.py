@@ -29,7 +29,7 @@ def rates(run):
 
 def assert_the_stored_run_gives_the_same_rates(run):
     ranker = load_ranker(run)
-    again = ranker.assign(classify_again(ranker.model, run.frame("pages"))).assignments
+    again = ranker.rank(classify_again(ranker.model, run.frame("pages"))).assignments
     assert_frame_equal(again.select(RATES).sort("page", "rank"), rates(run), check_exact=True)
 
 

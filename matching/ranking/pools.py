@@ -1,0 +1,149 @@
+"""The ways in which an ad comes to be offered to a page, and the search for each page's best offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from matching.content.vectors import Descriptions
+from matching.content.words import spaced
+from matching.ranking.eligibility import Eligibility, Rules
+from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.targeting import IS_TARGETED
+from matching.ranking.top_k import best_ads
+
+COPIES_OFFERED = 5  # of one text on a page, the highest bids; their click rates may differ
+
+
+class Pool(IntEnum):
+    """On a page, an ad is in one pool at most. Only the fallback ad may be in its own and in `HOUSE`."""
+
+    PINNED = 0
+    TARGETED_SPONSORSHIP = 1
+    RELEVANT_SPONSORSHIP = 2
+    TARGETED = 3
+    RELEVANT = 4
+    HOUSE = 5
+
+
+PLACED_BY = ("pin", "target", "relevance", "target", "relevance", "house")
+"""For each pool."""
+STAGES = (
+    (Pool.PINNED,),
+    (Pool.TARGETED_SPONSORSHIP, Pool.RELEVANT_SPONSORSHIP),
+    (Pool.TARGETED, Pool.RELEVANT),
+    (Pool.HOUSE,),
+)
+"""In the order of service. The pools of one stage compete by score."""
+STAGE_OF_POOL = tuple(number for number, stage in enumerate(STAGES) for _ in stage)
+
+
+def pools_of(placed_by: pl.Series, priority: pl.Series) -> pl.Series:
+    """The pool of each pair of a stored table."""
+    standard = {"pin": Pool.PINNED, "target": Pool.TARGETED, "relevance": Pool.RELEVANT, "house": Pool.HOUSE}
+    pools = placed_by.replace_strict({name: int(pool) for name, pool in standard.items()}, return_dtype=pl.Int8)
+    is_sponsored = (priority == "sponsorship") & placed_by.is_in(["target", "relevance"])
+    return pools - is_sponsored.cast(pl.Int8) * (Pool.TARGETED - Pool.TARGETED_SPONSORSHIP)
+
+
+def text_numbers(ads: pl.DataFrame) -> pl.Series:
+    """A number above 0 for each ad, the same for those that a reader would take for one."""
+    text = spaced(ads["title"] + " " + ads["description"])
+    return text.zip_with(text.str.contains(r"\S"), "\0" + ads["ad_id"]).rank("dense").cast(pl.Int64)
+
+
+@dataclass(frozen=True, eq=False)
+class PoolMembers:
+    """Of a catalogue."""
+
+    members: dict[Pool, np.ndarray]
+    """Which ads may be in each pool that has any."""
+    copies: np.ndarray
+    """For each ad, a number that it shares with those that differ only in what they bid."""
+    bids: np.ndarray
+
+    @classmethod
+    def of(cls, rules: Rules) -> "PoolMembers":
+        ads, of_pages = rules.ads, rules.of_pages
+        is_sponsorship, is_standard = (pl.col("priority") == name for name in ("sponsorship", "standard"))
+        conditions = {
+            Pool.PINNED: rules.is_pinned,
+            Pool.TARGETED_SPONSORSHIP: is_sponsorship & IS_TARGETED,
+            Pool.RELEVANT_SPONSORSHIP: is_sponsorship & ~IS_TARGETED,
+            Pool.TARGETED: is_standard & IS_TARGETED,
+            Pool.RELEVANT: is_standard & ~IS_TARGETED,
+            Pool.HOUSE: (pl.col("priority") == "house") | pl.col("ad_id").eq_missing(of_pages.settings.fallback_ad),
+        }
+        members = {pool: marks for pool, condition in conditions.items() if (marks := rules.marked(condition)).any()}
+        alike = "category", "exclusive_group", "bid_type", "start", "end", pl.col("keywords").list.join(",")
+        copies = ads.with_columns(text=text_numbers(ads)).select(pl.struct("text", *alike).rank("dense")).to_series()
+        return cls(members, copies.to_numpy(), ads["bid"].fill_null(0).to_numpy())
+
+    def outbid_copies(self, ads: np.ndarray) -> Callable[[np.ndarray], None]:
+        """Takes which of these ads are allowed on some pages, and clears all but the highest bids of each text."""
+        order = np.lexsort((ads, -self.bids[ads], self.copies[ads]))
+        groups = np.split(order, np.flatnonzero(np.diff(self.copies[ads][order])) + 1)
+        large = [group for group in groups if len(group) > COPIES_OFFERED]
+
+        def clear(allowed: np.ndarray) -> None:
+            for group in large:
+                allowed[:, group] &= allowed[:, group].cumsum(axis=1) <= COPIES_OFFERED
+
+        return clear
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Among some pages."""
+
+    pages: Descriptions
+    ads: Descriptions
+    pools: PoolMembers
+    eligibility: Eligibility
+    relevance: RelevanceSettings
+
+    def allowed(self, pool: Pool, rows: np.ndarray, ads: np.ndarray) -> np.ndarray:
+        """Pages × ads: which of the pool's ads it holds on each page, relevant or not."""
+        allowed = self.eligibility.allowed(rows, ads, as_house=pool == Pool.HOUSE)
+        if (pinned := self.eligibility.pinned(rows, ads)).any() or pool == Pool.PINNED:
+            allowed &= pinned if pool == Pool.PINNED else ~pinned
+        return allowed
+
+    def best(
+        self,
+        pool: Pool,
+        rows: np.ndarray,
+        among: np.ndarray,
+        count: int,
+        wanted: Callable[[slice, np.ndarray], np.ndarray] | None = None,
+        every_copy: bool = False,
+    ) -> pl.DataFrame:
+        """The pool's `count` most relevant offers on each of these pages: `pair_relevance`, with `pool`.
+
+        `among` marks ads of the catalogue. `wanted` takes a part of `rows` and rows of ads, and marks pairs.
+        """
+        ads = np.flatnonzero(self.pools.members.get(pool, False) & among)
+        needs_relevance = PLACED_BY[pool] == "relevance"
+        clear_copies = self.pools.outbid_copies(ads[:0] if every_copy else ads)
+
+        def allowed(part: slice) -> np.ndarray:
+            pairs = self.allowed(pool, rows[part], ads)
+            clear_copies(pairs)
+            if needs_relevance:
+                pairs[~self.pages.enough_text[rows[part]]] = False
+            return pairs & wanted(part, ads) if wanted else pairs
+
+        relevance = self.relevance if needs_relevance else self._no_floor
+        found = best_ads(self.pages[rows], self.ads[ads], count, relevance, allowed)
+        return found.with_columns(
+            page_row=rows[found["page_row"].to_numpy()].astype(np.int64),
+            ad_row=ads[found["ad_row"].to_numpy()].astype(np.int64),
+            pool=pl.lit(int(pool), pl.Int8),
+        )
+
+    @cached_property
+    def _no_floor(self) -> RelevanceSettings:
+        return replace(self.relevance, min_relevance=0)

@@ -1,0 +1,62 @@
+import polars as pl
+import pytest
+
+from matching.content.keywords import keywords_in
+
+
+def has(keyword, text):
+    return keywords_in(pl.Series(["", text]), pl.Series([keyword])).rows() == [(1, keyword)]
+
+
+@pytest.mark.parametrize(
+    ("keyword", "text"),
+    [
+        ("cafe", "Any good CAFÉ would"),
+        ("café", "a cafe"),
+        ("café", "Cafe\u0301 life"),
+        ("cafe", "ｃａｆｅ"),
+        ("cafe", "ca\xadf\u200de"),
+        ("lodz", "Łódź"),
+        ("istanbul", "İSTANBUL"),
+        ("kadikoy", "Kadıköy"),
+        ("Straße", "STRASSE"),
+        ("Müller", "Mueller and Sons"),
+        ("oeuvre", "Œuvre"),
+        ("καφες", "ΚΑΦΈΣ"),
+        ("ещё", "ЕЩЕ"),
+        ("كتاب", "كِتَاب"),
+        ("fish", "ﬁsh"),
+        ("acme", "Acme™ anvils"),
+        ("mcdonalds", "at McDonald’s"),
+        ("McDonald's", "at McDonalds"),
+        ("McDonald's", "at McDonald´s"),
+        ("mcdonald", "at McDonaldʼs"),
+        ("hopital", "à l'hôpital"),
+        ("food recall", "a 'food' recall"),
+        ("players union", "the players' union"),
+        ("shin splints", "Shin-\nsplints hurt"),
+        ("C++", "Learn c++ today"),
+        ("事故", "交通事故の記事"),
+        ("사고", "교통 사고"),
+    ],
+)
+def test_a_keyword_is_found_in_any_spelling(keyword, text):
+    assert has(keyword, text)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "text"),
+    [
+        ("cafe", "cafeteria"),
+        ("loan", "loans"),
+        ("shin splints", "Splints for a shin"),
+        ("C++", "Vitamin C"),
+        ("poet", "a pot"),
+        ("カス", "ガス"),
+        ("कम", "काम"),
+        ("?", "Why?"),
+        ("'", "It's 'so'"),
+    ],
+)
+def test_another_word_is_no_match(keyword, text):
+    assert not has(keyword, text)
