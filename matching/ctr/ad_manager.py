@@ -57,14 +57,14 @@ def _overlapping(batch: pl.DataFrame, impressions_column: str) -> dict[str, pl.S
     has_groups = _AD_MANAGERS_METRIC.match(plain_name(impressions_column))
     for column in (column for column in batch if not column.dtype.is_nested()):
         if named := _KEY_VALUES.fullmatch(plain_name(column.name)):
-            text = column.cast(pl.String)
+            text = column.cast(pl.String).str.strip_chars()
             if named[1]:
                 ids[column.name] = text
                 continue
             key = text.str.extract(r"^([^=~]+)[=~][^=~]*$")  # a row that lists all of its key-values repeats nothing
             found[column.name] = key.zip_with(key.str.contains(_HAS_ONE_VALUE).fill_null(True), text)
         elif has_groups and _GROUPS.fullmatch(plain_name(column.name)):
-            text = column.cast(pl.String)
+            text = column.cast(pl.String).str.strip_chars()
             found[column.name] = text.set(text.str.contains(r"(?i)^\W*(?:not applicable|n/a)?\W*$"), None)
     return found or ids
 

@@ -117,7 +117,7 @@ def test_a_report_that_can_count_an_impression_twice_is_refused(read, column, fi
 
 @pytest.mark.parametrize(
     ("column", "first", "second"),
-    [("Key-values", "pos=top", "pos=side"), ("Key-values", "a=1;b=2", "a=1;b=3"), ("placement", "header", "footer")],
+    [("Key-values", "pos=top", " pos=side"), ("Key-values", "a=1;b=2", "a=1;b=3"), ("placement", "header", "footer")],
 )
 def test_a_report_whose_rows_share_no_impression_is_added_up(read, column, first, second):
     rows = read(f"{column},ad_id,impressions,clicks\n{first},42,600,6\n{second},42,400,4\n")
