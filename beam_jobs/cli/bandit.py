@@ -71,8 +71,7 @@ def choose(
     """
     from matching.bandits import inputs
     from matching.bandits.chooser import Chooser
-    from matching.bandits.state import State
-    from matching.bandits.state_file import find_state, locked, write_state
+    from matching.bandits.state import State, find_state, locked, write_state
     from matching.ranking.exclusions import today
     from matching.storage.overwriting import check_not_an_input, check_not_the_runs
     from matching.storage.runs import open_run
@@ -125,7 +124,7 @@ def update(*, state: str, feedback: str, beam_arguments: BeamArguments = ()) -> 
         request_id and clicked, with a row for each ad that was shown, clicked or not.
     """
     from matching.bandits.inputs import read_feedback
-    from matching.bandits.state_file import locked, read_state, write_state
+    from matching.bandits.state import locked, read_state, write_state
 
     answers = read_feedback(files_for([feedback], beam_arguments), feedback)
     with locked(state, create=False):
@@ -164,8 +163,7 @@ def evaluate(
         A file for the estimates.
     """
     from matching.bandits import evaluation
-    from matching.bandits.state import State
-    from matching.bandits.state_file import read_state
+    from matching.bandits.state import State, read_state
     from matching.storage.overwriting import check_not_an_input
     from matching.tables.writer import check_table_name, write_table
 

@@ -18,8 +18,7 @@ from matching.bandits.chooser import Chooser
 from matching.bandits.features import feature_name
 from matching.bandits.pools import Offer
 from matching.bandits.settings import BanditSettings
-from matching.bandits.state import Counted, State
-from matching.bandits.state_file import find_state, locked, write_state
+from matching.bandits.state import Counted, State, find_state, locked, write_state
 from matching.errors import InputError
 from matching.tables.columns import plain_name, spellings
 from matching.tables.personal_data import CONTACT_DETAIL

@@ -15,8 +15,7 @@ from matching.bandits.evidence import random_stream
 from matching.bandits.features import feature_columns
 from matching.bandits.pools import Offer, Pools
 from matching.bandits.settings import BanditSettings
-from matching.bandits.state import State
-from matching.bandits.state_file import find_state
+from matching.bandits.state import State, find_state
 from matching.errors import InputError, Mistakes
 from matching.storage.files import FileSystem
 from matching.tables.cells import cells_of

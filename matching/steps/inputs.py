@@ -73,7 +73,7 @@ def load_ads(
 
             ctr_model = mistakes.attempt(SavedModel.load, files, paths.ctr_model, views is not None)
         if paths.bandit_state is not None:
-            from matching.bandits.state_file import read_state
+            from matching.bandits.state import read_state
 
             bandit = mistakes.attempt(lambda folder: read_state(folder, files).condensed(), paths.bandit_state)
         if settings.click_model not in ("auto", "none"):

@@ -6,7 +6,7 @@ import pytest
 
 from matching.bandits.bandit import Bandit
 from matching.bandits.settings import POLICY_NAMES
-from matching.bandits.state_file import read_state
+from matching.bandits.state import read_state
 
 
 def ids(count, start=0):

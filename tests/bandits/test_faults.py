@@ -3,9 +3,8 @@
 import pandas as pd
 import pytest
 
-from matching.bandits import state_file
 from matching.bandits.bandit import Bandit
-from matching.bandits.state_file import locked, read_state
+from matching.bandits.state import locked, read_state
 from tests.ctr.faults import FAULTS, fail_writing, killed, names_in, started
 
 OLD, NEW = ([f"{age}{number}" for number in range(20)] for age in ("old", "new"))
@@ -65,7 +64,7 @@ def test_commands_at_the_same_time_lose_none_of_each_others_work(commands, state
 
 
 def test_a_command_gives_up_on_a_state_that_stays_locked(admatch, commands, state, monkeypatch):
-    monkeypatch.setattr(state_file, "LOCK_WAIT_S", 0.05)
+    monkeypatch.setattr("matching.bandits.state.LOCK_WAIT_S", 0.05)
     with locked(str(state)):
         assert "another admatch is writing here" in admatch(*commands["update"], expect=2).err
 

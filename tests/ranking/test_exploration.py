@@ -118,7 +118,7 @@ def test_a_run_with_no_rates_of_its_own_takes_the_bandits(learnt, site):
 
 
 def test_the_next_day_starts_from_the_offline_rates_so_evidence_counts_once(learnt, site):
-    from matching.bandits.state_file import read_state
+    from matching.bandits.state import read_state
 
     choose(site, "next", "learnt", views(50), "--date", DAY)
     choices = read_state(str(site / "next")).choices

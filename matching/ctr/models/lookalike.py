@@ -15,10 +15,9 @@ import polars as pl
 
 from matching.ctr.features import Field, Rows, category_field, encode
 from matching.ctr.metrics import base_logit
-from matching.ctr.models.descent import Examples, descend
 from matching.ctr.models.learner import Staged
 from matching.ctr.models.networks import Array, Weights, fm, linear
-from matching.ctr.models.neural import batch_size, centred, starting_weights
+from matching.ctr.models.neural import Examples, batch_size, centred, descend, starting_weights
 from matching.ctr.models.scorers import Scorer
 from matching.ctr.sampling import Table, draw_sample, read_tables
 from matching.ctr.settings import DataSettings, NetworkSettings

@@ -13,8 +13,7 @@ from pandas.testing import assert_frame_equal
 
 from matching.bandits.bandit import Bandit
 from matching.bandits.policies import POLICIES
-from matching.bandits.state import State
-from matching.bandits.state_file import FORMAT, read_state
+from matching.bandits.state import FORMAT, State, read_state
 from matching.storage.files import LOCAL
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
