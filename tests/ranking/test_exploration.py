@@ -38,7 +38,8 @@ def site(tmp_path_factory):
     text = "How to improve your golf swing with the driver and putter on any golf course."
     pd.DataFrame({"url": PAGES, "title": "Golf swing tips", "text": text}).to_csv(folder / "pages.csv", index=False)
     ads = [
-        {"ad_id": name, "title": "Golf driver and putter for your swing"} | rest for name, rest in ADS["rest"].items()
+        {"ad_id": name, "title": f"Golf driver and putter for your swing, no. {number}"} | rest
+        for number, (name, rest) in enumerate(ADS["rest"].items())
     ]
     pd.DataFrame(ads).to_csv(folder / "ads.csv", index=False)
     ADS["pctr"].to_csv(folder / "ctr.csv")
