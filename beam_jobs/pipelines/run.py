@@ -35,9 +35,8 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     reading: Any = {"user_views": sessions.user_views, "categories": classified.categories}
     segments = reading | FindSegments(job, inputs.segments, with_user_pages=inputs.ads.learns_rates)
     offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
-    days = sessions.site | "Days" >> beam.Map(lambda site: site.days)
     audience = Audience(inputs.logs, sessions, segments)
-    ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, days, audience)
+    ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, audience)
     by_interest = {
         "pages": classified.pages,
         "ranker": ranked.ranker,

@@ -27,6 +27,8 @@ from matching.ctr.click_counts import (
     widened,
 )
 from matching.ctr.click_reports import read_clicks
+from matching.delivery.results import counted_of
+from matching.delivery.traffic import Clock
 from matching.kernels.hashing import reseeded
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
@@ -55,6 +57,8 @@ class Audience(NamedTuple):
 class Rated(NamedTuple):
     ranker: beam.PCollection
     step_counts: list[beam.PCollection]
+    counted: beam.PCollection | None = None
+    """`Packed` `Counted`, where there are clicks."""
 
 
 class LearnRates(beam.PTransform):
@@ -85,7 +89,8 @@ class LearnRates(beam.PTransform):
         source = ClickSource.of_file(inputs.clicks.path) if inputs.clicks else ClickSource.of_logs(inputs.views)
         summed = known | Step("Checking clicks", job, _sum_up, AsList(joined.main), source)
         totals = AsSingleton(summed.main)
-        count = Step("Counting clicks", job, _count, job, inputs, catalogue, totals, outputs=["pairs", "sample"])
+        site = AsSingleton(audience.sessions.site) if audience else None
+        count = Step("Counting clicks", job, _count, job, inputs, catalogue, totals, site, outputs=["pairs", "sample"])
         counted = joined.rows | "By page" >> Gather() | count
         sample = AsSingleton(counted.sample | "Sample" >> Gather())
         relevance = pages | Step("Matching clicked pairs", job, _relevance, AsSingleton(ranker), sample, catalogue)
@@ -93,7 +98,7 @@ class LearnRates(beam.PTransform):
         users = AsList((audience.segments.user_pages | find_users).main) if audience else []
         sides = AsSingleton(ranker), catalogue, totals, sample, AsList(relevance.main), users
         learnt = counted.pairs | "Pairs" >> Gather() | Step("Learning click rates", job, _learn, job, inputs, *sides)
-        return Rated(learnt.main, [step.step_counts for step in (joined, summed, counted, learnt)])
+        return Rated(learnt.main, [step.step_counts for step in (joined, summed, counted, learnt)], counted.main)
 
     def _join(self, pipeline: beam.Pipeline, catalogue: AsSingleton) -> Any:
         """`rows`, sent by page, and a `Digest` of each batch."""
@@ -136,10 +141,13 @@ def _sum_up(catalogue: Catalogue, digests: list[Digest], source: ClickSource) ->
     return sum_up(digests, catalogue, source)
 
 
-def _count(shard: Shard, job: Job, inputs: AdInputs, catalogue: Catalogue, totals: Totals) -> Iterator[Any]:
+def _count(
+    shard: Shard, job: Job, inputs: AdInputs, catalogue: Catalogue, totals: Totals, site: Site | None
+) -> Iterator[Any]:
     rows = widened(_partitions(shard))
     counted = count_clicks(job.pending, shard.number, rows, catalogue, totals, job.seed)
     yield counted.counts
+    yield Packed(job, counted_of(rows, catalogue, Clock(inputs.timezone, site.offset_minutes if site else 0)))
     if inputs.clicks is None:
         yield job.pending.write_table("impressions", shard.number, impressions_table(rows, catalogue))
     yield Exchange(job, "pairs", 1).send_to(0, counted.pairs)

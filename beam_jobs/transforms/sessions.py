@@ -11,8 +11,9 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.logs import MEGABYTE, ReadLogs
-from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
+from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
+from matching.delivery.traffic import logged_views
 from matching.logs.batches import Batch, Decoder
 from matching.logs.files import LogFiles
 from matching.logs.page_views import PageViewRules, select_page_views
@@ -45,6 +46,8 @@ class SessionOutputs(NamedTuple):
     """`Shard`s of the finished table."""
     user_views: beam.PCollection
     """`Shard`s of `Sessions.user_views`."""
+    logged_views: beam.PCollection
+    """`Packed` `LoggedViews`, for the forecast."""
     site: beam.PCollection
     """The one `Site`."""
     ad_requests: tuple[beam.PCollection, ...]
@@ -85,14 +88,14 @@ class BuildSessions(beam.PTransform):
 
         builder = _Builder(job, inputs.settings, inputs.secret, totals, moves, ads, with_user_views=has_pages)
         sides = AsSingleton(site.main), site_map, AsList(public)
-        build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves", "ads"])
+        build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves", "ads", "logged"])
         built = read["rows"] | "By user" >> Gather() | build
         stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job)
         step_counts = [read["step_counts"], read["checked"], site.step_counts, built.step_counts, stats.step_counts]
         if moves:
             paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
             step_counts.append(paths.step_counts)
-        return SessionOutputs(step_counts, stats.main, built.main, site.main, (read["ads"], built.ads))
+        return SessionOutputs(step_counts, stats.main, built.main, built.logged, site.main, (read["ads"], built.ads))
 
 
 def _logs_per_shard(weight: int) -> int:
@@ -152,6 +155,7 @@ class _Builder:
             yield from self.moves.send(moves, moves["source_key"].to_numpy() + moves["target_key"].to_numpy())
         if self.with_user_views:
             yield as_shard(self.job, shard.number, sessions.user_views())
+            yield TaggedOutput("logged", Packed(self.job, logged_views(sessions)))
 
 
 def _count_pages(shard: Shard, job: Job) -> Iterator[Any]:

@@ -1,85 +1,166 @@
-"""The delivery plan: which share of each page's views goes to which ad, so that goals and caps are met.
+"""The plan for one day: which share of each page's views goes to which ad, and how each campaign will fare."""
 
-A *campaign* is an ad with an `impression_goal` or `max_impressions`. A view shows one ad, so rivals never meet.
-"""
-
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from matching.content.pages import ClassifiedPages
-from matching.delivery.allocation import Market, allocate
-from matching.ranking.exclusions import ad_exclusion
-from matching.ranking.offers import plan_offers
-from matching.ranking.ranker import Ranker, Ranking
+from matching.delivery.forecast import SiteForecast, page_forecast
+from matching.delivery.pacing import LIMIT, Pace
+from matching.delivery.sections import section_shares, shares_of_like_pages
+from matching.delivery.shares import ByPace, as_pairs, on_the_day, share_out, within
 
-IS_CAMPAIGN = (pl.col("impression_goal").fill_null(0) > 0) | pl.col("max_impressions").is_not_null()
+ALLOCATIONS = pl.Schema(
+    {"page": pl.String, "ad_id": pl.String, "share": pl.Float64, "impressions": pl.Float64, "days": pl.Int64}
+    | {"score": pl.Float64, "served_as": pl.String, "until": pl.Date, "views": pl.Float64}
+)
+OUTLOOK_DAYS = 30  # a goal with no end is on course if it will be met within so many
+_SMALLEST_SHARE = 1e-7
+_TAKES_ALL = (pl.col("served_as") == "sponsorship") | ((pl.col("served_as") == "pin") & ~pl.col("is_limited"))
 
 
-def offers(ranker: Ranker, pages: ClassifiedPages, ranking: Ranking) -> pl.DataFrame:
-    """(page, views, ad_row, score) of what each viewed page could show: its campaigns, and its best other ad."""
-    found = plan_offers(ranker, pages, ranking).join(pages.frame.select("page", "views"), on="page")
-    found = found.filter(pl.col("views") > 0, ranker.running()[found["ad_row"].to_numpy()])
-    is_campaign = ranker.ads.select(IS_CAMPAIGN).to_series().gather(found["ad_row"])
-    others = found.filter(~is_campaign).sort(pl.col("priority") == "house", "rank", nulls_last=True)
-    return pl.concat([found.filter(is_campaign), others.unique("page", keep="first")])[
-        "page", "views", "ad_row", "score"
-    ]
+@dataclass(frozen=True, eq=False)
+class Offered:
+    """Some pages, and the ads that may be served on them."""
+
+    pages: pl.DataFrame
+    """page, category, views."""
+    offers: pl.DataFrame
+    """page_row, ad_row, rank, score, relevance, pctr, priority, placed_by."""
+
+    @classmethod
+    def of(cls, pages: pl.DataFrame, offers: pl.DataFrame) -> Self:
+        """From offers that name their `page`."""
+        page_row = pl.col("page").cast(pl.Enum(pages["page"])).to_physical().cast(pl.Int32).alias("page_row")
+        numbers = pl.col("ad_row", "rank").cast(pl.Int32), pl.col("score", "relevance", "pctr").cast(pl.Float64)
+        kinds = (
+            pl.col("priority").cast(pl.Enum(["sponsorship", "standard", "house"])),
+            pl.col("placed_by").cast(pl.Enum(["pin", "target", "relevance", "house"])),
+        )
+        return cls(pages.select("page", "category", "views"), offers.select(page_row, *numbers, *kinds))
+
+    @classmethod
+    def merge(cls, shards: Sequence[Self]) -> Self:
+        """In one order whatever the sharding, since the solver's choice among equally good plans follows the order."""
+        pages = pl.concat(shard.pages for shard in shards)
+        places, starts = (
+            pages["page"].arg_sort().arg_sort().cast(pl.Int32),
+            np.cumsum([0, *(len(s.pages) for s in shards)]),
+        )
+        offers = pl.concat(
+            shard.offers.with_columns(page_row=places.gather(shard.offers["page_row"] + start))
+            for shard, start in zip(shards, starts.tolist(), strict=False)
+        )
+        return cls(pages.sort("page"), offers.sort(pl.col("page_row").cast(pl.Int64) * 2**31 + pl.col("ad_row")))
+
+
+class Plan(NamedTuple):
+    allocations: pl.DataFrame
+    tables: dict[str, pl.DataFrame]
+    """With logs: page_forecast, section_shares and bookings."""
+    ads: pl.DataFrame
+    """The ads as given, with today's `views`, the `days` that they have, and the impressions `planned` in those."""
+    more_clicks: float
+    """The share of clicks that was gained by moving ads sold by CPM."""
+
+
+def plan_without_logs(offered: Offered, ads: pl.DataFrame, day: date) -> Plan:
+    pairs = on_the_day(as_pairs(offered.offers, ads, has_logs=False), ads, day)
+    pairs = share_out(pairs, len(offered.pages), lambda limited, _: np.zeros(len(limited))).with_columns(views=1.0)
+    ads = ads.with_columns(views=None, days=None, planned=None, until=None)
+    return Plan(_allocations(offered, pairs.with_columns(views=None), ads), {}, ads, _more_clicks(pairs, 0))
 
 
 def plan_delivery(
-    offered: pl.DataFrame, ads: pl.DataFrame, day: date, log_days: int
-) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """`allocations`, and how each running campaign fares.
+    offered: Offered, ads: pl.DataFrame, day: date, site: SiteForecast, daily_views: pl.DataFrame, is_nightly: bool
+) -> Plan:
+    """`ads` are the catalogue `with_progress`. `is_nightly` says that tomorrow's run is likely to correct this one."""
+    pages, pairs = offered.pages, as_pairs(offered.offers, ads, has_logs=True)
+    own, new = page_forecast(daily_views, pages["page"])
+    claims = pairs.select("page_row", "ad_row", "served_as", takes_all=_TAKES_ALL)
+    pace = Pace.of(ads, claims, own + new, site, day, is_nightly)
+    pairs, views = on_the_day(pairs, ads, day), (own + new) * site.total(day, 1)
+    ration = ByPace(pace, views, pairs.filter(served_as="open"))
+    pairs = share_out(pairs, len(pages), ration)
+    pairs = pairs.with_columns(views=views[pairs["page_row"].to_numpy()])
 
-    The forecast is that each day brings a page the views of an average day of the logs. A campaign with an end is
-    spread evenly from its start, or else from `day`, to its end; one with none, over as many days as the logs have.
-    """
-    flight = (pl.col("end") - pl.col("start").fill_null(day)).dt.total_days() + 1
-    ads = ads.with_row_index("ad_row").with_columns(days=pl.when(IS_CAMPAIGN).then(flight).fill_null(log_days))
-    campaigns = ads.filter(IS_CAMPAIGN, ad_exclusion(day).is_null()).with_row_index("campaign")
-    planned = _views_taken(offered, campaigns, log_days).join(ads.select("ad_row", "ad_id", "days"), on="ad_row")
-    allocations = (
-        planned.select(
-            "page",
-            "ad_id",
-            share=(pl.col("taken") / pl.col("views")).clip(0, 1),
-            impressions=pl.col("taken") * pl.col("days") / log_days,
-            days="days",
-            score="score",
-        )
-        .filter(pl.col("share") > 1e-9)
-        .sort("page", -pl.col("share"), "ad_id")
-    )
-    totals = allocations.group_by("ad_id").agg(planned=pl.col("impressions").sum().round().cast(pl.Int64))
-    outcomes = campaigns.join(totals, on="ad_id", how="left", maintain_order="left").select(
-        "ad_id", "days", goal="impression_goal", cap="max_impressions", planned=pl.col("planned").fill_null(0)
-    )
-    shortfall = (pl.col("goal").fill_null(0) - pl.col("planned")).clip(0)
-    return allocations, {"log_days": log_days, "campaigns": outcomes.with_columns(shortfall=shortfall).to_dicts()}
+    like = section_shares(pages.with_columns(weight=new + 1e-3 * own), pairs.filter("is_limited"), ads["ad_id"])
+    unseen = _by_sections(pairs.filter(views=0).drop("share"), pages, ads, like)
+    pairs = pl.concat([pairs.filter(pl.col("views") > 0), unseen.select(pairs.columns)])
+    pairs = pairs.filter(pl.col("share") > _SMALLEST_SHARE)
+    today = np.bincount(pairs["ad_row"], pairs["share"] * pairs["views"], len(ads))
+    ads = _with_outlook(ads, pace, today)
+    tables = {
+        "page_forecast": pages.select("page", "category").with_columns(own=own, new=new).filter(own + new > 0),
+        "section_shares": like,
+        "bookings": _bookings(claims, pages, ads, pace),
+    }
+    return Plan(_allocations(offered, pairs, ads), tables, ads, _more_clicks(pairs, ration.more_clicks))
 
 
-def _views_taken(offered: pl.DataFrame, campaigns: pl.DataFrame, log_days: int) -> pl.DataFrame:
-    """The offers, with how many of the page's logged views each has `taken`."""
-    # In one order whatever the sharding, since the solver's choice among equally good plans follows the order.
-    offered = offered.sort("page", "ad_row").with_columns(number=pl.col("page").rle_id())
-    offered = offered.join(campaigns.select("ad_row", "campaign"), on="ad_row", how="left", maintain_order="left")
-    pairs, others = offered.drop_nulls("campaign"), offered.filter(pl.col("campaign").is_null())
-    views = offered.unique("number", maintain_order=True)["views"].to_numpy()
-    otherwise = np.zeros(len(views))
-    otherwise[others["number"]] = others["score"]
-    page, pace = pairs["number"].to_numpy().astype(np.intp), log_days / campaigns["days"]
-    taken = allocate(
-        Market(
-            page,
-            pairs["campaign"].to_numpy().astype(np.intp),
-            pairs["score"].to_numpy() - otherwise[page],
-            views,
-            goals=(campaigns["impression_goal"] * pace).fill_null(0).to_numpy(),
-            caps=(campaigns["max_impressions"] * pace).fill_null(np.inf).to_numpy(),
-        )
+def plan_new_pages(offered: Offered, ads: pl.DataFrame, day: date, like: pl.DataFrame | None) -> pl.DataFrame:
+    """`allocations` of pages that the plan did not have. `ads` are a `Plan`'s, and `like` its section_shares."""
+    if like is None:
+        return plan_without_logs(offered, ads, day).allocations
+    pairs = on_the_day(as_pairs(offered.offers, ads, has_logs=True), ads, day)
+    return _allocations(offered, _by_sections(pairs, offered.pages, ads, like).with_columns(views=0.0), ads)
+
+
+def _by_sections(pairs: pl.DataFrame, pages: pl.DataFrame, ads: pl.DataFrame, like: pl.DataFrame) -> pl.DataFrame:
+    def ration(limited: pl.DataFrame, left: np.ndarray) -> np.ndarray:
+        named = pages[limited["page_row"]].with_columns(ads["ad_id"].gather(limited["ad_row"]))
+        return within(shares_of_like_pages(like, named), limited["page_row"].to_numpy(), left)
+
+    return share_out(pairs, len(pages), ration)
+
+
+def _with_outlook(ads: pl.DataFrame, pace: Pace, today: np.ndarray) -> pl.DataFrame:
+    """A booked ad gets what was booked for it, and any other goes on as today, until it ends or is used up."""
+    site, day, lasts = pace.site, pace.day, pace.lasts(today)
+    is_limited, has_end = np.isfinite(pace.needs), ads["end"].is_not_null().to_numpy()
+    days = np.select([~is_limited, has_end], [1, pace.stop - pace.first], OUTLOOK_DAYS)
+    in_all = today * site.total(day, days) / site.total(day, 1)
+    booked = pace.booked.filter(is_limited[pace.booked["ad_row"].to_numpy()])
+    rows = booked["ad_row"].to_numpy()
+    in_all[rows] = np.where(has_end[rows] | (pace.first[rows] > 0), booked["views"], in_all[rows])
+    is_used_up = ~has_end & (today > 0) & (in_all >= pace.needs)
+    return ads.with_columns(
+        views=today,
+        days=np.where(is_used_up, lasts, days),
+        planned=pl.col("rate") * np.where(is_limited, np.minimum(in_all, pace.needs), today),
+        until=pl.when(LIMIT.is_not_null(), today > 0).then(_days_on(day, lasts - 1)),
     )
-    left = views - np.bincount(page, taken, len(views)).astype(float)
-    return pl.concat([pairs.with_columns(taken=taken), others.with_columns(taken=left[others["number"]])])
+
+
+def _allocations(offered: Offered, pairs: pl.DataFrame, ads: pl.DataFrame) -> pl.DataFrame:
+    pairs = pairs.filter(pl.col("share") > _SMALLEST_SHARE)
+    of_ads = ads.select("ad_id", "days", "until", "planned", today=pl.col("views").cast(pl.Float64))[pairs["ad_row"]]
+    table = pairs.hstack(of_ads).with_columns(
+        offered.pages["page"].gather(pairs["page_row"]),
+        impressions=(pl.col("planned") * pl.col("share") * pl.col("views") / pl.col("today")).fill_nan(0),
+    )
+    return table.sort("page", -pl.col("share"), "ad_id").select(ALLOCATIONS.names()).cast(ALLOCATIONS)
+
+
+def _bookings(claims: pl.DataFrame, pages: pl.DataFrame, ads: pl.DataFrame, pace: Pace) -> pl.DataFrame:
+    """(ad_id, start, end, weight, pages) of each goal, sponsorship and pin, as `booking` has weighed them."""
+    claimed = claims.filter(pl.col("takes_all") | pace.has_goal[claims["ad_row"].to_numpy()])
+    lists = claimed.select("ad_row", pages=pages["page"].gather(claimed["page_row"])).group_by("ad_row").agg("pages")
+    booked = pace.booked.join(lists, on="ad_row", maintain_order="left")
+    first, last = (_days_on(pace.day, days.to_numpy()) for days in (booked["first"], booked["stop"] - 1))
+    return booked.select(
+        ads["ad_id"].gather(booked["ad_row"]), first.alias("start"), last.alias("end"), "weight", "pages"
+    )
+
+
+def _days_on(day: date, days: np.ndarray) -> pl.Series:
+    return pl.Series(np.datetime64(day) + days.astype("timedelta64[D]"), dtype=pl.Date)
+
+
+def _more_clicks(pairs: pl.DataFrame, by_moving: float) -> float:
+    paid = pairs.filter(pl.col("served_as") != "house").drop_nulls("pctr")
+    now, usual = ((paid["share"] * paid["views"] * paid[name]).to_numpy().sum() for name in ("pctr", "usual_pctr"))
+    return float(now / (usual - by_moving) - 1) if usual > by_moving else 0.0

@@ -17,10 +17,13 @@ _WEIGHT = pl.col("weight").sum()
 def coverage(site: ReportedSite) -> dict[str, Any]:
     outcomes = site.pages.group_by("outcome").agg(_WEIGHT, pages=pl.len())
     settings = site.run.manifest["settings"]
+    covered = outcomes.filter(HAS_RELEVANT_AD).select(_WEIGHT, pl.sum("pages")).row(0, named=True)
+    if served := site.run.manifest["counts"].get("allocated"):
+        covered = {"weight": served.get("views", served["pages"]), "pages": served["pages"]}
     return {
         "outcomes": outcomes.sort(~HAS_RELEVANT_AD, -pl.col("weight"), "outcome").to_dicts(),
         "whole": outcomes.select(_WEIGHT, pl.sum("pages")).row(0, named=True),
-        "covered": outcomes.filter(HAS_RELEVANT_AD).select(_WEIGHT, pl.sum("pages")).row(0, named=True),
+        "covered": covered,
         "restricted": site.pages["restricted"].sum(),
         "floor": RelevanceSettings(*(settings[name] for name in ("scoring", "alpha", "beta", "min_relevance"))).floor,
     }
@@ -72,12 +75,18 @@ def stopped_ads(site: ReportedSite) -> Listing:
 
 def goals(site: ReportedSite) -> dict[str, Any] | None:
     delivery = site.run.manifest["findings"].get("delivery", {})
-    if not (campaigns := [campaign for campaign in delivery.get("campaigns", []) if campaign["goal"]]):
+    if not (
+        campaigns := [
+            campaign
+            for campaign in delivery.get("campaigns", [])
+            if campaign["goal"] and campaign["planned"] is not None
+        ]
+    ):
         return None
     planned = site.with_ads(pl.DataFrame(campaigns, infer_schema_length=None))
     return {
         "campaigns": Listing.of(planned.sort(-pl.col("shortfall"), pl.col("planned") / pl.col("goal"), "ad_id")),
         "at_risk": (planned["shortfall"] > 0).sum(),
         "shortfall": planned["shortfall"].sum(),
-        "log_days": delivery["log_days"],
+        "log_days": delivery.get("log_days") or max(round(delivery["forecast"]["logged_days"]), 1),
     }

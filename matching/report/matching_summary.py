@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from matching.report.clicks_summary import click_lines
-from matching.serving.wording import breakdown, counted, share
-
-_GOALS_SHOWN = 3
+from matching.report.delivery_summary import coverage_line, delivery_lines
+from matching.serving.wording import breakdown, share
 
 
 def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -22,7 +21,7 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         running = f"{counts['running_ads']:,} of {counts['ads']:,} run on {findings['date']}"
         barred = counts.get("barred_ads")
         yield "Ads", f"{running}; {breakdown(barred)}" if barred else running
-        yield "Assigned", _assigned(counts)
+        yield "Assigned", coverage_line(counts)
     if "unassigned" in counts:
         yield "Unassigned", breakdown(counts["unassigned"])
     if "ctr_rows" in counts:
@@ -34,33 +33,7 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         tried = _out_of(counts.get("exploring_places", 0), counts.get("places", 0))
         yield "Bandit", f"rates from {findings['bandit']['answered']:,} answers; {tried} places try an uncertain ad"
     if "delivery" in findings:
-        yield "Delivery", _delivery(findings["delivery"])
-
-
-def _assigned(counts: dict[str, Any]) -> str:
-    """The fallback ad is told apart, as in the report's headline."""
-    views, fallback_pages = counts.get("pageviews"), counts["fallback_pages"]
-    fallback_views = counts.get("views_with_fallback", 0)
-    text = f"{_out_of(counts['assigned_pages'] - fallback_pages, counts['pages'])} pages have "
-    text += "a relevant ad" if fallback_pages else "ads"
-    if views:
-        text += f"; they hold {share(counts.get('views_with_ad', 0) - fallback_views, views)} of page views"
-    if fallback_pages:
-        text += f". The fallback ad is on {fallback_pages:,} more"
-        text += f", with {share(fallback_views, views)} of page views" if views else ""
-    return text
-
-
-def _delivery(delivery: dict[str, Any]) -> str:
-    goals = [ad for ad in delivery["campaigns"] if ad["goal"]]
-    missed = sorted((ad for ad in goals if ad["shortfall"]), key=lambda ad: -ad["shortfall"])
-    text = f"planned for {counted(len(delivery['campaigns']), 'ad')} with a goal or a cap"
-    if goals:
-        text += f"; {len(goals) - len(missed):,} of {len(goals):,} goals can be met"
-    for ad in missed[:_GOALS_SHOWN]:
-        text += f"; {ad['ad_id']} falls {ad['shortfall']:,} short of {ad['goal']:,} impressions"
-        text += f" in the next {counted(ad['days'], 'day')}"
-    return text + ("; the rest are in run.json" if len(missed) > _GOALS_SHOWN else "")
+        yield from delivery_lines(findings["delivery"], has_rates="ctr_sources" in counts)
 
 
 def _out_of(part: int, whole: int) -> str:

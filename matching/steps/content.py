@@ -36,9 +36,7 @@ def write_pages(pending: PendingRun, part: int, model: ContentModel, pages: Clas
     return Counts.merge([_write(pending, part, tables), page_counts(pages.frame)])
 
 
-def prepare_ranker(
-    pending: PendingRun, model: ContentModel, inputs: AdInputs, day: date, has_logs: bool
-) -> tuple[Ranker, Counts]:
+def prepare_ranker(pending: PendingRun, model: ContentModel, inputs: AdInputs, day: date) -> tuple[Ranker, Counts]:
     """Writes ads, ad_categories, ctr and the ranker itself."""
     ranker = Ranker.of(model, inputs, day)
     tables = {
@@ -48,7 +46,7 @@ def prepare_ranker(
     if inputs.ctr is not None:
         tables["ctr"] = inputs.ctr
     save_ranker(pending, ranker)
-    return ranker, Counts.merge([_write(pending, 0, tables), catalogue_counts(ranker, inputs, has_logs)])
+    return ranker, Counts.merge([_write(pending, 0, tables), catalogue_counts(ranker, inputs)])
 
 
 def with_bandit(pending: PendingRun, ranker: Ranker, state: State, seed: int) -> tuple[Ranker, Counts]:

@@ -5,7 +5,6 @@ from collections import Counter
 import polars as pl
 
 from matching.ctr.back_off import Rates
-from matching.delivery.plan import IS_CAMPAIGN
 from matching.ranking.exclusions import ad_exclusion
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker, Ranking
@@ -20,7 +19,7 @@ def page_counts(pages: pl.DataFrame) -> Counts:
     return Counts(counts)
 
 
-def catalogue_counts(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Counts:
+def catalogue_counts(ranker: Ranker, inputs: AdInputs) -> Counts:
     ads = inputs.ads.with_columns(ad_exclusion(ranker.day))
     running = ads.filter(pl.col("barred").is_null())
     counts = Counts(Counter(ads=ads.height, running_ads=running.height), findings={"date": ranker.day.isoformat()})
@@ -33,8 +32,6 @@ def catalogue_counts(ranker: Ranker, inputs: AdInputs, has_logs: bool) -> Counts
         counts.notes.add(
             f"A blank bid counts as the lowest bid. Running ads with none: {len(blank):,}, such as {blank[0]}."
         )
-    if not has_logs and running.filter(IS_CAMPAIGN).height:
-        counts.notes.add("Impression goals and caps are planned from page views, which `admatch run` reads from logs.")
     fallback = ads.filter(pl.col("ad_id").eq_missing(ranker.settings.fallback_ad)).drop_nulls("barred")
     for ad_id, reason in fallback.select("ad_id", "barred").rows():
         counts.notes.add(f"The fallback ad {ad_id} goes on no page: it is {reason.replace('_', ' ')}.")
@@ -57,9 +54,6 @@ def assignment_counts(ranker: Ranker, pages: pl.DataFrame, ranking: Ranking) -> 
     counts = Counter(assigned_pages=best.height, fallback_pages=int(best["fallback"].sum()))
     counts.update(ranking.reach)
     counts.update(f"unassigned.{reason}" for reason in unassigned["reason"])
-    if pages["views"].is_not_null().any():
-        counts["views_with_ad"] = int(pages.join(best, on="page", how="semi")["views"].sum())
-        counts["views_with_fallback"] = int(pages.join(best.filter("fallback"), on="page", how="semi")["views"].sum())
     if isinstance(ranker.rates, Rates):
         counts["ctr_joined"] = ranker.rates.rows_joined_on(pages["page"])
     if ranker.exploration is not None:

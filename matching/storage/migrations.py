@@ -10,6 +10,11 @@ ADDED_COLUMNS: dict[str, list[pl.Expr]] = {
         *(_NO_TEXTS.alias(name) for name in ("target_pages", "target_categories", "target_keywords", "accepts")),
         pl.lit("standard").alias("priority"),
     ],
+    "allocations": [
+        pl.lit("paced").alias("served_as"),
+        pl.lit(None, pl.Date).alias("until"),
+        (pl.col("impressions") / pl.col("days") / pl.col("share")).alias("views"),
+    ],
     "assignments": [_PLACED_BY],
     "candidates": [_PLACED_BY],
     "pages": [pl.lit(None, pl.String).alias("variant_of"), pl.lit(None, pl.String).alias("article_text")],

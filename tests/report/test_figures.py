@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from benchmarks.report import enlarged
 from matching.report.coverage import unsold_topics
 from matching.report.document import report_html
-from matching.report.site import Site
+from matching.report.site import ReportedSite
 from matching.serving.wording import share
 from matching.storage.runs import open_run
 from tests.report.reports import SAMPLE, main_job, parsed, rows_of, text_of, with_suffix, with_tables
@@ -34,8 +34,8 @@ def first_ads(run):
 
 
 def test_it_leads_with_the_share_of_views_that_have_a_relevant_ad(sample_run, report):
-    views, filled = sample_run.frame("pageviews").filter(inferred=False)["page"], first_ads(sample_run)
-    covered = sum(page in filled for page in views)
+    views, filled = sample_run.frame("pageviews").filter(inferred=False)["page"], sample_run.frame("allocations")
+    covered = round(views.to_frame().join(filled.filter(pl.col("served_as") != "house"), on="page")["share"].sum())
     lead = f"{covered / len(views):.0%} of page views have a relevant ad {covered:,} of {len(views):,} page views"
     assert text_of(report, "actions").startswith(lead)
 
@@ -57,7 +57,7 @@ def test_topics_to_sell_leave_out_the_home_page_and_unsafe_pages(report):
 
 def test_a_topic_counts_the_ads_on_its_pages_though_their_own_topic_has_another_name(sample_run, tmp_path):
     pages = sample_run.frame("pages").with_columns(category=pl.lit("Our own"))
-    (topic,) = unsold_topics(Site.of(with_tables(sample_run, tmp_path / "run", pages=pages))).rows
+    (topic,) = unsold_topics(ReportedSite.of(with_tables(sample_run, tmp_path / "run", pages=pages))).rows
     placed = sample_run.frame("assignments").filter(~pl.col("fallback"), pl.col("page") != "/")
     assert topic["ads"] == placed["ad_id"].n_unique() > 0
 
@@ -165,7 +165,8 @@ def test_a_second_run_says_what_changed_and_the_summary_names_the_report_first(a
     titles = dict(before.frame("ads", ["ad_id", "title"]).rows())
     assert f"Newly running: {titles['binoculars']} (binoculars)." in said
     assert f"No longer running: {titles['telescopes']} (telescopes)." in said
-    assert text_of(report, "actions").startswith(f"{len(new) / 60:.0%} of pages have a relevant ad")
+    shown = open_run(str(tmp_path / "out")).frame("allocations")["page"].n_unique()
+    assert text_of(report, "actions").startswith(f"{shown / 60:.0%} of pages have a relevant ad")
 
 
 def test_the_home_page_is_given_no_topic_and_hours_have_their_zone(report):

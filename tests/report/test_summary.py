@@ -104,14 +104,12 @@ def test_every_export_says_what_it_wrote_and_left_out(admatch, blog, tmp_path, n
 
 def test_the_summary_tells_the_fallback_ad_apart_as_the_report_does(admatch, tmp_path):
     printed = admatch(*main_job(tmp_path, fallback_ad="forklifts")).out
-    share = re.search(
-        r"pages have a relevant ad; they hold (\d+%) of page views\. The fallback ad is on \d+ more", printed
-    )
+    share = re.search(r"pages show ads, on (\d+%) of page views\. House ads are alone on \d+ more", printed)
     report = " ".join(
         re.sub(r"(?s)<(style|script).*?</\1>|<[^>]+>", " ", (tmp_path / "report.html").read_text()).split()
     )
     assert f"{share[1]} of page views have a relevant ad" in report
-    assert re.search(r"fly-rods falls [\d,]+ short of [\d,]+ impressions in the next \d+ days", printed)
+    assert re.search(r"fly-rods falls [\d,]+ short of [\d,]+ impressions in \d+ days", printed)
 
 
 def test_a_log_with_no_page_view_gets_no_unrelated_advice(admatch, tmp_path):
