@@ -1,11 +1,15 @@
-"""The summary's lines on what is served: coverage, campaigns and results. All come from the plan."""
+"""The summary's lines on what is served: coverage, campaigns and results. And those of a forecast."""
 
 from collections.abc import Iterator
-from typing import Any
+from datetime import date
+from typing import TYPE_CHECKING, Any
 
 from matching.serving.wording import counted, share
 
-_GOALS_SHOWN = 3
+if TYPE_CHECKING:
+    from matching.delivery.inventory import Inventory
+
+_GOALS_SHOWN, _BOOKINGS_SHOWN = 3, 5
 
 
 def coverage_line(counts: dict[str, Any]) -> str:
@@ -22,10 +26,8 @@ def coverage_line(counts: dict[str, Any]) -> str:
 
 def delivery_lines(delivery: dict[str, Any], has_rates: bool) -> Iterator[tuple[str, str]]:
     if (campaigns := delivery["campaigns"]) and (forecast := delivery["forecast"]):
-        days = forecast["logged_days"]
-        logs = counted(round(days), "day") if days >= 2 else counted(round(24 * days), "hour")
-        weekdays = ", by weekday" if forecast["by_weekday"] else ""
-        yield "Forecast", f"{forecast['views']:,.0f} page views on the day, from {logs} of logs{weekdays}"
+        basis = _basis(forecast["logged_days"], forecast["by_weekday"])
+        yield "Forecast", f"{forecast['views']:,.0f} page views on the day, from {basis}"
         yield "Delivery", _campaigns(campaigns)
     if delivery["sold_by_cpm"] and has_rates:
         gain = f"click rates place them for {delivery['more_clicks']:.1%} more clicks in all, at no loss of revenue"
@@ -35,6 +37,35 @@ def delivery_lines(delivery: dict[str, Any], has_rates: bool) -> Iterator[tuple[
         text = f"{counted(results['impressions'], 'impression')}, {counted(results['clicks'], 'click')}"
         text += f", revenue {results['revenue']:,.2f}" if results["revenue"] else ""
         yield "Results", f"{' to '.join(dict.fromkeys(results['period']))}: {text}"
+
+
+def inventory_lines(inventory: "Inventory", start: date) -> Iterator[tuple[str, str]]:
+    """The answer of `admatch forecast`."""
+    dates, total, site = inventory.days["date"], inventory.total, inventory.site
+
+    def with_range(name: str) -> str:
+        return f"{total[name]:,} page views, likely {total[f'{name}_low']:,} to {total[f'{name}_high']:,}"
+
+    yield "Days", f"{dates[0]} to {dates[-1]} ({counted(len(dates), 'day')})"
+    yield "Target", f"{counted(inventory.pages, 'safe page')}, and new ones like them"
+    yield "Available", with_range("available")
+    named = [f"{ad_id} {views:,}" for ad_id, views in inventory.booked_by.head(_BOOKINGS_SHOWN).rows()]
+    if (more := inventory.booked_by.height - len(named)) > 0:
+        named.append(f"and {more:,} more")
+    yield "Booked", f"{total['booked']:,}: {', '.join(named)}" if named else "none"
+    yield "Free", with_range("free")
+    yield "Based on", f"{_basis(site.logged_days, site.knows_weekdays)}, up to {site.logged['date'][-1]}"
+    if start < dates[0]:
+        yield "Note", f"The days before the run's, {dates[0]}, are left out."
+    if not inventory.pages:
+        yield "Note", "No safe page is in the target. Check its spelling; every option that is given must hold."
+    if site.logged_days < 6:
+        yield "Note", "Under a week of logs cannot show how weekdays differ. Run with more logs, or run each night."
+
+
+def _basis(days: float, by_weekday: bool) -> str:
+    logs = counted(round(days), "day") if days >= 2 else counted(max(round(24 * days), 1), "hour")
+    return f"{logs} of logs" + (", by weekday" if by_weekday else "")
 
 
 def _campaigns(campaigns: list[dict[str, Any]]) -> str:

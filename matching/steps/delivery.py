@@ -187,6 +187,11 @@ def _notes(
     plan: Plan, campaigns: pl.DataFrame, delivered: pl.DataFrame, observed: Observed, history: History, day: date
 ) -> Iterator[str]:
     running = campaigns.filter(~pl.col("status").is_in(["paused", "ended", "capped", "complete"]))
+    if ads := _listed(running.filter(pl.col("goal") > pl.col("cap"))):
+        yield f"These ads have a goal above their cap, and stop at the cap: {ads}. Correct one of the two."
+    sponsored = plan.allocations.filter(served_as="sponsorship").filter(pl.col("page").is_duplicated())
+    if ads := _listed(sponsored.unique("ad_id")):
+        yield f"These sponsorships have pages in common, whose views they share equally: {ads}."
     unpaced = running.filter(status="no_logs")
     if ads := _listed(unpaced.drop_nulls("cap")):
         yield f"With no logs nothing can be paced, so ads with a cap get no share: {ads}. Use `admatch run`."
