@@ -29,12 +29,11 @@ def parse(
     from beam_jobs.pipelines.logs import describe_logs, wire_parse
     from beam_jobs.runners.launch import Launcher
     from matching.logs.files import find_logs
-    from matching.logs.layouts import grammar_for
-    from matching.logs.requests import LogReader
+    from matching.logs.sample import reader_for
 
     launcher = Launcher(output, running, beam_arguments)
-    reader = LogReader(launcher.files, logs, grammar_for(logs), site.timezone)
     found = find_logs(launcher.files, logs.logs)
+    reader = reader_for(launcher.files, found, logs, site.timezone)
     run_and_summarise(launcher, "parse", partial(wire_parse, found, reader), [logs, site], describe_logs(found))
 
 

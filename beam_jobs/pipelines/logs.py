@@ -13,9 +13,10 @@ from matching.logs.files import LogFiles, find_logs
 from matching.logs.layouts import grammar_for
 from matching.logs.page_views import PageViewRules
 from matching.logs.requests import LogReader
+from matching.logs.sample import reader_for
 from matching.logs.settings import LogSettings, SiteSettings, ViewSettings
 from matching.sessions.settings import SessionSettings
-from matching.sessions.site_map import map_of_links, merge_maps, read_links
+from matching.sessions.site_map import map_of_link_table, merge_maps, read_links
 from matching.sessions.users import SecretKey
 from matching.storage.files import FileSystem
 
@@ -24,17 +25,17 @@ def load_session_inputs(
     files: FileSystem, logs: LogSettings, site: SiteSettings, views: ViewSettings, sessions: SessionSettings
 ) -> SessionInputs:
     with Mistakes() as mistakes:
-        grammar = mistakes.attempt(grammar_for, logs, views.user_cookie)
+        mistakes.attempt(grammar_for, logs, views.user_cookie)
         found = mistakes.attempt(find_logs, files, logs.logs)
         secret = mistakes.attempt(SecretKey.load, files, sessions.key_file)
         links = mistakes.attempt(_load_links, files, sessions.links, site.site) if sessions.links else merge_maps([])
-    reader = LogReader(files, logs, grammar, site.timezone)
+    reader = reader_for(files, found, logs, site.timezone, views.user_cookie)
     rules = PageViewRules(reader, views, site.site, with_referrers="h3" in sessions.rules)
     return SessionInputs(found, rules, sessions, secret, links)
 
 
 def _load_links(files: FileSystem, path: str, sites: tuple[str, ...]) -> np.ndarray:
-    return map_of_links(read_links(files, path, sites))
+    return map_of_link_table(read_links(files, path, sites))
 
 
 def describe_logs(logs: LogFiles) -> dict[str, Any]:

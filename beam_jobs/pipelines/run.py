@@ -30,7 +30,7 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     by_page = PageExchange.sized_for(job, inputs.pages, inputs.logs.logs.weight)
     listed = pipeline | ReadPages(by_page, inputs.pages)
     sessions = listed.links | BuildSessions(job, inputs.logs, inputs.ads.clicks_in_logs)
-    pages = listed.partitions | MergePages(by_page, sessions.page_stats) | JoinVariants(by_page)
+    pages = listed.partitions | MergePages(by_page, sessions) | JoinVariants(by_page)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
     reading: Any = {"user_views": sessions.user_views, "categories": classified.categories}
     segments = reading | FindSegments(job, inputs.segments, with_user_pages=inputs.ads.learns_rates)

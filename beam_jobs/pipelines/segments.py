@@ -19,9 +19,7 @@ def wire_segments(
     by_page = PageExchange.sized_for(job, pages, logs.logs.weight)
     listed = pipeline | ReadPages(by_page, pages)
     sessions = listed.links | BuildSessions(job, logs)
-    classified = (
-        listed.partitions | MergePages(by_page, sessions.page_stats) | JoinVariants(by_page) | ClassifyPages(job, pages)
-    )
+    classified = listed.partitions | MergePages(by_page, sessions) | JoinVariants(by_page) | ClassifyPages(job, pages)
     inputs: Any = {"user_views": sessions.user_views, "categories": classified.categories}
     segments = inputs | FindSegments(job, settings)
     return [*sessions.step_counts, *classified.step_counts, *segments.step_counts]

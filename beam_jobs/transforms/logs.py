@@ -41,7 +41,7 @@ class ReadLogs(beam.PTransform):
         read = begin | Spread(self._job, self._logs.pieces(_piece_size(self._job, self._logs))) | self._step
         accounts = beam.pvalue.AsDict(read.accounts | beam.CombinePerKey(_total))
         checked = (
-            begin | beam.Impulse() | Step("Checking logs", self._job, _check, self._logs.copies, accounts, self._reader)
+            begin | beam.Impulse() | Step("Checking logs", self._job, _check, self._logs.notes, accounts, self._reader)
         )
         return {
             **{tag: read[tag] for tag in self._outputs},
@@ -81,9 +81,9 @@ def _total(accounts: Iterable[Any]) -> Any:
     return sum(others, first)
 
 
-def _check(_: bytes, copies: dict[str, str], accounts: dict[str, Any], reader: LogReader) -> Iterator[Counts]:
-    check_readable(accounts, reader.settings)
-    yield Counts(notes={f"{copy} was left out: {original} holds the same lines." for copy, original in copies.items()})
+def _check(_: bytes, notes: frozenset[str], accounts: dict[str, Any], reader: LogReader) -> Iterator[Counts]:
+    check_readable(accounts, reader)
+    yield Counts(notes={*notes, *reader.notes})
 
 
 def _write_requests(job: Job, batch: Batch, name: str) -> Iterator[Counts]:

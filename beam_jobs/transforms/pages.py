@@ -7,10 +7,12 @@ import apache_beam as beam
 import polars as pl
 
 from beam_jobs.job import Job
+from beam_jobs.transforms.sessions import SessionOutputs
 from beam_jobs.transforms.shuffle import Exchange, Gather, Meet, Shard, as_shard, shard_count
 from beam_jobs.transforms.steps import Spread, Step
 from matching.content.pages import as_listed, with_traffic
 from matching.kernels.hashing import hash_text
+from matching.sessions.privacy import ClosedPages
 from matching.sources.pages import PAGE_SCHEMA, PageSource, read_pages
 from matching.steps import variants
 from matching.steps.inputs import PageInputs
@@ -55,18 +57,20 @@ class ReadPages(beam.PTransform):
 
 
 class MergePages(beam.PTransform):
-    """The partitions of `ReadPages`, and the `Shard`s of page_stats if there are logs → `Shard`s of `with_traffic`."""
+    """The partitions of `ReadPages`, and what the logs say of pages if there are any, → `Shard`s of `with_traffic`."""
 
-    def __init__(self, exchange: PageExchange, page_stats: beam.PCollection | None = None) -> None:
+    def __init__(self, exchange: PageExchange, sessions: SessionOutputs | None = None) -> None:
         super().__init__()
-        self._exchange, self._page_stats = exchange, page_stats
+        self._exchange, self._sessions = exchange, sessions
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         exchange, job, name = self._exchange, self._exchange.job, self._exchange.name
-        if self._page_stats is not None:
-            seen = self._page_stats | Step("Listing pages", job, _seen, exchange, outputs=[name])
+        closed = None
+        if self._sessions is not None:
+            closed = beam.pvalue.AsSingleton(self._sessions.closed_pages)
+            seen = self._sessions.page_stats | Step("Listing pages", job, _seen, exchange, outputs=[name])
             partitions = (partitions, seen[name]) | beam.Flatten()
-        return (partitions | Gather() | Step("Merging pages", job, _merge, job, self._page_stats is not None)).main
+        return (partitions | Gather() | Step("Merging pages", job, _merge, job, closed)).main
 
 
 class JoinVariants(beam.PTransform):
@@ -98,9 +102,9 @@ def _seen(page_stats: Shard, exchange: PageExchange) -> Iterator[Any]:
     yield from exchange.send_by("page", as_listed(page_stats.read()))
 
 
-def _merge(shard: Shard, job: Job, has_logs: bool) -> Iterator[Shard]:
-    pages = with_traffic(shard.consume(), has_logs)
-    yield as_shard(job, shard.number, pages if has_logs else pages.filter(_OF_THE_SITE))
+def _merge(shard: Shard, job: Job, closed: ClosedPages | None) -> Iterator[Shard]:
+    pages = with_traffic(shard.consume(), has_logs=closed is not None)
+    yield as_shard(job, shard.number, closed.restrict(pages) if closed else pages.filter(_OF_THE_SITE))
 
 
 def _claim(shard: Shard, exchange: PageExchange) -> Iterator[Any]:

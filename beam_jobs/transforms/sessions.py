@@ -19,7 +19,7 @@ from matching.logs.files import LogFiles
 from matching.logs.page_views import PageViewRules, select_page_views
 from matching.sessions.ad_events import ad_requests, marks_of_machines
 from matching.sessions.build import build_sessions
-from matching.sessions.privacy import personal_sightings, public_pages
+from matching.sessions.privacy import ClosedPages, password_signs, personal_sightings, public_pages
 from matching.sessions.robots import without_crowds
 from matching.sessions.settings import SessionSettings
 from matching.sessions.site_map import map_of_pages, merge_maps
@@ -44,6 +44,8 @@ class SessionOutputs(NamedTuple):
     step_counts: list[beam.PCollection]
     page_stats: beam.PCollection
     """`Shard`s of the finished table."""
+    closed_pages: beam.PCollection | None
+    """The one `ClosedPages`, if there are pages."""
     user_views: beam.PCollection
     """`Shard`s of `Sessions.user_views`."""
     logged_views: beam.PCollection
@@ -74,14 +76,15 @@ class BuildSessions(beam.PTransform):
         sightings, totals = (Exchange(job, name, shard_count(shards, 8)) for name in ("sightings", "totals"))
         moves = Exchange(job, "moves", totals.shards) if self._with_transitions else None
         ads = Exchange(job, "ads", shards) if self._with_ad_requests else None
-        keep = partial(_keep_page_views, rules, by_user, sightings, ads)
-        outputs = ["rows", "sightings", "survey", "ads"]
+        has_pages = isinstance(pages, beam.PCollection)
+        keep = partial(_keep_page_views, rules, has_pages, by_user, sightings, ads)
+        outputs = ["rows", "sightings", "passwords", "survey", "ads"]
         read = pages.pipeline | ReadLogs(job, inputs.logs, rules.reader, partial(_decoders, rules), keep, outputs)
 
         survey = read["survey"] | beam.CombinePerKey(Survey.merge)
         site = survey | Step("Finding the site", job, _find_site, rules, AsList(read["checked"]))
-        public = read["sightings"] | "By address" >> Gather() | beam.Map(_public_pages)
-        site_map, has_pages = inputs.links, isinstance(pages, beam.PCollection)
+        public = read["sightings"] | "By address" >> Gather() | beam.Map(_public_pages, AsSingleton(site.main))
+        site_map = inputs.links
         if has_pages:
             maps = pages | beam.Map(map_of_pages), pages.pipeline | Spread(job, [inputs.links])
             site_map = AsSingleton(maps | beam.Flatten() | beam.CombineGlobally(merge_maps).without_defaults())
@@ -92,10 +95,18 @@ class BuildSessions(beam.PTransform):
         built = read["rows"] | "By user" >> Gather() | build
         stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job)
         step_counts = [read["step_counts"], read["checked"], site.step_counts, built.step_counts, stats.step_counts]
+        closed = None
+        if has_pages:
+            signs = AsList(read["passwords"]), AsList(stats.main)
+            found = site.main | Step("Finding pages behind a password", job, _closed_pages, *signs)
+            closed = found.main
+            step_counts.append(found.step_counts)
         if moves:
             paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
             step_counts.append(paths.step_counts)
-        return SessionOutputs(step_counts, stats.main, built.main, built.logged, site.main, (read["ads"], built.ads))
+        return SessionOutputs(
+            step_counts, stats.main, closed, built.main, built.logged, site.main, (read["ads"], built.ads)
+        )
 
 
 def _logs_per_shard(weight: int) -> int:
@@ -104,18 +115,26 @@ def _logs_per_shard(weight: int) -> int:
 
 
 def _decoders(rules: PageViewRules) -> dict[str, Decoder]:
-    return rules.decoders() | identity_decoders(rules.settings.user_cookie, bool(rules.reader.settings.forwarded_for))
+    return rules.decoders() | identity_decoders(rules.reader, rules.settings.user_cookie)
 
 
 def _keep_page_views(
-    rules: PageViewRules, by_user: Exchange, sightings: Exchange, ads: Exchange | None, batch: Batch, _: str
+    rules: PageViewRules,
+    has_pages: bool,
+    by_user: Exchange,
+    sightings: Exchange,
+    ads: Exchange | None,
+    batch: Batch,
+    _: str,
 ) -> Iterator[Any]:
     selection = select_page_views(batch)
     rows = view_rows(selection, several_sites=len(rules.sites) > 1)
     yield TaggedOutput("survey", (0, Survey.of(selection.views)))
-    seen = personal_sightings(rows)
+    seen = personal_sightings(selection.views, rows)
     rows, crowds = without_crowds(rows)
     yield from (selection.counts, crowds)
+    if has_pages:
+        yield TaggedOutput("passwords", password_signs(batch, selection, several_sites=len(rules.sites) > 1))
     yield from by_user.send(rows, rows["user"].to_numpy())
     yield from sightings.send(seen, seen["key"].to_numpy())
     if ads:
@@ -127,8 +146,12 @@ def _find_site(keyed: tuple[int, Survey], rules: PageViewRules, _checked: list[C
     return find_site(keyed[1], rules)
 
 
-def _public_pages(sightings: Shard) -> np.ndarray:
-    return public_pages(sightings.consume())
+def _public_pages(sightings: Shard, site: Site) -> np.ndarray:
+    return public_pages(sightings.consume(), site)
+
+
+def _closed_pages(site: Site, signs: list[Any], page_stats: list[Shard]) -> tuple[ClosedPages, Counts]:
+    return ClosedPages.find(signs, map(Shard.read, page_stats), site)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Log lines as columnar batches. A column is a code for each line, and a frame with one row for each distinct value."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +9,14 @@ import polars as pl
 
 from matching.kernels.intrinsics import kernel
 from matching.logs.dictionary import Dictionary
-from matching.logs.files import Piece
+from matching.logs.files import Piece, open_log
 from matching.logs.formats import Slot
-from matching.logs.json_scanner import scratch_space
-from matching.logs.layouts import Escaping, Grammar, w3c_grammar
-from matching.logs.scanner import FIELDS_DIRECTIVE, SLOTS, Outcome, compiled, scan
+from matching.logs.layouts import Dialect, Grammar, w3c_grammar
+from matching.logs.scanner import FIELDS_DIRECTIVE, SLOTS, Outcome, compiled, scan, scratch_space
 from matching.logs.settings import LogSettings
 from matching.logs.spans import SPAN
 from matching.logs.values import unescaped
 from matching.logs.window import OverlapSearch, Window, directive_before
-from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
 
 BATCH_LINES = 1 << 19
@@ -37,6 +35,8 @@ COLUMNS: dict[str, tuple[Slot, ...]] = {
     "agent": (Slot.AGENT,),
     "purpose": (Slot.PURPOSE,),
     "content_type": (Slot.CONTENT_TYPE,),
+    "trailer": (Slot.TRAILER,),
+    "peer": (Slot.PEER,),
 }
 _SHORT_LIVED = ("time", "client", "forwarded", "cookie")  # few of their values come again in the next batch
 
@@ -111,19 +111,19 @@ def read_batches(
 ) -> Iterator[Batch]:
     """Every line of a piece, with the columns that `decoders` names. There is at least one batch."""
     window = Window()
-    collectors = {grammar.escaping: _Collector(grammar.escaping, decoders)}
+    collectors: dict[Dialect, _Collector] = {}
     for range_ in piece.ranges:
-        with open_decompressed(files, range_.path) as content:
-            current = grammar
+        with open_log(files, range_.path) as content:
+            current = replace(grammar, dialect=Dialect.CLOUDFRONT) if range_.is_cloudfront else grammar
             directive = directive_before(content, range_.start) if range_.has_directives else None
             window.open(content, range_)
             overlaps.check(window, range_.path)
             while not window.finished:
                 if directive:
                     current, directive = w3c_grammar(directive.decode(errors="replace"), settings, range_.path), None
-                if current.escaping not in collectors:
-                    collectors[current.escaping] = _Collector(current.escaping, decoders)
-                collector = collectors[current.escaping]
+                if current.dialect not in collectors:
+                    collectors[current.dialect] = _Collector(current.dialect, decoders)
+                collector = collectors[current.dialect]
                 if window.has_line:
                     directive = collector.scan(window, range_.path, current)
                 else:
@@ -133,7 +133,7 @@ def read_batches(
                     overlaps.check(window, range_.path)
                 if collector.count == BATCH_LINES:
                     yield collector.batch()
-    for collector in collectors.values():
+    for collector in list(collectors.values()) or [_Collector(grammar.dialect, decoders)]:
         yield collector.batch()
 
 
@@ -151,10 +151,10 @@ class _Scanned(NamedTuple):
 
 
 class _Collector:
-    """Gathers the lines of one escaping, from any number of files, into batches."""
+    """Gathers the lines of one dialect, from any number of files, into batches."""
 
-    def __init__(self, escaping: Escaping, decoders: Mapping[str, Decoder]) -> None:
-        self._escaping, self._decoders = escaping, decoders
+    def __init__(self, dialect: Dialect, decoders: Mapping[str, Decoder]) -> None:
+        self._dialect, self._decoders = dialect, decoders
         self._spans = np.empty((_SCAN_LINES, SLOTS), SPAN)
         self._every_line, self._wanted = np.arange(_SCAN_LINES, dtype=np.uint32), np.empty(_SCAN_LINES, np.uint32)
         self._ignored = np.zeros(0, np.bool_)
@@ -210,7 +210,7 @@ class _Collector:
     def _decoded(self, name: str) -> pl.DataFrame:
         dictionary, values = self._dictionaries[name], self._values[name]
         if dictionary.size >= values.height:
-            new = self._decoders[name](unescaped(dictionary.new_values(), name, self._escaping))
+            new = self._decoders[name](unescaped(dictionary.new_values(), name, self._dialect))
             values = self._values[name] = pl.concat([values, new], rechunk=True)
         if name in _SHORT_LIVED or dictionary.size > _MOST_VALUES:
             dictionary.forget()

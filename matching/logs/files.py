@@ -1,14 +1,18 @@
 """Finding the log files, counting each once, and dividing them into pieces of work."""
 
 import hashlib
+import io
 import os
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
+
+import polars as pl
 
 from matching.errors import InputError
 from matching.kernels.hashing import hash_of_bytes
@@ -21,6 +25,12 @@ _CHUNK = 1 << 20
 _EXPANSION = 10  # about what an archived log grows by
 _MOST_W3C_RANGES = 4  # each must search back for the #Fields line that governs it
 _OPENING_LINES = 4
+_PARQUET = b"PAR1"
+_UNUSED_COLUMN = re.compile("x_edge_|ssl_|fle_|sc_range_|cs_protocol|time_t")  # most of a row of CloudFront's
+# What AWS's load balancers and Cloudflare's Logpush write to a bucket, to see that they may.
+_TEST_FILE_NAME = re.compile(r"ELB\w*LogTestFile|aws-programmatic-access-test-object|ownership-challenge-\w+\.txt")
+_TEST_FILE_TEXT = re.compile(rb'\s*(Enable \w+Log for ELB: [^\n]*|\{"content": ?"tests?"[^\n]*\})\s*')
+_CLOUDFRONT_JSON = re.compile(rb'\{.*"cs[-_]uri[-_]stem" ?:')
 
 
 class Opening(NamedTuple):
@@ -41,6 +51,11 @@ class LogFile(NamedTuple):
     first_lines: tuple[bytes, ...]
     """A few, below any header."""
     first_offset: int
+    is_test_file: bool
+
+    def range(self, start: int, stop: int | None) -> "Range":
+        is_cloudfront = any(map(_CLOUDFRONT_JSON.match, self.first_lines[:1]))
+        return Range(self.path, start, stop, self.has_directives, is_cloudfront)
 
     @property
     def weight(self) -> int:
@@ -63,6 +78,7 @@ class Range(NamedTuple):
     start: int = 0
     stop: int | None = None
     has_directives: bool = False
+    is_cloudfront: bool = False
 
 
 class Piece(NamedTuple):
@@ -73,8 +89,8 @@ class Piece(NamedTuple):
 @dataclass(frozen=True)
 class LogFiles:
     files: tuple[LogFile, ...]
-    copies: dict[str, str]
-    """Each file that is left out, with the one that holds all of its lines."""
+    notes: frozenset[str]
+    """Of the files that are left out."""
 
     @property
     def weight(self) -> int:
@@ -104,12 +120,61 @@ def find_logs(files: FileSystem, patterns: Sequence[str]) -> LogFiles:
     found = {_normal(file.path): file for file in find_inputs(files, patterns)}.values()
     with ThreadPoolExecutor(16) as pool:  # on an object store, each look is mostly waiting
         logs = list(pool.map(lambda file: _look_at(files, *file), found))
-    alike = defaultdict(list)
+    notes = {f"{log.path} was left out: it only tests that logs can be delivered." for log in logs if log.is_test_file}
+    logs, alike = [log for log in logs if not log.is_test_file], defaultdict(list)
     for log in logs:
         if log.first_lines:
             alike[log.first_lines[0].strip()].append(log.path)
     copies = dict(pair for paths in alike.values() if len(paths) > 1 for pair in _copies(files, paths))
-    return LogFiles(tuple(log for log in logs if log.path not in copies), copies)
+    notes |= {f"{copy} was left out: {original} holds the same lines." for copy, original in copies.items()}
+    if not logs:
+        raise InputError(f"{' '.join(patterns)}: there is no log yet, only a file that tests their delivery.")
+    return LogFiles(tuple(log for log in logs if log.path not in copies), frozenset(notes))
+
+
+@contextmanager
+def open_log(files: FileSystem, path: str) -> Iterator[BinaryIO]:
+    """The lines of a file, plain or compressed. The rows of a Parquet file are lines of JSON."""
+    with open_decompressed(files, path) as content:
+        is_table = content.read(len(_PARQUET)) == _PARQUET
+        content.seek(0)
+        yield io.BufferedReader(_ParquetLines(content, path)) if is_table else content
+
+
+class _ParquetLines(io.RawIOBase):
+    def __init__(self, content: BinaryIO, path: str) -> None:
+        self._chunks, self._unread, self._position = self._rendered(content, path), memoryview(b""), 0
+
+    @staticmethod
+    def _rendered(content: BinaryIO, path: str) -> Iterator[bytes]:
+        from pyarrow import ArrowException, parquet
+
+        try:
+            table = parquet.ParquetFile(content)
+            names = [name for name in table.schema_arrow.names if not _UNUSED_COLUMN.match(name)]
+            for rows in table.iter_batches(1 << 13, columns=names):
+                pl.DataFrame(rows).write_ndjson(lines := io.BytesIO())
+                yield lines.getvalue()
+        except (ArrowException, OSError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"{path}: the Parquet file is cut short or damaged ({error}). Copy it again.") from None
+
+    def readinto(self, buffer: Any) -> int:
+        self._unread = self._unread or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._unread))
+        buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+        self._position += size
+        return size
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """Only forwards."""
+        while whence == io.SEEK_SET and self._position < offset and self.read(min(offset - self._position, _CHUNK)):
+            pass
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
 
 
 def _normal(path: str) -> str:
@@ -119,15 +184,16 @@ def _normal(path: str) -> str:
 def _look_at(files: FileSystem, path: str, size: int) -> LogFile:
     with files.open(path) as stored:
         head = stored.read(_HEAD)
-    if archived := is_archive(head):
-        with open_decompressed(files, path) as content:
+    if archived := is_archive(head) or head.startswith(_PARQUET):
+        with open_log(files, path) as content:
             head = content.read(_HEAD)
     _check_container(path, head)
     lines = [line for line in head.removeprefix(BYTE_ORDER_MARK).split(b"\n") if line.strip()]
     entries = [line for line in lines if not line.lstrip().startswith(b"#")]
     _check_lines(path, entries)
     has_directives, offset = len(entries) < len(lines), head.index(entries[0]) if entries else 0
-    return LogFile(path, size, archived, has_directives, tuple(entries[:_OPENING_LINES]), offset)
+    is_test_file = bool(_TEST_FILE_NAME.fullmatch(os.path.basename(path)) or _TEST_FILE_TEXT.fullmatch(head))
+    return LogFile(path, size, archived, has_directives, tuple(entries[:_OPENING_LINES]), offset, is_test_file)
 
 
 def _copies(files: FileSystem, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -148,7 +214,7 @@ def _copies(files: FileSystem, paths: Sequence[str]) -> Iterator[tuple[str, str]
 def _digests(files: FileSystem, path: str, lengths: Sequence[int]) -> dict[int, bytes]:
     """The digest of the first so many bytes, for each of the rising `lengths`; with none, of the whole."""
     digests, digest, read = {}, hashlib.sha256(), 0
-    with open_decompressed(files, path) as content:
+    with open_log(files, path) as content:
         for length in lengths or [1 << 62]:
             while chunk := content.read(min(_CHUNK, length - read)):
                 digest.update(chunk)
@@ -162,27 +228,16 @@ def _ranges(file: LogFile, size: int) -> Iterator[Range]:
     count = min(count, _MOST_W3C_RANGES) if file.has_directives else count
     for part in range(count):
         stop = None if part == count - 1 else file.size * (part + 1) // count
-        yield Range(file.path, file.size * part // count, stop, file.has_directives)
+        yield file.range(file.size * part // count, stop)
 
 
 _COMBINED = rb"\S+ \S+ \S+ \[\d"
 _ADDRESS = rb"(?:\d{1,3}(?:\.\d{1,3}){3} |[0-9a-f]*:[0-9a-f]*:)"
-_TIME_STAMP = rb"\d{4}-\d\d-\d\dT\S+"
-# Read as they are, the first three would put something else in the place of the address, the host or the path.
-_WRAPPERS = {
+# Read as they are, these would put something else in the place of the address, the host or the path.
+_MANGLED = {
     rb".*\x1b\[[0-9;]*m": "hold colour codes. Save them again with `--no-color` (Docker) or `--color=never` (grep)",
     rb"(?:[^\s:]*[./_][^\s:]*:(?=%s|[\w.-]*[a-z]|\d+:|\{)|\d+:(?=\d+\.))(?:(?:\S+ )?%s|\S*\{\")"
     % (_ADDRESS, _COMBINED): "start with a file's name or a line's number, as grep writes. Run `grep -h`, without -n",
-    rb"(?:\S+ +\| )?%s (?:std(?:out|err) [FP] )?(?:%s|\{\")" % (_TIME_STAMP, _COMBINED): (
-        "start with a container's time stamp. Save them with `docker logs` or `kubectl logs`, without --timestamps"
-    ),
-    rb"\[pod/": "start with a pod's name. Save them with `kubectl logs`, without --prefix",
-    rb'\{"log":"': "are wrapped in Docker's JSON. Unwrap them with `jq -j .log`, or save them with `docker logs`",
-    rb'\{.*"__CURSOR"': "are wrapped in journald's JSON. Save them with `journalctl --output cat`",
-    rb'[^{"]*[|:] \{"': (
-        "have a prefix before their JSON. Save them with `journalctl --output cat` or "
-        "`docker compose logs --no-log-prefix`"
-    ),
 }
 _START = 2_000  # bytes of a line, which keeps the patterns quick
 
@@ -199,6 +254,6 @@ def _check_container(path: str, head: bytes) -> None:
 
 def _check_lines(path: str, lines: list[bytes]) -> None:
     """By the file's first lines. Most must agree, so that no visitor's request can fail a run."""
-    for pattern, complaint in _WRAPPERS.items():
+    for pattern, complaint in _MANGLED.items():
         if 2 * sum(bool(re.match(pattern, line[:_START])) for line in lines) > len(lines):
             raise InputError(f"{path}: its lines {complaint}.")

@@ -1,14 +1,16 @@
-"""Which addresses are pages that a person reads, and which of those may be named in an output."""
+"""Which requests are for pages that a person reads, and which addresses may be somebody's own."""
 
 import re
 from collections.abc import Sequence
 from enum import IntEnum
 
+import numpy as np
 import polars as pl
 from crawlerdetect.providers import crawlers, exclusions
+from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from matching.logs.settings import ViewSettings
-from matching.urls import EMAIL, key_spelling
+from matching.urls import EMAIL, SELECTS_CONTENT, key_spelling
 
 
 class Drop(IntEnum):
@@ -30,11 +32,12 @@ class Drop(IntEnum):
     OTHER_SITE = 13
     ROBOT_BEHAVIOUR = 14
     SHARED_ADDRESS = 15
-    AD_EVENT = 16  # overrules the rest, since a pixel looks like an asset and a click like a redirect
+    BACKGROUND_CALL = 16
+    AD_EVENT = 17  # overrules the rest, since a pixel looks like an asset and a click like a redirect
 
 
 class PersonalPart(IntEnum):
-    """What part of a page's address may be somebody's own, unless many have seen it."""
+    """What part of a page's address may be somebody's own."""
 
     NONE = 0
     QUERY = 1
@@ -82,21 +85,43 @@ _PRIVATE = (
     r"|(verify|confirm)[-_]?e?mail|magic[-_]?link)($|[/?.])|[?&]preview=true"
 )
 _PERSONAL = rf"{EMAIL}|eyJ[\w-]{{8,}}\.[\w-]{{8,}}"  # the second is a JSON Web Token
-# These may be a secret or somebody's address, or just an article's id. Many visitors tell the two apart.
-_MAYBE_PERSONAL = (
+# These may be a secret or somebody's address, or just an article's id.
+_TOKEN = (
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # a UUID
     r"|[0-9a-f]{16}|[0-9][a-z][0-9a-z]{14}|[0-9a-z]{14}[0-9][a-z]|[0-9a-z]{7}[0-9][a-z][0-9a-z]{7}"
     r"|(?-i:([a-z0-9][A-Z][\w-]*){4})"  # Base64
     r"|\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{1,4}:){2}[0-9a-f:]+"
 )
-# Any other query may be a search, or a secret under a name of the site's own.
+# A short code is known by how often it turns between letters, digits and case, or by the folder that it lies in.
+_SHORT_CODE = (
+    r"([/=]([a-z]*(\d+[a-z]+){2,}\d+|\d*([a-z]+\d+){2,}[a-z]+|(?-i:[A-Za-z]?([a-z]{1,2}[A-Z]{1,2}\d+[A-Za-z]{1,3}\d*)+))"
+    r"|/(s|share|shared|secret|token|private|preview)/[0-9a-z]{4,}"
+    r"|/(booking|reservation|ticket|receipt|tracking|claim|redeem|voucher|rsvp|cancel)s?/"
+    r"(\d{5,}|(?-i:[A-Z]{5,})|[0-9a-z-]*(\d[a-z]|[a-z]\d)[0-9a-z-]*))($|[/?&.])"
+)
+_SEARCH_PARAMETER = r"([a-z]+[_-])?(s|q|qs|k|kw|query|search[a-z_-]*|keywords?|keys|terms?|text|find)="
+# A space in a value is a sign that somebody typed it.
+_SEARCH_QUERY = rf"[?&]{_SEARCH_PARAMETER}|\?.*%20"
+_SEARCH_PATH = r"^(/[a-z]{2})?/(search|suche|recherche|buscar|zoeken|ricerca|szukaj)/"
+# Any other query may be a search, or a secret, under a name of the site's own.
 _HARMLESS_PARAMETER = (
     r"(p|pg|page|paged|start|offset|cat|f|t|sid|(page|post|tag|topic|article|story|news|item|product|cat)?_?id)=\d{1,7}"
     r"|(lang|hl|locale)=[a-z]{2}([_-][a-z]{2})?"
 )
+_READERS_CHOICE = r"(sort|order|filter|view|tab|show|page|lang|colou?r|size|variant|image|photo|slide|tag|cat)[^=]*="
+_SCRIPTS_PARAMETER = r"[^=]*(_action|ajax|sync|callback|jsonp|xhr|beacon|heartbeat)"
 # No person asks for these: the crawlers' rules, and the secrets that scanners hope to find.
 _ONLY_FOR_MACHINES = r"^/(robots\.txt$|\.(env($|\.)|(git|svn|aws|ssh)/|htpasswd$)|wp-config\.php|vendor/phpunit/)"
 _PREFETCHING = r"(?i)prefetch|prerender|preview"
+_BROWSER_WORDS = "(?i)" + "|".join(exclusions.data)
+# Polars matches the list some 70 times as fast as Python does, but has no look-ahead.
+_LOOKS_AHEAD = [pattern for pattern in crawlers.data if "(?!" in pattern]
+_CRAWLER = "(?i)" + "|".join(pattern for pattern in crawlers.data if pattern not in _LOOKS_AHEAD)
+_LOOK_AHEAD = re.compile(r"(.*)\(\?!(.*)\)")
+# Agents that fetch for an AI model are named alike, and new ones come faster than any list.
+_AI_NAME = r"[A-Za-z]-User/[0-9]|[-.][Aa][Ii](?:$|[/;)])|[Mm]eta-[Ee]xternal|\+https?://"
+_AI_TAGS = {"ai-crawler", "browser-automation"}
+_AI_AGENTS = [agent["pattern"] for agent in CRAWLER_USER_AGENTS_DATA if _AI_TAGS.intersection(agent.get("tags", ()))]
 
 
 def judge_pages(pages: pl.Series, settings: ViewSettings) -> pl.Series:
@@ -118,15 +143,38 @@ def judge_pages(pages: pl.Series, settings: ViewSettings) -> pl.Series:
 
 
 def personal_parts(pages: pl.Series) -> pl.Series:
-    """The `PersonalPart` about each key."""
-    page = pl.col("page")
-    part = pl.when(_found(page, _MAYBE_PERSONAL)).then(int(PersonalPart.PATH))
+    """The `PersonalPart` of each key."""
+    path, part = pl.col("page"), pl.lit(int(PersonalPart.NONE))
     if (has_query := pages.str.contains("?", literal=True)).any():
-        is_harmless = _found(page, rf"^[^?]*\?(({_HARMLESS_PARAMETER})(&|$))+$")
-        part = part.when(pl.lit(has_query) & ~is_harmless).then(int(PersonalPart.QUERY))  # type: ignore[assignment]
-    return (
-        pages.to_frame("page").select(personal_part=part.otherwise(int(PersonalPart.NONE)).cast(pl.UInt8)).to_series()
-    )
+        is_harmless = _found(path, rf"^[^?]*\?(({_HARMLESS_PARAMETER})(&|$))+$")
+        path, part = path.str.splitn("?", 2).struct[0], (pl.lit(has_query) & ~is_harmless) * int(PersonalPart.QUERY)
+    part = pl.when(hold_tokens(path) | _found(path, _SEARCH_PATH)).then(int(PersonalPart.PATH)).otherwise(part)
+    return pages.to_frame("page").select(personal_part=part.fill_null(0).cast(pl.UInt8)).to_series()
+
+
+def hold_tokens(page: pl.Expr) -> pl.Expr:
+    return _found(page, f"{_TOKEN}|{_SHORT_CODE}")
+
+
+def are_searches(page: pl.Expr) -> pl.Expr:
+    return _found(page, f"{_SEARCH_PATH}|{_SEARCH_QUERY}")
+
+
+def are_scripted(pages: pl.Series, calls: pl.Series) -> np.ndarray:
+    """Whether each of `calls` is its page's own address with parameters that a script, and no link, would add."""
+
+    def any_added(pattern: str) -> pl.Expr:
+        return added.list.eval(_found(pl.element(), f"^({pattern})")).list.any()
+
+    page, call = (pl.col(name).str.splitn("?", 2).struct for name in ("page", "call"))
+    had, has = (parts[1].str.split("&").fill_null([]) for parts in (page, call))
+    added = has.list.set_difference(had)
+    # Where one script serves the whole site, any query may select another page.
+    serves_site = _found(page[0], r"^[^/]*/$|\.(php|aspx?|jsp|cfm|cgi|pl|do)$")
+    is_link = serves_site | any_added(f"{_SEARCH_PARAMETER}|{_READERS_CHOICE}|{SELECTS_CONTENT.pattern}")
+    adds = (page[0] == call[0]) & (had.list.set_difference(has).list.len() == 0)
+    is_scripted = adds & (any_added(_SCRIPTS_PARAMETER) | ~is_link)
+    return pl.DataFrame({"page": pages, "call": calls}).select(is_scripted.fill_null(False)).to_series().to_numpy()
 
 
 def are_for_machines(pages: pl.Series) -> pl.Series:
@@ -169,17 +217,10 @@ def _stem(pattern: str) -> str:
     return re.sub(r"/\*?$", "", pattern if pattern[:1] in "/*" else f"/{pattern}")
 
 
-_BROWSER_WORDS = "(?i)" + "|".join(exclusions.data)
-# Polars matches the list some 70 times as fast as Python does, but has no look-ahead.
-_LOOKS_AHEAD = [pattern for pattern in crawlers.data if "(?!" in pattern]
-_CRAWLER = "(?i)" + "|".join(pattern for pattern in crawlers.data if pattern not in _LOOKS_AHEAD)
-_LOOK_AHEAD = re.compile(r"(.*)\(\?!(.*)\)")
-
-
 def judge_agents(agents: pl.Series) -> pl.DataFrame:
-    """A missing agent is no crawler: many logs have none."""
+    """By the lists of the projects crawlerdetect and crawler-user-agents. A missing agent is no crawler."""
     rest = agents.str.replace_all(_BROWSER_WORDS, "").str.strip_chars()
-    crawler = rest.str.contains(_CRAWLER)
+    crawler = rest.str.contains(_CRAWLER) | agents.str.contains("|".join([_AI_NAME, *_AI_AGENTS]))
     for word, unless in (parts.groups() for parts in map(_LOOK_AHEAD.fullmatch, _LOOKS_AHEAD) if parts):
         crawler |= rest.str.replace_all(f"(?i){word}(?:{unless})", "").str.contains(f"(?i){word}")
     drop = pl.when(agents.str.contains("Prefetch Proxy")).then(int(Drop.PREFETCH)).when(crawler).then(int(Drop.CRAWLER))

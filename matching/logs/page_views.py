@@ -55,7 +55,7 @@ class PageViewRules:
             "target": self._targets,
             "time": self._times,
             "host": _hosts,
-            "agent": lambda agents: judge_agents(agents).with_columns(hash=hash_text(agents)),
+            "agent": _agents,
             "referrer": self._referrers,
             "purpose": judge_purposes,
             "content_type": judge_content_types,
@@ -82,7 +82,10 @@ class PageViewRules:
             page.alias("page"),
             personal_parts(page),
             key=hash_text(page),
-            drop=pl.when(pl.col("method") == "GET").then(drop).otherwise(int(Drop.NOT_GET)).cast(pl.UInt8),
+            drop=pl.when(pl.col("method").fill_null("GET") == "GET")
+            .then(drop)
+            .otherwise(int(Drop.NOT_GET))
+            .cast(pl.UInt8),
             robots=are_for_machines(page),
         ).with_columns(ignored=pl.col("drop").is_between(1, int(Drop.ASSET)) & ~pl.col("robots"))
         if events is None:
@@ -104,6 +107,12 @@ class PageViewRules:
         last = ((self.settings.until or date.max) - _EPOCH).days
         drop = pl.when(day.is_between(first, last)).then(0).otherwise(int(Drop.OUTSIDE_DATES)).cast(pl.UInt8)
         return self.reader.decoders()["time"](texts).with_columns(drop=drop, hour=local_hour(pl.col("local")))
+
+
+def _agents(texts: pl.Series) -> pl.DataFrame:
+    """An update of a browser changes its `hash`, and leaves `browser` as it was."""
+    browsers = texts.str.replace_many(list("0123456789"), [""])
+    return judge_agents(texts).with_columns(hash=hash_text(texts), browser=hash_text(browsers))
 
 
 def _hosts(texts: pl.Series) -> pl.DataFrame:

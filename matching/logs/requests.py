@@ -14,6 +14,7 @@ from matching.errors import InputError
 from matching.logs import values
 from matching.logs.batches import Batch, Decoder, read_batches
 from matching.logs.files import Opening, Piece
+from matching.logs.guessing import format_advice
 from matching.logs.layouts import Grammar
 from matching.logs.scanner import Outcome
 from matching.logs.settings import LogSettings
@@ -24,6 +25,10 @@ from matching.storage.files import FileSystem
 
 FEW_REJECTS = 20
 """So many rejected lines never fail a file."""
+FORWARDED_NOTE = (
+    "The log's addresses are a proxy's, so visitors are known by their forwarded address. "
+    "To turn that off, add --forwarded-for none."
+)
 _REASONS = pl.Series("reason", [outcome.name.lower().replace("_", " ") for outcome in Outcome])
 
 
@@ -33,6 +38,18 @@ class LogReader:
     settings: LogSettings
     grammar: Grammar
     timezone: str | None
+    found_forwarded: bool = False
+    """Whether the logs themselves show that the forwarded address is the visitor's."""
+    shared_logins: tuple[str, ...] = ()
+    """Those that come from too many addresses to be one person's."""
+
+    @property
+    def forwarded(self) -> bool:
+        return self.found_forwarded or self.settings.forwarded_for not in (None, "none")
+
+    @property
+    def notes(self) -> set[str]:
+        return {FORWARDED_NOTE} if self.found_forwarded else set()
 
     def decoders(self) -> dict[str, Decoder]:
         """For the columns of the requests table."""
@@ -42,7 +59,7 @@ class LogReader:
             "time": partial(decode_times, own_format=own_format, month=month, timezone=self.timezone),
             "client": values.decode_client,
             "user": values.decode_user,
-            **({"forwarded": values.decode_forwarded} if self.settings.forwarded_for else {}),
+            **({"forwarded": values.decode_forwarded} if self.forwarded else {}),
             **dict.fromkeys(("host", "referrer", "agent"), values.decode_text),
         }
 
@@ -103,23 +120,33 @@ def reject_table(batch: Batch) -> pl.DataFrame:
 class FileAccount:
     """What became of the lines of one file."""
 
-    outcomes: Counter[Outcome]
-    first_reject: tuple[int, Outcome] | None
+    requests: int
+    unreadable: int
+    """Lines that may be requests in another format. What a scanner sends, or the server says, is none of them."""
+    first_unreadable: tuple[int, Outcome] | None
+    first_message: tuple[int, Outcome] | None
 
     def __add__(self, other: "FileAccount") -> "FileAccount":
-        firsts = [first for first in (self.first_reject, other.first_reject) if first]
-        return FileAccount(self.outcomes + other.outcomes, min(firsts, default=None))
+        return FileAccount(
+            self.requests + other.requests,
+            self.unreadable + other.unreadable,
+            min(filter(None, (self.first_unreadable, other.first_unreadable)), default=None),
+            min(filter(None, (self.first_message, other.first_message)), default=None),
+        )
 
 
 def file_accounts(batch: Batch) -> Iterator[tuple[str, FileAccount]]:
+    def first(lines: np.ndarray) -> tuple[int, Outcome] | None:
+        return (int(batch.offset[lines[0]]), Outcome(batch.outcome[lines[0]])) if len(lines) else None
+
     for path, start, stop in zip(batch.paths, batch.path_starts, [*batch.path_starts[1:], None], strict=False):
-        outcome = batch.outcome[start:stop]
-        others = np.flatnonzero(outcome)
-        counts = Counter(dict(zip(Outcome, np.bincount(outcome[others]).tolist(), strict=False)))
-        counts[Outcome.REQUEST] = len(outcome) - len(others)
-        bad = others[outcome[others] > Outcome.IDLE_CONNECTION.value]
-        first = (int(batch.offset[start + bad[0]]), Outcome(outcome[bad[0]])) if len(bad) else None
-        yield path, FileAccount(counts, first)
+        others = start + np.flatnonzero(batch.outcome[start:stop])
+        outcome = batch.outcome[others]
+        was_refused = (outcome == Outcome.BAD_REQUEST.value) & (batch.status[others] >= 400)
+        unreadable = others[(outcome >= Outcome.UNKNOWN_FORMAT.value) & ~was_refused]
+        messages = others[outcome == Outcome.SERVER_MESSAGE.value]
+        requests = len(batch.outcome[start:stop]) - len(others)
+        yield path, FileAccount(requests, len(unreadable), first(unreadable), first(messages))
 
 
 def count_lines(batch: Batch) -> Counts:
@@ -129,30 +156,30 @@ def count_lines(batch: Batch) -> Counts:
     return Counts(Counter(lines=lines, requests=requests, skipped=skipped, rejected=lines - requests - skipped))
 
 
-def check_readable(accounts: Mapping[str, FileAccount], settings: LogSettings) -> None:
+def check_readable(accounts: Mapping[str, FileAccount], reader: LogReader) -> None:
     """Fails the run if a file is no log, or too much of it cannot be read."""
     for path, account in sorted(accounts.items()):
-        if account.first_reject is None:
+        read, bad, first = account.requests, account.unreadable, account.first_unreadable or account.first_message
+        if first is None or (read and bad <= max(FEW_REJECTS, reader.settings.max_rejects * (read + bad))):
             continue
-        read, (offset, outcome) = account.outcomes[Outcome.REQUEST], account.first_reject
-        bad = sum(count for kind, count in account.outcomes.items() if kind > Outcome.IDLE_CONNECTION)
-        first = f"the first, at byte {offset:,}: {_REASONS[int(outcome)]}"
+        offset, outcome = first
+        cause = f"the first, at byte {offset:,}: {_REASONS[int(outcome)]}"
+        advice = format_advice(reader.files, path, offset)
         if not read:
             raise InputError(
-                f"{path}: no line can be read as a web server's access log ({first}). "
-                f"Leave the file out{_pattern_without(path, accounts)}, or describe its lines with --log-format."
+                f"{path}: no line can be read as a web server's access log ({cause}). "
+                f"If it is none, leave it out{_pattern_without(path, accounts)}. {advice}"
             )
-        if bad > FEW_REJECTS and bad > settings.max_rejects * (read + bad):
-            raise InputError(
-                f"{path}: {bad:,} of {read + bad:,} lines cannot be read ({first}). "
-                "Describe them with --log-format, or accept the loss with a higher --max-rejects."
-            )
-    if not any(account.outcomes[Outcome.REQUEST] for account in accounts.values()):
-        raise InputError(f"{' '.join(settings.logs)}: there is no request in it. Check the path.")
+        raise InputError(
+            f"{path}: {bad:,} of {read + bad:,} lines cannot be read ({cause}). "
+            f"To accept the loss, give a higher --max-rejects. {advice}"
+        )
+    if not any(account.requests for account in accounts.values()):
+        raise InputError(f"{' '.join(reader.settings.logs)}: there is no request in it. Check the path.")
 
 
 def _pattern_without(stranger: str, accounts: Mapping[str, FileAccount]) -> str:
     """A web server's folder also holds its error log. The access logs there mostly start with one name."""
-    logs = [path for path, account in accounts.items() if account.outcomes[Outcome.REQUEST]]
+    logs = [path for path, account in accounts.items() if account.requests]
     start = os.path.commonprefix(logs)  # noqa: RUF071 (the start of a name is what is wanted)
     return "" if stranger.startswith(start) else f", as with --logs {shlex.quote(start + '*')}"

@@ -33,9 +33,9 @@ class LogSettings:
     logs: tuple[str, ...]
     """Log files, folders or globs, plain or compressed."""
     log_format: str | None = None
-    """A format's name, or your Apache LogFormat or nginx log_format string; by default each file's is recognised."""
+    """A format's name, or your Apache LogFormat or nginx log_format string; by default each line's is recognised."""
     forwarded_for: str | None = None
-    """Behind a proxy, the field with the visitor's address: a header's name, or `last` for a trailing quoted one."""
+    """Behind a proxy, the header with the visitor's address, or `none`; by default the usual ones are recognised."""
     month: str | None = None
     """The month and offset of a log in the short form, as 1995-08 or 1995-08-0400."""
     max_rejects: float = 0.1

@@ -3,13 +3,30 @@
 Trimming takes out what makes a field differ on every line, so that its distinct values stay few.
 """
 
+import string
+
 import numpy as np
 
-from matching.kernels.intrinsics import VECTOR, inlined, lowest_bit, positions_of
+from matching.kernels.intrinsics import VECTOR, inlined, load_word, lowest_bit, positions_of
+from matching.logs.formats import Shape
 
 SPAN = np.dtype([("start", np.int32), ("end", np.int32)])
 """Where a field lies in the buffer. An end of 0 says that the line has no such field."""
 QUOTE, BACKSLASH, SPACE, TAB, DASH, COMMA = b'"\\ \t-,'
+COLON, DOT, SLASH, _ZERO, _ONE, _FIVE, _NINE = b":./0159"
+_EPOCH_DIGITS = 10
+_DIGIT, _HEX, _LETTER, _POINT, _COLONS, _COMMAS, _SPACES, _BRACKET, _SYMBOL, _QUOTES = (1 << bit for bit in range(10))
+_CLASSES = np.full(256, _SYMBOL, np.int32)
+for _class, _characters in (
+    (_LETTER, string.ascii_letters + "-_"),
+    (_HEX, "abcdefABCDEF"),
+    (_DIGIT, string.digits),
+    *zip((_POINT, _COLONS, _COMMAS, _SPACES, _BRACKET, _QUOTES), (".", ":", ",", " \t", "[]", '"{}'), strict=True),
+):
+    _CLASSES[list(_characters.encode())] = _class
+_BLANK, _NUMBER, _IP, _LIST, _DOTTED, _WORD, _WORDS, _SYMBOLS, _STAMP, _PHRASE, _QUOTED = map(int, Shape)
+_BAR, _T = b"|T"
+_UNIX = int.from_bytes(b"unix:", "little")  # nginx's name for a client on a socket
 
 
 @inlined
@@ -49,10 +66,6 @@ def number(buffer: np.ndarray, start: int, end: int) -> int:
             return -2
         value, start = value * 10 + digit, start + 1
     return value
-
-
-COLON, DOT, SLASH, _ZERO, _ONE, _FIVE, _NINE = b":./0159"
-_EPOCH_DIGITS = 10
 
 
 @inlined
@@ -104,3 +117,47 @@ def end_before_port(buffer: np.ndarray, start: int, end: int) -> int:
     """An address with just one colon has a port. An IPv6 address has more."""
     colon = find(buffer, start, end, COLON)
     return colon if start < colon < end and find(buffer, colon + 1, end, COLON) == end else end
+
+
+@inlined
+def shape_of(buffer: np.ndarray, start: int, end: int) -> int:
+    """The `Shape` of a field."""
+    if is_blank(buffer, start, end):
+        return _BLANK
+    seen = 0
+    for at in range(start, end):
+        seen |= _CLASSES[buffer[np.uint64(at)]]
+    if seen == _DIGIT | _POINT:
+        return _IP
+    if seen & _QUOTES:  # Apache writes an empty login as two of them
+        return _BLANK if end == start + 2 and buffer[start] == buffer[start + 1] == QUOTE else _QUOTED
+    if seen == _DIGIT:
+        return _NUMBER
+    if seen & _COMMAS and seen & (_POINT | _COLONS) and not seen & _SYMBOL:
+        return _LIST
+    if seen & _SPACES:
+        return _WORDS if not seen & (_COLONS | _BRACKET) and _are_plain_words(buffer, start, end) else _PHRASE
+    colon = find(buffer, start, end, COLON)
+    if not seen & (_LETTER | _SYMBOL) and (
+        find(buffer, colon + 1, end, COLON) < end or seen == _DIGIT | _POINT | _COLONS
+    ):
+        return _IP
+    if end - start >= 19 and buffer[start + 4] == DASH and buffer[start + 10] == _T and colon == start + 13:
+        return _STAMP
+    if (
+        seen & _BRACKET
+        or buffer[end - 1] == _BAR
+        or (buffer[end - 1] == COLON and np.int64(load_word(buffer, start)) & 0xFFFFFFFFFF != _UNIX)
+    ):
+        return _PHRASE
+    return _SYMBOLS if seen & _SYMBOL or buffer[end - 1] == DOT else _DOTTED if seen & _POINT else _WORD
+
+
+@inlined
+def _are_plain_words(buffer: np.ndarray, start: int, end: int) -> bool:
+    """None is a dash or has a dot within it, as an empty field or a site's name would."""
+    for at in range(start, end):
+        ends_word = at + 1 == end or buffer[at + 1] == SPACE
+        if (buffer[at] == DOT and not ends_word) or (buffer[at] == DASH and ends_word):
+            return False
+    return True

@@ -15,14 +15,17 @@ _TEXT = pl.col("text")
 _ZONES = {"%z": 5, "%:z": 6}
 _FORMATS = (
     "%d/%b/%Y:%H:%M:%S %z",
-    "%Y-%m-%d %H:%M:%S",  # W3C, which is in UTC by its standard
+    "%Y-%m-%d %H:%M:%S%.fZ",
     "%Y-%m-%dT%H:%M:%S%.fZ",
     "%Y-%m-%dT%H:%M:%S%.f%:z",
     "%Y-%m-%dT%H:%M:%S%.f%z",
-    "%Y-%m-%d %H:%M:%S%.f",
     "%Y-%m-%d %H:%M:%S%.f %z",
+    "%Y-%m-%d %H:%M:%S%.f%:z",
     "%d/%b/%Y:%H:%M:%S%.f %z",
+    "[%d/%b/%Y:%H:%M:%S %z]",  # Apache's %t, as a value of JSON
+    "%a, %d %b %Y %H:%M:%S GMT",
 )
+_WITH_NO_OFFSET = ("%d/%b/%Y:%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _EARLIEST, _LATEST = 0, 4102444800 * 1_000_000  # 1970 and 2100
 
 Reading = Callable[[pl.DataFrame], pl.DataFrame]
@@ -82,6 +85,7 @@ def _readings(own_format: str | None, month: str | None) -> Iterator[Reading]:
     yield from (partial(_formatted, form, 0) for form in _FORMATS[:4])
     yield _epoch
     yield from (partial(_formatted, form, 0) for form in _FORMATS[4:])
+    yield from (partial(_formatted, form, None) for form in _WITH_NO_OFFSET)
     yield partial(_short, month)
 
 

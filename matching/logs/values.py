@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from matching.logs.layouts import Escaping
+from matching.logs.layouts import Dialect
 
 _BACKSLASH_ESCAPES = re.compile(r'(?:\\x[0-9A-Fa-f]{2})+|(?:\\u[0-9A-Fa-f]{4})+|\\["\\/bfnrtv]')
 _LETTERS = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
@@ -16,6 +16,7 @@ _LETTERS = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _METHOD = r"^[A-Z][A-Z_-]{1,19}(?:[ /]|$)"
 _PROTOCOL = r" *(?i-u:HTTP)/\d(?:\.\d)? *$"
 _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://([^/?#]*)"
+_BARE_HOST = r"^((?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,})/"
 _ADDRESS = r"\[?(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9A-Fa-f]{0,4}(?::[0-9A-Fa-f]{0,4}){2,7}(?:\.\d{1,3}){0,3})\]?(?::\d+)?"
 
 
@@ -31,14 +32,19 @@ def _as_percent(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(PERCENT, _as_percent)
 
 
-def unescaped(texts: pl.Series, column: str, escaping: Escaping) -> pl.Series:
+def unescaped(texts: pl.Series, column: str, dialect: Dialect) -> pl.Series:
     """Undoes what the server did to keep a value on its line."""
-    if escaping is Escaping.BACKSLASH:
-        return _mended(texts, "\\", lambda text: _BACKSLASH_ESCAPES.sub(_unescaped_run, text))
-    if escaping is Escaping.PERCENT:
+    if column == "time" and dialect in (Dialect.W3C, Dialect.CLOUDFRONT):
+        return texts.str.replace(r":\d\d(\.\d+)?$", "${0}Z")
+    if dialect in (Dialect.BACKSLASH, Dialect.CLOUDFRONT):
+        texts = _mended(texts, "\\", lambda text: _BACKSLASH_ESCAPES.sub(_unescaped_run, text))
+    if dialect is Dialect.CLOUDFRONT:
+        if column == "agent":  # its older logs encode the spaces twice
+            texts = texts.str.replace_many(["%2520", "%20"], [" ", " "])
         return _mended(texts, "%", lambda text: unquote(text, errors=PERCENT))
-    texts = texts.str.strip_chars('"')
-    return texts.str.replace_all("+", " ", literal=True) if column == "agent" else texts
+    if dialect is not Dialect.BACKSLASH and column == "agent":  # one that was quoted has its spaces, and its pluses
+        return texts.zip_with(texts.str.contains(" ", literal=True), texts.str.replace_all("+", " ", literal=True))
+    return texts
 
 
 def _mended(texts: pl.Series, sign: str, mend: Callable[[str], str]) -> pl.Series:
@@ -66,20 +72,22 @@ def decode_user(texts: pl.Series) -> pl.DataFrame:
 
 
 def decode_target(texts: pl.Series) -> pl.DataFrame:
-    """method, host (of an absolute URL), path, query, and whether it is `valid` or an `idle` connection's."""
+    """method (if the format has it), host (of a whole URL), path, query, and whether it is `valid`, or `idle`."""
     text, method, target = pl.col("text"), pl.col("method"), pl.col("target")
     frame = texts.to_frame("text").with_columns(method=text.str.extract(_METHOD, 0).str.strip_chars_end(" /"))
-    frame = frame.with_columns(target=text.str.strip_prefix(method).str.replace(_PROTOCOL, "").str.strip_chars(" "))
-    frame = frame.with_columns(host=pl.lit(None, pl.String))
+    rest = text.str.strip_prefix(method.fill_null("")).str.replace(_PROTOCOL, "").str.strip_chars(" ")
+    frame = frame.with_columns(target=rest, host=pl.lit(None, pl.String))
     if not frame["target"].str.starts_with("/").all():
         frame = frame.with_columns(host=target.str.extract(_ORIGIN), target=target.str.replace(_ORIGIN + "/?", "/"))
+        bare = target.str.extract(_BARE_HOST)
+        frame = frame.with_columns(host=pl.coalesce("host", bare), target=target.str.strip_prefix(bare.fill_null("")))
     parts = target.str.splitn("?", 2)
     return frame.select(
         "method",
         "host",
         path=parts.struct[0],
         query=_or_null(parts.struct[1].str.strip_prefix("?")),
-        valid=(target != "").fill_null(False),
+        valid=((target != "") & (method.is_not_null() | target.str.starts_with("/"))).fill_null(False),
         idle=text.str.starts_with("- ").fill_null(False),  # a load balancer's "- - - "
     )
 

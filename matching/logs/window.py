@@ -10,13 +10,13 @@ import numpy as np
 from matching.errors import InputError
 from matching.kernels.hashing import PADDING, hash_bytes
 from matching.kernels.intrinsics import kernel
-from matching.logs.files import BYTE_ORDER_MARK, Opening, Range
+from matching.logs.files import BYTE_ORDER_MARK, Opening, Range, open_log
 from matching.logs.scanner import FIELDS_DIRECTIVE, MAX_LINE
 from matching.logs.spans import find
-from matching.storage.compression import open_decompressed
 from matching.storage.files import FileSystem
 
 READ_SIZE = 1 << 21
+_PAST_RANGE = 1 << 16  # enough for the line that ends a range
 ENDLESS_LINE = 1 << 28
 """A file with a line of this many bytes is no log, and reading on would take long."""
 BARREN_LINES, BARREN_BYTES = 10_000_000, 16 << 30
@@ -75,7 +75,9 @@ class Window:
             return False
         self._bytes[: len(unread)] = unread
         self.offset += self.size - len(unread)
-        read = self._content.readinto(self.buffer[len(unread) : len(unread) + READ_SIZE].data)  # type: ignore[attr-defined]
+        wanted = READ_SIZE if self._range.stop is None else max(self._range.stop - self.offset, 0) + _PAST_RANGE
+        room = self.buffer[len(unread) : len(unread) + min(wanted, READ_SIZE)]
+        read = self._content.readinto(room.data)  # type: ignore[attr-defined]
         self.at, self.size, self._ended = 0, len(unread) + read, not read
         if self._ended and unread:
             self._bytes[self.size] = ord("\n")
@@ -164,7 +166,7 @@ class OverlapSearch:
 
     def _agree(self, path: str, offset: int, opening: Opening) -> bool:
         """Whether the two files are the same until one ends. Two servers' logs may share a few health checks."""
-        with open_decompressed(self._files, path) as one, open_decompressed(self._files, opening.path) as other:
+        with open_log(self._files, path) as one, open_log(self._files, opening.path) as other:
             one.seek(offset)
             other.seek(opening.offset)
             agreed = 0

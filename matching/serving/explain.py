@@ -196,7 +196,7 @@ class _Story:
             "blocklist": "The page is on the --blocklist.",
             "brand_safety": f"Brand safety keeps the page clear, for these words. {detail}. "
             "--allow-pages lets this page through, and --allow lifts a subject on every page.",
-            "restricted": "--pages has it as a draft, or as private or password-protected.",
+            "restricted": "--pages has it as a draft, or as private, or the logs show it behind a password.",
             "too_few_users": f"It may be private: no pages file lists it, and under {floor} users saw it.",
             "no_eligible_ad": f"Rules bar every ad: {detail}.",
             "unread": "Brand safety cannot judge its text, so only house ads may go there.",

@@ -62,6 +62,7 @@ _WORDS = {
         "other_site": "Other sites",
         "robot_behaviour": "Users who behave like robots",
         "shared_address": "Crowds behind one address",
+        "background_call": "Pages’ calls to themselves",
         "ad_event": "Ad impressions and clicks",
     },
     "ctr_source": {

@@ -45,7 +45,7 @@ def ad_requests(batch: Batch) -> tuple[pl.DataFrame, Counts]:
     }
     reasons = {
         "error": batch.status[picked] >= 400,
-        "not_get_or_post": ~target.series("method").is_in(["GET", "POST"]).to_numpy().astype(bool),
+        "not_get_or_post": ~target.series("method").fill_null("GET").is_in(["GET", "POST"]).to_numpy().astype(bool),
         "prefetch": lines["purpose"].array("drop") != Drop.KEPT,
         "crawler": lines["agent"].array("drop") != Drop.KEPT,
         "outside_dates": time.array("drop") != Drop.KEPT,

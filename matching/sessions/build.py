@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from matching.kernels.hashing import hash_text
+from matching.kernels.hashing import combine_hashes, hash_text
 from matching.logs.page_rules import Drop
 from matching.logs.page_views import count_drops, site_codes
 from matching.sessions import heuristics
+from matching.sessions.background_calls import find_background_calls
 from matching.sessions.heuristics import SessionLimits, Views
 from matching.sessions.ordering import numbered, order_by_user, runs_of
 from matching.sessions.privacy import are_unknown, with_hidden_queries
@@ -34,7 +35,7 @@ def build_sessions(
     site_map: np.ndarray,
     public: Sequence[np.ndarray],
 ) -> Sessions:
-    """`rows` are those of `view_rows`, in any order; `public` holds the doubtful pages that may be named."""
+    """`rows` are those of `view_rows`, in any order; `public` holds the `public_pages`."""
     rows = rows.rechunk()
     user, time, key = (rows[name].to_numpy() for name in ("user", "time", "key"))
     source = _sources(rows, site)
@@ -132,17 +133,21 @@ def _people_in_order(
         rows[name].to_numpy() for name in ("time", "hour", "key", "kind", "site", "network")
     )
     # Within one moment robots.txt goes first, and the rest by a hash of all that they could differ in.
-    tie = (key * np.uint64(31) + source + network.astype(np.uint64) | np.uint64(1)) * (kind != Kind.ROBOTS_FILE.value)
+    tie = combine_hashes(key + network.astype(np.uint64), source) | np.uint64(1)
+    tie *= kind != Kind.ROBOTS_FILE.value
     order, starts = order_by_user(user, time, tie)
+    views = Views(time.take(order), key.take(order), source.take(order))
     kind, verdicts = kind.take(order), np.empty(len(starts) - 1, np.uint8)
-    find_robots(starts, time.take(order), hour.take(order), key.take(order), kind, verdicts)
+    find_robots(starts, views.time, hour.take(order), views.key, kind, verdicts)
 
     drop = np.repeat(verdicts, np.diff(starts))
     if host.any():
         elsewhere = ~_among(host, site.hosts) & ((host != 0) | (len(site.hosts) > 1))
         drop[elsewhere.take(order) & (drop == 0)] = Drop.OTHER_SITE
-    doubtful = np.flatnonzero((kind == Kind.PATH_VIEW.value) & (drop == 0))
-    drop[doubtful[are_unknown(key.take(order.take(doubtful)), public, site_map)]] = Drop.PRIVATE
+    calls = find_background_calls(starts, views, kind == Kind.QUERY_VIEW.value, rows["page"], order)
+    drop[calls[drop[calls] == 0]] = Drop.BACKGROUND_CALL
+    personal = np.flatnonzero((kind == Kind.PATH_VIEW.value) & (drop == 0))
+    drop[personal[are_unknown(views.key.take(personal), public, site_map)]] = Drop.PRIVATE
     is_view = kind <= Kind.PATH_VIEW.value
     counts = np.bincount(drop[is_view & (drop != 0)]).tolist()
     return order[is_view & (drop == 0)], dict(zip(Drop, counts, strict=False))

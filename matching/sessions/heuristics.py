@@ -18,8 +18,8 @@ HISTORY = 100
 LINK_STEPS_BACK, LINK_PAUSE = 2, 180_000_000
 """A link is weaker evidence than a referrer, since among many pages some will link anywhere by chance. So by links a
 view comes from the latest page or, within this pause, from this many steps back or another session's latest page."""
-RELOAD = 10_000_000
-"""Microseconds within which the same page from the same source is a reload."""
+RELOAD = 60_000_000
+"""Microseconds within which the same page, from the same source or from none, is a reload."""
 _SAME_SECOND = 8
 
 UNKNOWN, EMPTY, OUTSIDE = np.uint64(0), np.uint64(1), np.uint64(2)
@@ -135,8 +135,10 @@ def _navigate(views: tuple, links: np.ndarray, trail: tuple, ends: np.ndarray, r
                 view = previous[view]
                 if view < 0:
                     break
-    if key[row] == key[latest] and source[row] == source[latest] and pause <= RELOAD:
-        return 0, below[latest], 0
+    for session in range(len(ends)):
+        view = ends[session]
+        if key[row] == key[view] and source[row] in (source[view], EMPTY) and time[row] - time[view] <= RELOAD:
+            return session, below[view], 0
     if (by_links or source[row] == EMPTY) and pause <= GRACE:
         return 0, latest, 0
     return -1, -1, 0

@@ -20,6 +20,11 @@ def map_of_links(links: pl.DataFrame) -> np.ndarray:
     return merge_maps([combine_hashes(source, hash_text(links["target"])), _marked(source, _HAS_LINKS)])
 
 
+def map_of_link_table(links: pl.DataFrame) -> np.ndarray:
+    """From the `read_links` of the user, who thereby lists each page that is linked to."""
+    return merge_maps([map_of_links(links), _marked(hash_text(links["target"]), _IS_LISTED)])
+
+
 def map_of_pages(pages: pl.DataFrame) -> np.ndarray:
     """From (page, list of links)."""
     links = pages.select(source="page", target="links").explode("target", empty_as_null=True).drop_nulls()

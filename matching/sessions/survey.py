@@ -20,7 +20,7 @@ from matching.urls import site_of
 SECOND_SITE_SHARE, SECOND_SITE_VIEWS = 0.05, 5
 PROXY_NOTE = (
     "Nearly all page views come from one address, so users and sessions are unreliable. "
-    "If it is your proxy, log X-Forwarded-For and add --forwarded-for X-Forwarded-For."
+    "If it is your proxy, add X-Forwarded-For to the log, or name the header that it logs with --forwarded-for."
 )
 _ONE_ADDRESS_SHARE, _ONE_ADDRESS_VIEWS = 0.8, 100
 _SKETCH = 4_096
@@ -153,7 +153,7 @@ def _days(hours: set[int]) -> int:
 
 def _check_fields(survey: Survey, rules: PageViewRules) -> None:
     for name, option, value in (
-        ("forwarded", "--forwarded-for", rules.reader.settings.forwarded_for),
+        ("forwarded", "--forwarded-for", rules.reader.forwarded and rules.reader.settings.forwarded_for),
         ("cookie", "--user-cookie", rules.settings.user_cookie),
     ):
         if value and survey.views and not survey.with_field[name]:

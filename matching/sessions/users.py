@@ -14,23 +14,29 @@ from matching.errors import InputError
 from matching.kernels.hashing import combine_hashes, hash_text, reseeded
 from matching.logs import values
 from matching.logs.batches import Decoder, Lines
+from matching.logs.requests import LogReader
 from matching.storage.files import FileSystem
 
 SHORTEST_KEY = 16
 _IPV6 = 1 << 16
 
 
-def identity_decoders(cookie: str | None, forwarded: bool) -> dict[str, Decoder]:
+def identity_decoders(reader: LogReader, cookie: str | None) -> dict[str, Decoder]:
     """Each gives a `hash`, 0 for no value. Those of addresses also give the `network`."""
     decoders: dict[str, Decoder] = {
         "client": partial(_addresses, values.decode_client),
-        "user": partial(_hashed, values.decode_user, 1),
+        "user": partial(_logins, reader.shared_logins),
     }
-    if forwarded:
+    if reader.forwarded:
         decoders["forwarded"] = partial(_addresses, values.decode_forwarded)
     if cookie:
         decoders["cookie"] = partial(_hashed, partial(values.decode_cookie, name=cookie), 2)
     return decoders
+
+
+def _logins(shared: tuple[str, ...], texts: pl.Series) -> pl.DataFrame:
+    logins = _hashed(values.decode_user, 1, texts)
+    return logins.with_columns(pl.col("hash") * ~pl.col("text").is_in(shared).fill_null(False)) if shared else logins
 
 
 def _hashed(decode: Decoder, kind: int, texts: pl.Series) -> pl.DataFrame:
@@ -47,7 +53,19 @@ def _addresses(decode: Decoder, texts: pl.Series) -> pl.DataFrame:
     if frame["text"].str.contains(":", literal=True).any():
         first_group = text.str.extract("^([0-9A-Fa-f]{1,4}):").str.to_integer(base=16, dtype=pl.Int32)
         network = network.fill_null(first_group + _IPV6)
+        rows = frame["text"].str.contains(":", literal=True).arg_true()
+        frame = frame["text"].scatter(rows, _subnets(frame["text"].gather(rows))).to_frame()
     return _hashed(pl.Series.to_frame, 0, frame["text"]).with_columns(network=network.fill_null(-1))
+
+
+def _subnets(addresses: pl.Series) -> pl.Series:
+    """The first half of each IPv6 address. A device changes the other half daily, as RFC 8981 advises."""
+    text = pl.col("text").str.to_lowercase()
+    left_out = pl.lit(":0" * 8).str.head((8 - text.str.count_matches("[^:]+").cast(pl.Int32)).clip(0) * 2)
+    halves = text.str.splitn("::", 2).struct
+    # Only a global or site-local address has a subnet. Others, such as those of NAT64, end in the visitor's own.
+    subnet = (halves[0] + left_out + ":" + halves[1].fill_null("")).str.extract(r"^[23f]\w{3}(?::\w+){3}", 0)
+    return addresses.to_frame("text").select(subnet.str.replace_all(r":0+(\w)", ":$1").fill_null(text)).to_series()
 
 
 def network_name(network: int) -> str:

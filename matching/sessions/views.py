@@ -34,22 +34,26 @@ def view_rows(selection: Selection, several_sites: bool) -> pl.DataFrame:
     return pl.concat([rows, marks])
 
 
-def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
-    target, time, site = lines["target"], lines["time"], site_of_lines(lines)
-    page, key = target.series("page"), target.array("key")
+def pages_of(lines: Lines, several_sites: bool) -> pl.DataFrame:
+    """site, and page with its hash `key`."""
+    page, key, site = lines["target"].series("page"), lines["target"].array("key"), site_of_lines(lines)
     if several_sites and site is not None:
         page = site.fill_null("") + page
         key = hash_text(page)
+    codes = np.zeros(lines.count, np.uint32) if site is None else site_codes(site)
+    return pl.DataFrame({"site": codes, "page": page, "key": key})
+
+
+def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
+    time, pages = lines["time"], pages_of(lines, several_sites)
     hours = time.values["hour"].to_numpy() + ~time.values["dated"].to_numpy() * np.int32(UNDATED)
     columns = {
         "user": identify(lines),
         "network": addresses(lines, "network"),
         "time": lines.times(),
         "hour": hours.take(time.codes),
-        "kind": _kinds(lines, page),
-        "site": np.zeros(lines.count, np.uint32) if site is None else site_codes(site),
-        "page": page,
-        "key": key,
+        "kind": _kinds(lines, pages["page"]),
+        **pages.to_dict(),
     }
     if "referrer" in lines.all:
         referrer = lines["referrer"]
@@ -59,10 +63,15 @@ def _rows(lines: Lines, several_sites: bool) -> pl.DataFrame:
 
 
 def _kinds(lines: Lines, page: pl.Series) -> np.ndarray:
-    """An address that holds its viewer's login is doubtful too."""
+    """An address that holds its viewer's login, as a word, may be personal too."""
+
+    def words(text: pl.Series) -> pl.Expr:
+        return pl.lit("/" + text.str.to_lowercase().str.replace_all(r"[^\w]+|_", "/") + "/")
+
     kinds = lines["target"].array("personal_part")
     if lines.all["user"].values["hash"].max():
-        login = lines["user"].series("text").str.to_lowercase()
-        holds_login = pl.lit(page).str.to_lowercase().str.contains(pl.lit(login), literal=True)
-        kinds[pl.select(holds_login.fill_null(False)).to_series().to_numpy()] = Kind.PATH_VIEW
+        named = np.flatnonzero(lines["user"].array("hash"))
+        login = lines["user"].series("text").gather(named)
+        holds_login = pl.select(words(page.gather(named)).str.contains(words(login), literal=True)).to_series()
+        kinds[named[holds_login.to_numpy()]] = Kind.PATH_VIEW
     return kinds

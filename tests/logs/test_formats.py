@@ -1,12 +1,17 @@
 """Each server's lines, through `admatch parse`."""
 
 import gzip
+import io
 import json
+import re
 from datetime import UTC, datetime
+from itertools import product
 
+import polars as pl
 import pytest
 
 from matching.storage.runs import open_run
+from tests.logs.test_reading import read
 
 AGENT = "Mozilla/5.0 (X11; Linux x86_64) Firefox/140.0"
 TAIL = f'[09/Jun/2026:14:30:05 +0200] "GET /tents?size=2 HTTP/1.1" 200 512 "https://example.com/" "{AGENT}"'
@@ -92,6 +97,55 @@ CLOUDFRONT = (
     f"/tents\t200\thttps://example.com/\t{AGENT.replace(' ', '%20')}\tsize=2\texample.com"
 )
 NO_HEADERS = {"referrer": None, "user_agent": None}
+URL, REQUEST, ISO = "https://example.com/tents?size=2", '"GET /tents?size=2 HTTP/1.1"', "2026-06-09T12:30:05.000Z"
+HAPROXY = (
+    f"192.0.2.7:4012 [09/Jun/2026:12:30:05.000] web~ pages/one 0/0/1/12/13 200 512 - - ---- 3/3/0/0/0 0/0 {REQUEST}"
+)
+ENVOY = f'[{ISO}] {REQUEST} 200 - 0 512 4 3 "192.0.2.7,10.0.0.1" "{AGENT}" "7c1e" "example.com" "10.0.0.9:80"'
+ISTIO = (
+    ENVOY.replace("200 - ", '200 - via_upstream - "-" ') + " outbound|80||web 10.0.0.2:51 10.0.0.2:8443 192.0.2.8:0 - -"
+)
+S3 = (
+    f"79a59df9 a-bucket [09/Jun/2026:12:30:05 +0000] 192.0.2.7 - 3E57 WEBSITE.GET.OBJECT tents {REQUEST} 200 - 512 900 "
+    f'7 6 "https://example.com/" "{AGENT}" - s9lz= - - - a-bucket.s3.amazonaws.com -'
+)
+GOOGLE = {
+    "httpRequest": {"requestMethod": "GET", "requestUrl": URL, "status": 200, "responseSize": "512", "userAgent": AGENT}
+    | {"remoteIp": "192.0.2.7", "serverIp": "10.0.0.1", "referer": "https://example.com/"},
+    "receiveTimestamp": "2026-06-09T12:30:09Z",
+    "timestamp": ISO,
+}
+AZURE = {
+    "time": "2026-06-09T12:30:05.0000000Z",
+    "properties": {"httpMethod": "GET", "requestUri": URL.replace(".com", ".com:443"), "responseBytes": "512"}
+    | {"userAgent": AGENT, "clientIp": "192.0.2.7", "httpStatusCode": "200", "referer": "https://example.com/"},
+}
+FASTLY = {
+    "timestamp": "2026-06-09T12:30:05+0000",
+    "client_ip": "192.0.2.7",
+    "host": "example.com",
+    "url": "/tents?size=2",
+    "request_method": "GET",
+    "request_referer": "https://example.com/",
+    "request_user_agent": AGENT,
+    "response_status": 200,
+    "response_body_size": 512,
+}
+CLOUDFRONT_JSON = dict(zip(*(line.removeprefix("#Fields: ").split() for line in CLOUDFRONT.split("\n")), strict=True))
+OWN_KEYS = {"date": ISO, "time": 0.25, "clientIP": "192.0.2.7", "request": "/tents?size=2", "query": "size=2"}
+OWN_KEYS |= {"verb": "GET", "statusCode": 200, "length": 512, "Referer": "https://example.com/", "User-Agent": AGENT}
+ECS = {"@timestamp": ISO, "source.ip": "192.0.2.7", "url": {"original": "/tents?size=2"}}
+ECS |= {"http": {"request": {"method": "GET"}, "response.size": 1, "response": {"status_code": 200}}}
+QUOTED_W3C = (
+    "#Fields:  date time  c-ip cs-method cs-uri cs-uri-query cs(Cookie) cs(User-Agent) cs(Referer) sc-status bytes\n"
+    f'"2026-06-09"  12:30:05   "192.0.2.7" GET example.com/tents size=2 "a=""1"" ; b=2" "{AGENT}" https://example.com/ '
+    '"200" 512'
+)
+
+
+def in_docker(line):
+    return json.dumps({"log": line + "\n", "stream": "stdout", "time": "2026-06-09T12:30:09Z"}).replace("=", r"\u003d")
+
 
 LINES = {
     "combined": (COMBINED, {}),
@@ -131,6 +185,55 @@ LINES = {
     "json escapes": (json.dumps(NGINX | {"http_user_agent": 'é "x" 😀\\'}), {"user_agent": 'é "x" 😀\\'}),
     "iis": (IIS, {}),
     "cloudfront": (CLOUDFRONT, HOST),
+    "cloudfront json": (json.dumps(CLOUDFRONT_JSON), HOST),
+    "quoted w3c": (QUOTED_W3C, HOST),
+    "a balancer's IPv6 and port": (
+        "h2 " + BALANCED.replace("192.0.2.7", "2001:db8::5"),
+        HOST | {"referrer": None, "client": "2001:db8::5"},
+    ),
+    "haproxy": (f"Jun  9 14:30:06 lb haproxy[8]: {HAPROXY}", NO_HEADERS),
+    "haproxy with captures": (HAPROXY.replace(' "GET', ' {a b|c} {} "GET').replace(" 512", " +512"), NO_HEADERS),
+    "haproxy with no answer": (HAPROXY.replace(" 200 ", " -1 "), NO_HEADERS | {"status": None}),
+    "envoy": (ENVOY, HOST | {"referrer": None}),
+    "istio": (ISTIO, HOST | {"referrer": None}),
+    "istio with nothing forwarded": (
+        ISTIO.replace("192.0.2.7,10.0.0.1", "-"),
+        HOST | {"referrer": None, "client": "192.0.2.8"},
+    ),
+    "ingress-nginx": (COMBINED + " 310 0.004 [web-80] [] 10.0.0.9:80 512 0.004 200 5f2a", {}),
+    "early ingress-nginx": (f"192.0.2.7 - [192.0.2.7] - - {TAIL} 310 0.004 [web-80]", {}),
+    "s3": (S3, {}),
+    "s3 with a bare dash": (S3.replace('"https://example.com/"', "-"), {"referrer": None}),
+    "bunny": (
+        f"HIT|200|1781008205000|512|42|192.0.2.7|https://example.com/|{URL}|DE|{AGENT}|ab|DE",
+        HOST | {"method": None},
+    ),
+    "google": (json.dumps(GOOGLE), HOST),
+    "azure": (json.dumps(AZURE), HOST),
+    "fastly": (f"<134>2026-06-09T12:30:06Z cache-lhr7 logs[31]: {json.dumps(FASTLY)}", HOST),
+    "keys of the user's own": (json.dumps(OWN_KEYS), {}),
+    "elastic's keys": (json.dumps(ECS), NO_HEADERS | {"bytes": None}),
+    "a bare dash for the referrer": (COMBINED.replace('"https://example.com/"', "-") + ' "-"', {"referrer": None}),
+    "a bare dash before the referrer": (COMBINED.replace(" 512 ", " 512 - "), {}),
+    "a line in quotes": (f'"{COMBINED}"', {}),
+    "a site in brackets": (f"[example.com] {COMBINED}", HOST),
+    "a site in brackets and quotes": (f'["example.com"] "{COMBINED}"', HOST),
+    "the site second": (f"192.0.2.7 example.com - - {TAIL}", HOST),
+    "the site for the ident": (f"192.0.2.7 example.com a.editor {TAIL}", HOST | {"user": "a.editor"}),
+    "the site third": (f"192.0.2.7 - example.com - {TAIL}", HOST),
+    "virtualmin": (f"192.0.2.7 - example.com www.example.com - {TAIL}", HOST),
+    "a site with no ident": (f"example.com 192.0.2.7 - {TAIL}", HOST),
+    "a forwarded list and the peer": (f"192.0.2.7, 10.0.0.1 10.0.0.2 - - {TAIL}", {}),
+    "a quoted one": (f'example.com "192.0.2.7" 10.0.0.2 - - {TAIL}', HOST),
+    "an empty one": (f'"-" 192.0.2.7 - - {TAIL}', {}),
+    "a login with initials": (f"192.0.2.7 - A. N. Editor {TAIL}", {"user": "A. N. Editor"}),
+    "docker": (in_docker(COMBINED), {}),
+    "docker with escapes": (in_docker(COMBINED.replace(AGENT, r"é 8\" \\")), {"user_agent": 'é 8" \\'}),
+    "json in docker": (in_docker(json.dumps(NGINX)), {}),
+    "json in compose": (f"web-1  | {json.dumps(CADDY)}", HOST),
+    "kubernetes": (f"{ISO} stdout F {ENVOY}", HOST | {"referrer": None}),
+    "kubectl": (f"[pod/web-1/nginx] {ISO} {COMBINED}", {}),
+    "journald": (json.dumps({"__CURSOR": "s=1", "_HOSTNAME": "web1", "MESSAGE": COMBINED}), {}),
     "cloudfront's own layer of encoding": (CLOUDFRONT.replace("/tents", "/a%2520b+c"), HOST | {"path": "/a%20b+c"}),
 }
 
@@ -153,6 +256,35 @@ def test_every_format_is_recognised_and_files_of_all_of_them_mix_in_one_run(adma
     requests = open_run(str(tmp_path / "out")).frame("requests").drop("offset").to_dicts()
     found = {request.pop("file").removeprefix(f"{logs}/"): request for request in requests}
     assert found == {name: EXPECTED | differences for name, (_, differences) in LINES.items()}
+
+
+def test_a_line_is_read_alike_whichever_line_comes_before_it(tmp_path):
+    names = [name for name in LINES if not re.search("w3c|iis|cloudfront|NUL|order mark", name)]
+    order = [name for pair in product(names, repeat=2) for name in pair]
+    (tmp_path / "access.log").write_text("\n".join(LINES[name][0] for name in order), "utf-8")
+    requests = read(str(tmp_path / "access.log"))[0].drop("file", "offset").to_dicts()
+    assert requests == [EXPECTED | LINES[name][1] for name in order]
+
+
+def test_cloudfronts_parquet_is_read_as_its_json_is(parse):
+    row = {re.sub("[-(]", "_", key).rstrip(")"): value for key, value in CLOUDFRONT_JSON.items()}
+    pl.DataFrame([row] * 9000).write_parquet(table := io.BytesIO())
+    assert parse(table.getvalue()) == [EXPECTED | HOST] * 9000
+
+
+@pytest.mark.parametrize(
+    ("line", "hour"),
+    [
+        (HAPROXY, 10),
+        (IIS.replace("date time", "date-local time-local"), 10),
+        (json.dumps(NGINX | {"time_iso8601": "2026-06-09 12:30:05"}), 10),
+        (IIS, 12),
+        (json.dumps(CLOUDFRONT_JSON), 12),
+    ],
+    ids=range(5),
+)
+def test_a_servers_own_clock_is_in_the_sites_zone_and_w3c_is_in_utc(parse, line, hour):
+    assert parse(line, "--timezone", "Europe/Paris")[0]["time"] == EXPECTED["time"].replace(hour=hour)
 
 
 def test_formats_mix_within_one_file(parse):
@@ -186,6 +318,11 @@ def test_the_papers_short_form_is_read_with_or_without_its_spaces(parse):
 
 
 OWN_FORMATS = [
+    (
+        '{"who": {"from": "$remote_addr"}, "answer": $status}',
+        json.dumps({**NGINX, "remote_addr": "", "status": "ok", "answer": 200, "who": {"from": "192.0.2.7"}}),
+    ),
+    ('%h %t "%r" %s %b "%{Referer}i" "%{User-Agent}i"', in_docker(f"192.0.2.7 {TAIL}")),
     (
         r'LogFormat "%{%Y-%m-%d %T}t.%{msec_frac}t %{%z}t %a %D %m %U%q %>s %B \"%{Referer}i\" %{User-agent}i" own',
         f'2026-06-09 14:30:05.000 +0200 192.0.2.7 1234 GET /tents?size=2 200 512 "https://example.com/" {AGENT}',
@@ -229,7 +366,7 @@ def test_only_a_time_that_names_no_offset_is_in_the_sites_zone(parse, form, time
         IIS.replace("sc-bytes", "sc-bytes X-Forwarded-For").replace("192.0.2.7", "10.0.0.1") + " 192.0.2.7,+10.0.0.2",
     ],
 )
-def test_the_forwarded_address_counts_only_when_it_is_named(parse, line):
+def test_one_forwarded_address_counts_only_when_it_is_named(parse, line):
     assert parse(line)[0]["client"] == "10.0.0.1"
     assert parse(line, "--forwarded-for", "X-Forwarded-For")[0]["client"] == "192.0.2.7"
 

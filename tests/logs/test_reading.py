@@ -160,6 +160,42 @@ def test_many_bad_lines_fail_the_run_unless_they_are_allowed(parse):
     assert parse(files, "--max-rejects", 0.2).manifest["counts"]["rejected"] == 21
 
 
+def test_what_scanners_send_fails_no_file_however_new(parse):
+    probe = line(0).replace(b'GET /0 HTTP/1.1" 200', rb'\x16\x03\x01" 400') + b"\n"
+    run = parse({"access.log": probe, "access.log.1": log(3) + probe * 50})
+    assert run.manifest["counts"] == {"lines": 54, "requests": 3, "rejected": 51, "skipped": 0}
+
+
+def test_a_servers_own_messages_fail_no_containers_log(parse):
+    talk = [
+        b'web-1  | 2026/06/09 10:00:00 [error] 7#7: *1 open() "/a" failed, request: "GET /a HTTP/1.1"',
+        b'[Tue Jun 09 10:00:00.1 2026] [core:error] [pid 7] AH00126: Invalid URI in request "GET"',
+        b'{"log":"/docker-entrypoint.sh: Configuration complete\\n","stream":"stdout"}',
+        b'{"level":"info","ts":1781008205.1,"msg":"serving initial configuration"}',
+        b"Jun  9 10:00:00 lb haproxy[1]: Proxy web started.",
+    ]
+    reasons = parse({"a.log": b"\n".join([*talk * 30, line(0)])}).frame("rejects")["reason"]
+    assert reasons.to_list() == ["server message"] * 150
+
+
+def test_the_files_that_test_a_bucket_are_left_out(parse):
+    files = {
+        "ELBAccessLogTestFile": b"Enable AccessLog for ELB: app/site/50dc at 2026-06-09T00:00:00.000Z",
+        "20260609T000000Z_20260609T000000Z_1a2b.log.gz": gzip.compress(b'{"content":"tests"}\n'),
+        "ownership-challenge-1a2b3c4d.txt": b"eyJhbGciOiJkaXIifQ..a.b",
+    }
+    assert "no log yet" in parse(files, expect=2)
+    run = parse({"a.log": log(3)})
+    assert (run.manifest["counts"]["lines"], len(run.manifest["notes"])) == (3, 3)
+
+
+def test_an_error_log_in_the_folder_brings_a_pattern_that_works(parse, admatch, tmp_path):
+    error = b'2026/03/08 03:11:02 [error] 812#812: *41 open() "/var/www/a" failed\n'
+    message = parse({"access.log": log(1), "access.log.1": log(1, 1), "error.log": error}, expect=2)
+    assert f"--logs '{tmp_path}/logs/access.log*'" in message
+    admatch("parse", "--logs", f"{tmp_path}/logs/access.log*", "--out", tmp_path / "out")
+
+
 def test_few_bad_lines_idle_connections_and_empty_files_do_not_fail_it(parse):
     run = parse({"a.log": log(2) + b"?\n" * 20 + (IDLE + b"\n") * 50, "rotated.log": b""})
     assert run.manifest["counts"]["requests"] == 2
@@ -173,9 +209,10 @@ def test_few_bad_lines_idle_connections_and_empty_files_do_not_fail_it(parse):
         (log(3).decode().encode("utf-16"), "a.log is UTF-16"),
         (log(3).replace(b"\n", b"\r"), "carriage return"),
         (b"PK\x03\x04", "zip or tar"),
+        (b"PAR1" + b"\0" * 99, "Parquet file is cut short"),
         (gzip.compress(b"x" * 1_000_000) * 300, "MB long"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_no_log_is_refused_by_name(parse, content, clue):
     assert clue in parse({"a.log": content}, expect=2)
@@ -189,16 +226,9 @@ def test_what_is_no_log_is_refused_by_name(parse, content, clue):
         (b"17:%s", "grep -h"),
         (b"logs/other_vhosts.log:example.com:443 %s", "grep -h"),
         (b"\x1b[36mweb-1  | \x1b[0m%s", "--no-color"),
-        (b"2026-06-09T10:00:00.123456789Z %s", "--timestamps"),
-        (b"web-1  | 2026-06-09T10:00:00.123456789Z %s", "--timestamps"),
-        (b"2026-06-09T10:00:00.123456789Z stdout F %s", "kubectl logs"),
-        (b"[pod/web-1/nginx] %s", "--prefix"),
-        (b'{"log":"%s","stream":"stdout"}', "jq -j .log"),
-        (b'{"__CURSOR":"s=1","MESSAGE":"%s"}', "journalctl"),
-        (b'web-1  | {"request": "%s"}', "--no-log-prefix"),
     ],
 )
-def test_a_log_that_another_program_has_wrapped_is_refused_with_the_way_to_unwrap_it(parse, wrapped, clue):
+def test_a_log_that_another_program_has_mangled_is_refused_with_the_way_to_undo_it(parse, wrapped, clue):
     assert clue in parse({"a.log": b"\n".join(wrapped % line(number) for number in range(3))}, expect=2)
 
 

@@ -54,6 +54,21 @@ def test_an_empty_referrer_continues_a_session_only_within_the_grace(sessions, v
     assert paths(sessions(visit(("/a", 0), ("/b", 10, "/a"), ("/c", 12), ("/d", 60)))) == ["/a /b /c", "/d"]
 
 
+def test_a_reload_with_no_referrer_starts_no_session(sessions, visit):
+    reloads = [("/a", 20), ("/x", 30, "https://search.example/"), ("/a", 75), ("/a", 2000)]
+    lines = visit(("/a", 0, "https://search.example/"), *reloads, ("/b", 2010, "/a"))
+    assert paths(sessions(lines)) == ["/a /a /a", "/x", "/a /b"]
+
+
+def test_views_of_one_second_do_not_go_by_their_place_in_the_file(sessions, request_line):
+    def visit(user):
+        referrers = ("-", "https://search.example/", f"/{user}")
+        return [request_line(f"/{user}", 30 * (n // 2), referrers[n], f"192.0.2.{user}") for n in range(3)]
+
+    lines = [line for user in range(20) for line in visit(user)]
+    assert sorted(paths(sessions(lines))) == sorted(paths(sessions(lines[::-1])))
+
+
 def test_views_of_one_second_follow_their_referrers(sessions, visit):
     lines = visit(*((f"/{step}", 0, f"/{step - 1}") for step in (3, 1, 4, 2)), ("/0", 0))
     assert paths(sessions(lines)) == ["/0 /1 /2 /3 /4"]

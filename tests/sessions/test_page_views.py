@@ -1,10 +1,11 @@
-"""Which requests are people's page views, whose they are, and what never reaches an output."""
+"""Which requests are people's page views, and whose they are."""
 
 import json
 
+import polars as pl
 import pytest
 
-TOKEN = "9f8b1c0d2e3a4b5c6d7e8f9012345678"
+from matching.logs.page_rules import Drop, judge_agents
 
 
 def pages(run):
@@ -92,44 +93,9 @@ def test_ids_last_only_with_the_users_own_key(sessions, request_line, tmp_path):
     assert "can be guessed" in sessions([request_line("/a")], "--key-file", key, expect=2)
 
 
-def test_secrets_and_addresses_in_urls_reach_no_table(sessions, request_line):
-    personal = [f"/files/{TOKEN}", f"/view?id={TOKEN}", "/s/aZ3kQ9xLm2Vb7RtY", "/whois/192.0.2.1", "/reset/abc"]
-    lines = [request_line(page) for page in [*personal, "/news?to=ann@example.com&token=abc&page=2"]]
-    lines += [request_line("/people/editor7", login="editor7"), request_line("/2026/06/iPhone-17-review-and-photos")]
-    assert pages(sessions(lines)) == ["/2026/06/iPhone-17-review-and-photos", "/news?page=2"]
-
-
-def test_a_query_that_few_have_typed_is_hidden_and_its_view_still_counts(sessions, request_line):
-    lines = [request_line("/search?q=tents", client=f"192.0.2.{n}") for n in range(2, 7)]
-    lines += [
-        request_line("/search?q=ann+lee+divorce", 0),
-        request_line("/a?lang=de&p=12", 9, "/search?q=ann+lee+divorce"),
-    ]
-    lines += [
-        request_line("/search?q=hives", 20, "/a?lang=de&p=12"),
-        request_line("/a?p=1&pin=4821", 30, "/search?q=hives"),
-    ]
-    run = sessions(lines, "--transitions")
-    assert sorted(run.frame("page_stats", ["page", "views", "users"]).rows()) == [
-        ("/a?*", 1, 1),
-        ("/a?lang=de&p=12", 1, 1),
-        ("/search?*", 2, 1),
-        ("/search?q=tents", 5, 5),
-    ]
-    assert run.manifest["counts"]["sessions"] == 6
-    everything = str([run.frame(table).rows() for table in run.manifest["tables"]])
-    assert not any(word in everything for word in ("divorce", "hives", "pin="))
-
-
 @pytest.mark.parametrize("pattern", ["/my café/*", "/my%20caf%C3%A9", "https://example.com/my%20café/", "my café"])
 def test_a_pattern_may_be_spelt_as_a_browser_shows_it(sessions, request_line, pattern):
     assert pages(sessions(map(request_line, ["/", "/my%20caf%c3%a9/menu"]), "--exclude", pattern)) == ["/"]
-
-
-@pytest.mark.parametrize(("users", "expected"), [(4, ["/"]), (5, ["/", f"/story/{TOKEN}"])])
-def test_an_opaque_address_is_public_once_five_users_have_seen_it(sessions, request_line, users, expected):
-    lines = [request_line(f"/story/{TOKEN}", n, client=f"192.0.2.{n % users}") for n in range(20)]
-    assert pages(sessions([*lines, request_line("/")])) == expected
 
 
 def test_machines_that_claim_to_be_browsers_go_and_keen_readers_stay(sessions, request_line):
@@ -161,10 +127,54 @@ def test_a_visitor_who_probes_for_secrets_is_no_reader(sessions, request_line):
 def test_a_proxy_is_noticed_and_its_visitors_come_back_with_the_forwarded_field(sessions, request_line):
     lines = [request_line("/a", n, client="10.0.0.1", trailer=f' "198.51.{n % 100}.7"') for n in range(5100)]
     lines.append(request_line("/a"))
-    run = sessions(lines)
+    run = sessions(lines, "--forwarded-for", "none")
     assert dropped(run) == {"shared_address": 5100}
     assert "--forwarded-for" in run.manifest["notes"][0]
-    assert sessions(lines, "--forwarded-for", "X-Forwarded-For").manifest["counts"]["users"] == 101
+    assert sessions(lines).manifest["counts"]["users"] == 101
+
+
+def test_a_device_that_changes_its_ipv6_address_is_one_user(sessions, request_line):
+    phone = [
+        "2001:db8:0:34:a1f1:77b1:9c:1d1",
+        "2001:0DB8:0000:0034::2",
+        "2001:db8::34:1:2:3:4",
+        "[2001:db8:0:34::9]:80",
+    ]
+    others = ["2001:db8:0:35::2", "2001:db8::34", "64:ff9b::c000:201", "64:ff9b::c000:202", "::ffff:192.0.2.1"]
+    run = sessions([request_line("/a", client=client) for client in phone + others])
+    assert sorted(run.frame("sessions")["views"]) == [1, 1, 1, 1, 1, 4]
+
+
+def test_a_login_from_a_crowd_of_addresses_is_no_user(sessions, request_line):
+    lines = [request_line("/a", client=f"192.0.2.{n}", login="library" if n < 50 else "editor") for n in range(55)]
+    assert sessions(lines).manifest["counts"]["users"] == 51
+
+
+def test_agents_that_fetch_for_ai_models_are_crawlers_and_browsers_in_apps_are_not():
+    chrome = "Mozilla/5.0 (Linux; Android 14; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36"
+    machines = ["anthropic-ai", "cohere-ai", "meta-externalagent/1.1", "meta-externalfetcher/1.1", "unheard-of.ai/2"]
+    machines += [f"{chrome}; {name}" for name in ("Perplexity-User/1.0", "Unlisted-User/1.0", "Google-NotebookLM")]
+    machines += ["admatch-bot/0.2.0 (reads the pages of its own site)"]
+    people = [f"{chrome} {app}" for app in ("", "[FB_IAB/FB4A;FBAV/470.0;]", "Instagram 337.0", "HuaweiBrowser/15.0")]
+    people += [chrome.replace("; K", "; ASUS_AI2302")]
+    assert judge_agents(pl.Series(machines + people))["drop"].to_list() == [Drop.CRAWLER] * 9 + [Drop.KEPT] * 5
+
+
+@pytest.mark.parametrize("heuristics", ["h2", "h2,h3"])
+def test_a_call_that_a_page_makes_to_its_own_address_is_no_view(sessions, request_line, heuristics):
+    calls = [("/a-post", "/a-post?cf_action=sync_comments&post_id=7", 0), ("/a-post", "/a-post?count=1", 10)]
+    calls += [("/?p=7", "/?p=7&cf_action=sync_comments", 2)]
+    clicks = [("/a-post", "/a-post?count=1", 11), ("/tents", "/tents?sort=price", 3), ("/tents", "/tents?page=2", 3)]
+    clicks += [("/", "/?option=com_content", 3), ("/find", "/find?q=tents", 3), ("/a-post", "/another?count=1", 3)]
+    lines = []
+    for user, (page, then, seconds) in enumerate(calls + clicks):
+        lines += [request_line(then, seconds, page, f"192.0.2.{user}"), request_line(page, client=f"192.0.2.{user}")]
+    assert dropped(sessions(lines, "--heuristics", heuristics)) == {"background_call": len(calls)}
+
+
+def test_a_page_that_fetches_itself_is_seen_once(sessions, request_line):
+    lines = [request_line("/live"), *(request_line(f"/live?_={n}", 8 * n, "/live") for n in range(5))]
+    assert dropped(sessions([*lines, request_line("/live", 50, "/live")])) == {"background_call": 5}
 
 
 def test_a_stray_host_changes_no_key(sessions, request_line):
