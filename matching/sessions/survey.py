@@ -1,6 +1,5 @@
 """What only the whole log can tell: which site it is of, and whether its referrers can be followed."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -109,8 +108,6 @@ class Site:
     referrer_hosts: tuple[str, ...]
     """A referrer from one of these is one of the site's pages. Empty if referrers cannot be followed."""
     offset_minutes: int
-    days: int
-    """How many days of traffic the log holds. Days with none, such as those between two files, do not count."""
 
 
 def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Counts]:
@@ -133,7 +130,7 @@ def find_site(survey: Survey, rules: PageViewRules) -> tuple[Site, Counts]:
     busiest = max(survey.busiest_addresses.values(), default=0)
     if survey.views >= _ONE_ADDRESS_VIEWS and busiest >= _ONE_ADDRESS_SHARE * survey.views:
         counts.notes.add(PROXY_NOTE)
-    return Site(hosts, own, survey.latest[1], _days(survey.hours)), counts
+    return Site(hosts, own, survey.latest[1]), counts
 
 
 def _period(survey: Survey) -> list[str] | None:
@@ -142,13 +139,6 @@ def _period(survey: Survey) -> list[str] | None:
         return None
     first, last = (datetime(1970, 1, 1) + timedelta(hours=hour) for hour in (min(survey.hours), max(survey.hours)))
     return [f"{first:%Y-%m-%d %H}:00", f"{last:%Y-%m-%d %H}:59"]
-
-
-def _days(hours: set[int]) -> int:
-    pauses = np.diff(sorted(hours))
-    span = 1 + int(np.where(pauses > 24, 1, pauses).sum())
-    # A day and a half of a site that sleeps at night is two days' traffic; an hour or two over is rotation's drift.
-    return max(math.ceil((span - 2) / 24), 1)
 
 
 def _check_fields(survey: Survey, rules: PageViewRules) -> None:
