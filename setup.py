@@ -8,7 +8,7 @@ setup(
     description="From web server logs, pages and ads to a table of which ads belong on which page, and why",
     python_requires=">=3.11",
     packages=find_packages(include=["matching*", "beam_jobs*"]),
-    package_data={"": ["py.typed", "data/*", "templates/*"]},
+    package_data={"": ["py.typed", "data/*", "data/*/*", "templates/*"]},
     entry_points={
         "console_scripts": ["admatch = beam_jobs.console:console", "admatch-worker = beam_jobs.runners.worker:main"]
     },

@@ -33,6 +33,14 @@ def embed(embedding: str, texts: Texts) -> np.ndarray:
     return unit(model(texts) * (np.diff(texts.bags.indptr) > 0)[:, None])
 
 
+def word_vectors(words: pl.Series) -> np.ndarray:
+    """WordLlama's vector of each word. A word that says more has a longer one."""
+    with _LOADING:
+        model = _loaded(WORDLLAMA)
+    assert isinstance(model, _WordLlama)
+    return model.of_words(words)
+
+
 @cache
 def _loaded(embedding: str) -> Callable[[Texts], np.ndarray]:
     return _WordLlama() if embedding.lower() == WORDLLAMA else _SentenceModel(embedding)
@@ -51,13 +59,16 @@ class _WordLlama:
         self.known = pl.DataFrame(schema={"word": pl.String, "tokens": pl.List(pl.Int32)})
 
     def __call__(self, texts: Texts) -> np.ndarray:
-        tokens = self._tokens(texts.words)
+        weights = texts.bags.copy()
+        weights.data = 1 + np.log(weights.data)
+        return weights @ self.of_words(texts.words)
+
+    def of_words(self, words: pl.Series) -> np.ndarray:
+        tokens = self._tokens(words)
         ids = tokens.explode().drop_nulls().to_numpy()
         starts = np.r_[0, tokens.list.len().cum_sum()]
         spelling = sparse.csr_array((np.ones(len(ids), np.float32), ids, starts), (len(tokens), len(self.vectors)))
-        weights = texts.bags.copy()
-        weights.data = 1 + np.log(weights.data)
-        return weights @ (spelling @ self.vectors)
+        return spelling @ self.vectors
 
     def _tokens(self, words: pl.Series) -> pl.Series:
         """A list for each word. Another thread may replace `known` meanwhile, which only costs the work again."""

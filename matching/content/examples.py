@@ -15,6 +15,7 @@ from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxon
 from matching.content.vectors import centred, unit
 from matching.content.words import cut
 from matching.errors import InputError
+from matching.urls import url_words
 
 ALIKE = 0.4
 SEED_WEIGHT = 5.0  # a category's keywords count as this many labelled texts
@@ -28,10 +29,14 @@ def page_items(pages: pl.DataFrame) -> pl.DataFrame:
 
 def ad_items(ads: pl.DataFrame | None) -> pl.DataFrame:
     if ads is None:
-        return pl.DataFrame(schema={"key": pl.String, "text": pl.String, "categories": pl.List(pl.String)})
+        return pl.DataFrame(
+            schema={**dict.fromkeys(("key", "text", "names"), pl.String), "categories": pl.List(pl.String)}
+        )
+    link = ads["url"].cast(pl.String).str.replace(r"^\w+://(?:www\.)?([^/]*)\.[^/]*", "/$1").str.replace(r"[?#].*", "")
     return ads.select(
         key="ad_id",
         text=_joined("title", "description", pl.col("keywords").cast(pl.List(pl.String)).list.join(", ")),
+        names=_joined("advertiser", pl.lit(url_words(link))),
         categories=pl.col("category").cast(pl.String).str.split("; ").fill_null([]),
     )
 

@@ -7,14 +7,17 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from matching.content import ads as ad_side
 from matching.content import examples
-from matching.content.meaning import TOPIC_PULL, Neighbourhood, reading_of
+from matching.content.languages import ENGLISH
+from matching.content.meaning import Neighbourhood, reading_of
 from matching.content.naive_bayes import LIKELIEST, NaiveBayes
-from matching.content.settings import ContentSettings
+from matching.content.products import product_model
+from matching.content.settings import WORDLLAMA, ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.text_reader import TextReader, fit_reader
 from matching.content.training import broad, learn, no_topics
-from matching.content.vectors import Descriptions, sparse_largest, sparse_unit, stacked, unit
+from matching.content.vectors import Descriptions, centred, sparse_largest, sparse_rounded, sparse_unit, stacked
 from matching.content.words import batches
 from matching.storage.stored_fields import added
 
@@ -113,16 +116,33 @@ class ContentModel:
         topics = probabilities if len(narrow) == len(known) else _with_known(found, narrow)
         classes = sparse_unit(topics @ self.taxonomy.with_ancestors)
         words = self._reader.vocabulary.page_vectors(tfidf, LEAST_PAGE_WORDS)
-        return Descriptions(words, classes, meaning, enough_text, probabilities)
+        return Descriptions(words, classes, meaning, enough_text, probabilities, sparse_rounded(topics.copy()))
 
     def _describe_ads(self, items: pl.DataFrame) -> Descriptions:
-        tfidf, meaning, enough_text = self._reader.read(items["text"])
-        found = self._classifier.probabilities(self._reader.vocabulary.vectors(tfidf), meaning)
+        reader, is_english = self._reader, self.language == ENGLISH
+        tfidf, meaning, enough_text = reader.read(items["text"])
+        products, is_wordllama = (
+            ad_side.products_of(items, self.taxonomy, is_english),
+            reader.embedding.lower() == WORDLLAMA,
+        )
+        if is_english:
+            tfidf = ad_side.discounted(tfidf, reader.vocabulary)
+        if is_english and is_wordllama:
+            meaning = centred(product_model().embedded(product_model().cut(items["text"])), reader.origin)
+        by_text = self._classifier.probabilities(reader.vocabulary.vectors(tfidf), meaning)
         labelled = self._pages.labelled.clear() if self._labelled_ads is None else self._labelled_ads
-        probabilities = _with_known(found, examples.known_places(items, labelled, self.taxonomy))
-        classes = sparse_unit(probabilities @ self.taxonomy.with_ancestors)
-        meaning = unit(meaning + TOPIC_PULL * (probabilities @ self._classifier.centres))
-        return Descriptions(self._reader.vocabulary.ad_vectors(tfidf), classes, meaning, enough_text, probabilities)
+        known = examples.known_places(items, labelled, self.taxonomy)
+        probabilities = _with_known(ad_side.categories_of(products, by_text, self.taxonomy), known)
+        given = sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=by_text.shape)
+        return Descriptions(
+            reader.vocabulary.ad_vectors(tfidf),
+            sparse_unit(probabilities @ self.taxonomy.with_ancestors),
+            ad_side.meaning_of(meaning, products if is_wordllama else None, probabilities @ self._classifier.centres),
+            enough_text,
+            probabilities,
+            ad_side.suited_categories(products, probabilities, given, self.taxonomy),
+            products,
+        )
 
 
 def fit_content(

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from matching.storage.stored_fields import added
+
 _STEPS = 2048
-_BY_ROW = ("words", "classes", "meaning", "enough_text", "probabilities")
+_BY_ROW = ("words", "classes", "meaning", "enough_text", "probabilities", "suits", "products")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +31,12 @@ class Descriptions:
     enough_text: np.ndarray
     probabilities: sparse.csr_array
     """The likeliest categories, as the classifier gave them."""
-    chance: float = 0.5
-    """Of ads: the evidence at which their relevance is a half."""
+    suits: sparse.csr_array | None = added(None)
+    """By category. Of an ad, how well a page there suits it; of a page, the probability that it is there."""
+    products: sparse.csr_array | None = added(None)
+    """Of ads: the probabilities of the likeliest products."""
+    chance: float | None = None
+    """Of the ads of a format-1 run, which keep their formula: the evidence at which relevance is a half."""
 
     def __len__(self) -> int:
         return len(self.enough_text)
@@ -38,7 +44,11 @@ class Descriptions:
     def __getitem__(self, rows: Any) -> "Descriptions":
         """The rows that a slice, a mask, a number or a list of numbers names."""
         rows = rows if isinstance(rows, slice) else np.atleast_1d(np.arange(len(self))[rows])
-        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_ROW})
+        return replace(self, **{name: getattr(self, name)[rows] for name in self._by_row})
+
+    @property
+    def _by_row(self) -> list[str]:
+        return [name for name in _BY_ROW if getattr(self, name) is not None]
 
 
 def blocks(rows: int, size: int) -> Iterator[slice]:
@@ -65,7 +75,7 @@ def sparse_unit(rows: sparse.csr_array, shortest: float = 0) -> sparse.csr_array
 
 
 def sparse_rounded(rows: sparse.csr_array) -> sparse.csr_array:
-    """In place. No row may be longer than 1."""
+    """In place."""
     rows.sort_indices()
     rows.data = _rounded(rows.data)
     rows.eliminate_zeros()
@@ -96,7 +106,7 @@ def sparse_largest(rows: sparse.csr_array, count: int) -> sparse.csr_array:
 
 def stacked(parts: Sequence[Descriptions]) -> Descriptions:
     whole: dict[str, Any] = {}
-    for name in _BY_ROW:
+    for name in parts[0]._by_row:
         blocks = [getattr(part, name) for part in parts]
         whole[name] = sparse.vstack(blocks) if sparse.issparse(blocks[0]) else np.concatenate(blocks)
     return replace(parts[0], **whole)
