@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from matching.content.model import FIT_PAGES, fit_content
 from matching.content.settings import ContentSettings
 from matching.content.vectors import Descriptions
-from matching.ranking.relevance import evidence, formula
+from matching.ranking.relevance import evidence, weights_for
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
 from matching.sources.ads import read_ads
@@ -57,13 +57,14 @@ def generated(data: Path, pages: int, ads: int) -> tuple[pl.DataFrame, pl.DataFr
 
 def with_numpy(pages: Descriptions, ads: Descriptions, settings: RelevanceSettings) -> np.ndarray:
     """Dense blocks and argpartition, in float32, on every core."""
-    by_word, by_class = ads.words.T.tocsr(), ads.classes.T.tocsr()
+    by_word, by_class, by_suit = ads.words.T.tocsr(), ads.classes.T.tocsr(), ads.suits.T.tocsr()
 
     def block(start: int) -> np.ndarray:
         part = pages[start : start + 128]
-        meaning = part.meaning @ ads.meaning.T if settings.scoring == "default" else None
+        meaning = part.meaning @ ads.meaning.T if settings.scoring == "default" else np.float32(0)
         bow, classes = (part.words @ by_word).toarray(), (part.classes @ by_class).toarray()
-        return np.argpartition(evidence(bow, classes, meaning, *formula(settings)), -COUNT, axis=1)[:, -COUNT:].copy()
+        scores = evidence(bow, classes, meaning, (part.suits @ by_suit).toarray(), weights_for(ads, settings))
+        return np.argpartition(scores, -COUNT, axis=1)[:, -COUNT:].copy()
 
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(CORES) as threads:
         return np.vstack(list(threads.map(block, range(0, len(pages), 128))))

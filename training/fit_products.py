@@ -81,7 +81,7 @@ def examples(products: list[Product]) -> pl.DataFrame:
     return pl.DataFrame(rows, ["product", "text", "weight", "in_phrase"], orient="row")
 
 
-def fit(products: list[Product], wording: list[str]) -> tuple[ProductModel, list[np.ndarray]]:
+def fit(products: list[Product], wording: dict[str, list[str]]) -> tuple[ProductModel, list[np.ndarray]]:
     """The model with all weights at 1, and which of its terms are stems, spellings and pairs."""
     taught = examples(products)
     stop_words = stop_words_of(ENGLISH) - {text.lower() for text in taught["text"]} - {"computer", "home"}
@@ -90,11 +90,10 @@ def fit(products: list[Product], wording: list[str]) -> tuple[ProductModel, list
     counts = terms_in(texts).join(taught.with_row_index("row"), on="row").sort("row", "term")
     counts = counts.with_columns(pl.col("weight") * pl.when(is_pair).then(1).otherwise("in_phrase"))
     counts = counts.group_by("term", "product", maintain_order=True).agg(count=pl.col("weight").sum())
-    slogans = [ad.partition(" | ")[0] for product in products for ad in product["ad"]]
-    anywhere = terms_in(cut(pl.Series(wording + slogans), stop_words))
-    anywhere = anywhere.group_by("term").agg(
-        anywhere=(pl.col("row") < len(wording)).sum() + 0.5 * (pl.col("row") >= len(wording)).sum()
-    )
+    slogans = wording["slogans"] + [ad.partition(" | ")[0] for product in products for ad in product["ad"]]
+    offers = wording["offers"] + wording["small print"] + wording["claims"]
+    weight = pl.when(pl.col("row") < len(offers)).then(2.0).otherwise(0.5)
+    anywhere = terms_in(cut(pl.Series(offers + slogans), stop_words)).group_by("term").agg(anywhere=weight.sum())
     terms = counts.group_by("term").agg(top=pl.col("count").max(), total=pl.col("count").sum())
     terms = terms.join(anywhere, on="term", how="full", coalesce=True).fill_null(0).sort("term").with_row_index("place")
     top, total, in_any = pl.col("top"), pl.col("total"), pl.col("anywhere")
@@ -132,7 +131,7 @@ def held_out(products: list[Product], wording: dict[str, list[str]], fold: int, 
         | {key: [text for text in product[key] if random.random() >= hidden] for key in ("sells", "also")}
         for product in products
     ]
-    model, kinds = fit(rest, [phrase for phrases in wording.values() for phrase in phrases])
+    model, kinds = fit(rest, wording)
     return np.stack([weighted(model, kinds, one).scores(ads, pl.Series([""] * len(ads))) for one in np.eye(4)], axis=-1)
 
 
@@ -163,7 +162,7 @@ def main() -> None:
     for hidden, trial in trials.items():
         right = (trial @ weights).argmax(axis=1) == truth
         print(f"held-out ads, {hidden:.0%} of the vocabulary hidden: {right.mean():.1%} of {len(truth)} right")
-    save(weighted(*fit(products, [phrase for phrases in wording.values() for phrase in phrases]), weights))
+    save(weighted(*fit(products, wording), weights))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Unit vectors whose dot products are exact, and the three that describe a page or an ad.
+"""Unit vectors whose dot products are exact, and those that describe a page or an ad.
 
 BLAS adds in an order that depends on the shape of the batch, so its last digits do too. Here every entry of a unit
 vector is a multiple of 2^-11. Then each product is a multiple of 2^-22 and each partial sum is below 4, so float32
@@ -82,12 +82,23 @@ def sparse_rounded(rows: sparse.csr_array) -> sparse.csr_array:
     return rows
 
 
+def top_columns(rows: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` largest entries, from left to right; of equals, the first."""
+    least = np.partition(rows, -count, axis=1)[:, -count, None]
+    kept = rows >= least
+    surplus = kept.sum(axis=1) - count
+    tied = np.flatnonzero(surplus)
+    equals = rows[tied] == least[tied]
+    kept[tied] &= ~equals | (equals[:, ::-1].cumsum(axis=1)[:, ::-1] > surplus[tied, None])
+    return np.flatnonzero(kept).reshape(-1, count) % rows.shape[1]
+
+
 def largest(rows: np.ndarray, count: int) -> sparse.csr_array:
     """The `count` largest positive entries of each row."""
     count = min(count, rows.shape[1])
     if not count:
         return sparse.csr_array(rows.shape, dtype=rows.dtype)
-    columns = np.sort(np.argpartition(rows, -count, axis=1)[:, -count:], axis=1)
+    columns = top_columns(rows, count)
     values = np.take_along_axis(rows, columns, axis=1).clip(0)
     kept = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * count), shape=rows.shape)
     kept.eliminate_zeros()

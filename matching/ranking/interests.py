@@ -14,7 +14,7 @@ from matching.ranking.eligibility import Eligibility, Rules
 from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.pools import Pool
 from matching.ranking.ranker import Ranker
-from matching.ranking.relevance import pair_relevance
+from matching.ranking.relevance import SIMILARITIES, pair_relevance
 from matching.ranking.slots import Leaning, OfferTable, Placement
 from matching.ranking.targeting import IS_TARGETED
 from matching.safety.risks import UNREAD
@@ -225,6 +225,6 @@ class SegmentRanker:
 def _rated_anywhere(ranker: Ranker, interests: pl.DataFrame) -> pl.DataFrame:
     """Rows of (ad_row, interest, ...) as pairs on no page in particular, with their pCTR."""
     nowhere = pl.DataFrame({name: [None] for name in ("page", "url", "category")}).cast(pl.String)
-    cosines = dict.fromkeys(("sim_bow", "sim_class", "sim_meaning"), pl.lit(None, pl.Float64))
+    cosines = dict.fromkeys(SIMILARITIES, pl.lit(None, pl.Float64))
     pairs = interests.drop("ad_id").with_columns(relevance="interest", page_row=pl.lit(0, pl.Int64), **cosines)
     return ranker.scored(ClassifiedPages(nowhere, ranker.described_ads[:0]), pairs)

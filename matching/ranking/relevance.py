@@ -1,8 +1,8 @@
 """A pair's relevance, from its cosines of words, categories and meaning, and from how well the page suits the product.
 
     paper:    relevance = α·sim_bow + β·sim_class                     (its section 5)
-    default:  evidence  = 2·sim_class + 8·sim_meaning + 6·sim_product + (sim_bow / 0.07)⁴
-              relevance = logistic((evidence - EVEN) / SPREAD)
+    default:  evidence  = 2·sim_class + 8·sim_meaning + 6·sim_product + (sim_bow / 0.055)⁴
+              relevance = evidence³ / (evidence³ + 5³)
 
 By default an ad is relevant if it is in the page's field or on its very subject. The fourth power lets a strong match
 of words outweigh the field, while a word shared by accident adds next to nothing. No term depends on any other ad.
@@ -18,7 +18,7 @@ from matching.content.vectors import Descriptions, blocks
 from matching.ranking.relevance_settings import RelevanceSettings
 
 SIMILARITIES = ("sim_bow", "sim_class", "sim_meaning", "sim_product")
-EVEN_EVIDENCE = 6.0  # as many such pairs are accepted as refused
+EVEN_EVIDENCE = 5.0  # as many such pairs are accepted as refused
 STEEPNESS = 3.0
 _PAIRS_AT_ONCE = 1 << 11
 
@@ -40,7 +40,7 @@ def weights_for(ads: Descriptions, settings: RelevanceSettings) -> EvidenceWeigh
     elif ads.chance is not None:
         weights = 0.0, 0.3, 0.7, 0.0, 1 / 0.105
     else:
-        weights = 0.0, 2.0, 8.0, 6.0, 1 / 0.07
+        weights = 0.0, 2.0, 8.0, 6.0, 1 / 0.055
     return EvidenceWeights(*map(np.float32, weights))
 
 
@@ -65,12 +65,15 @@ def pair_relevance(
         similarities[1, part] = pages.classes[page].multiply(ads.classes[ad]).sum(axis=1)
         similarities[2, part] = np.einsum("ij,ij->i", pages.meaning[page], ads.meaning[ad])
         similarities[3, part] = page_suits[page].multiply(ad_suits[ad]).sum(axis=1)
-    bow, classes, meaning, product = similarities = similarities.clip(-1, 1)  # a rounded vector can exceed 1 by a hair
+    bow, classes, meaning, product = similarities
     relevance = evidence(bow, classes, meaning, product, weights_for(ads, settings)).astype(float)
     if settings.scoring == "default":
         odds = relevance / ads.chance if ads.chance else (relevance / EVEN_EVIDENCE) ** STEEPNESS
         relevance = odds / (1 + odds)
-    scores = {"relevance": relevance, **dict(zip(SIMILARITIES, similarities, strict=True))}
+    scores = {
+        "relevance": relevance,
+        **dict(zip(SIMILARITIES, similarities.clip(-1, 1), strict=True)),
+    }  # rounding can pass 1
     return pl.DataFrame({"page_row": page_rows, "ad_row": ad_rows, **scores}).cast({pl.Float32: pl.Float64})
 
 

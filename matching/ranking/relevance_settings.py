@@ -1,4 +1,4 @@
-"""How the three cosines become one relevance, and how much is enough."""
+"""How a pair's similarities become one relevance, and how much is enough."""
 
 import math
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from typing import Literal
 
 from matching.errors import InputError
 
-DEFAULT_FLOOR = 0.5  # where the evidence equals what chance gives
+DEFAULT_FLOOR = 0.5  # a person is as likely to accept the pair as to refuse it
 PAPER_FLOOR = 0.25  # of the highest score, α + β
 
 
 @dataclass(frozen=True)
 class RelevanceSettings:
     scoring: Literal["default", "paper"] = "default"
-    """`default` uses words, categories and meaning; `paper` is α·sim_bow + β·sim_class."""
+    """`default` uses words, categories, meaning and the ad's product; `paper` is α·sim_bow + β·sim_class."""
     alpha: float = 0.5
     """The weight of shared words under `--scoring paper`."""
     beta: float = 0.5

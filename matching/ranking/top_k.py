@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from matching.content.vectors import Descriptions, blocks
-from matching.ranking.relevance import evidence, formula, pair_relevance
+from matching.content.vectors import Descriptions, blocks, top_columns
+from matching.ranking.relevance import EvidenceWeights, evidence, pair_relevance, suits_of, weights_for
 from matching.ranking.relevance_settings import RelevanceSettings
 
 BLOCK_PAIRS = 1 << 22
@@ -49,20 +49,25 @@ def _fill(
     allowed: Callable[[slice], np.ndarray] | None,
 ) -> None:
     """Writes each page's best ad rows into `best`, and leaves -1 where too few are eligible."""
-    by_word, by_class = ads.words.T.tocsr(), ads.classes.T.tocsr()
+    weights = weights_for(ads, settings)
+    sides = (pages.words, ads.words), (pages.classes, ads.classes), suits_of(pages, ads)
+    factors = [(of_pages, of_ads.T.tocsr()) for of_pages, of_ads in sides]
 
     def rank(choose: Callable[..., None], rows: slice) -> None:
-        block = pages[rows]
-        meaning = block.meaning @ ads.meaning.T if settings.scoring == "default" else None
-        eligible = None if allowed is None else allowed(rows)
-        choose(best[rows], block, by_word, by_class, meaning, eligible, settings)
+        meaning = pages.meaning[rows] @ ads.meaning.T if weights.meaning else np.zeros((1, len(ads)), np.float32)
+        eligible = np.ones((1, len(ads)), bool) if allowed is None else allowed(rows)
+        if eligible.shape not in ((1, len(ads)), (len(best[rows]), len(ads))):
+            raise ValueError(
+                f"`allowed` gave the shape {eligible.shape} for {len(best[rows])} pages and {len(ads)} ads"
+            )
+        choose(best[rows], [(of_pages[rows], of_ads) for of_pages, of_ads in factors], meaning, eligible, weights)
 
     if len(pages) * len(ads) < COMPILED_FROM_PAIRS:
         rank(_choose, slice(0, len(pages)))
         return
     from threadpoolctl import threadpool_limits
 
-    from matching.ranking.scan import choose
+    from matching.ranking.top_k_compiled import choose
 
     size = min(max(BLOCK_PAIRS // len(ads), _LEAST_BLOCK), len(pages) // _THREADS)
     # The limit on BLAS's own threads holds for the whole process, so only one caller at a time may set it.
@@ -72,19 +77,13 @@ def _fill(
 
 def _choose(
     best: np.ndarray,
-    pages: Descriptions,
-    by_word: sparse.csr_array,
-    by_class: sparse.csr_array,
-    meaning: np.ndarray | None,
-    eligible: np.ndarray | None,
-    settings: RelevanceSettings,
+    factors: list[tuple[sparse.csr_array, sparse.csr_array]],
+    meaning: np.ndarray,
+    eligible: np.ndarray,
+    weights: EvidenceWeights,
 ) -> None:
-    """What `scan.choose` does, without the wait for compiling."""
-    bow, classes = (pages.words @ by_word).toarray(), (pages.classes @ by_class).toarray()
-    scores = evidence(bow, classes, meaning, *formula(settings))
-    if eligible is not None:
-        scores = np.where(eligible, scores, np.float32(-1))
-    # Positive floats sort as their bits do. The ad row, reversed, breaks ties, so the fast unstable sort will do.
-    keys = scores.view(np.int32).astype(np.int64) << 32 | ~np.arange(scores.shape[1], dtype=np.uint32)
-    top = np.sort(keys, axis=1)[:, ::-1][:, : best.shape[1]]
-    best[:] = np.where(top >= 0, ~top & 0xFFFFFFFF, -1)
+    """`factors` multiply to sim_bow, sim_class and sim_product."""
+    bow, classes, product = ((of_pages @ of_ads).toarray() for of_pages, of_ads in factors)
+    scores = np.where(eligible, evidence(bow, classes, meaning, product, weights), np.float32(-1))
+    top = top_columns(scores, best.shape[1])
+    best[:] = np.where(np.take_along_axis(scores, top, axis=1) >= 0, top, -1)

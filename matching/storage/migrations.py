@@ -15,7 +15,7 @@ ADDED_COLUMNS: dict[str, list[pl.Expr]] = {
         pl.lit(None, pl.Date).alias("until"),
         (pl.col("impressions") / pl.col("days") / pl.col("share")).alias("views"),
     ],
-    "assignments": [_PLACED_BY],
+    "assignments": [pl.lit(None, pl.Float64).alias("sim_product"), _PLACED_BY],
     "candidates": [_PLACED_BY],
     "pages": [pl.lit(None, pl.String).alias("variant_of"), pl.lit(None, pl.String).alias("article_text")],
 }

@@ -9,16 +9,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from matching.content.vectors import Descriptions, sparse_unit, unit
+from matching.content.vectors import Descriptions, sparse_rounded, sparse_unit, top_columns, unit
 from matching.errors import InputError
 from matching.ranking import top_k
-from matching.ranking.relevance import evidence, formula, pair_relevance
+from matching.ranking.relevance import SIMILARITIES, evidence, pair_relevance, weights_for
 from matching.ranking.relevance_settings import RelevanceSettings
 
 
 def described(words, classes, meaning):
     words, classes = (sparse_unit(sparse.csr_array(np.array(rows, float))) for rows in (words, classes))
-    return Descriptions(words, classes, unit(np.array(meaning, float)), np.ones(words.shape[0], bool), classes, 0.4)
+    return Descriptions(
+        words,
+        classes,
+        unit(np.array(meaning, float)),
+        np.ones(words.shape[0], bool),
+        classes,
+        sparse_rounded(classes / 2),
+    )
 
 
 def at_random(count, random):
@@ -55,7 +62,7 @@ def test_the_best_ads_are_those_of_a_full_sort(compiled_from, seed, sizes, count
 
 def test_no_pages_or_no_ads_give_an_empty_table():
     some = at_random(3, np.random.default_rng(0))
-    columns = ["page_row", "ad_row", "relevance", "sim_bow", "sim_class", "sim_meaning"]
+    columns = ["page_row", "ad_row", "relevance", *SIMILARITIES]
     for pages, ads in ((some[:0], some), (some, some[[]])):
         found = top_k.best_ads(pages, ads, 3, RelevanceSettings())
         assert (found.height, found.columns) == (0, columns)
@@ -70,20 +77,26 @@ def test_cosines_are_exact_whatever_the_order_of_adding():
     ("settings", "expected"),
     [
         (RelevanceSettings("paper", alpha=2, beta=0.5), 2 * 0.1 + 0.5 * 0.8),
-        (RelevanceSettings(), 1 - 0.4 / (0.4 + 0.3 * 0.8 + 0.7 * 0.6 + (0.1 / 0.105) ** 4)),
+        (RelevanceSettings(), 1 / (1 + (5 / (2 * 0.8 + 8 * 0.6 + 6 * 0.2 + (0.1 / 0.055) ** 4)) ** 3)),
     ],
 )
 def test_a_pair_worked_by_hand(settings, expected):
     page, ad = described([[1, 0]], [[1, 0]], [[1, 0]]), described([[1, 99**0.5]], [[4, 3]], [[3, 4]])
     assert pair_relevance(page, ad, [0], [0], settings).row(0) == pytest.approx(
-        (0, 0, expected, 0.1, 0.8, 0.6), abs=2e-3
+        (0, 0, expected, 0.1, 0.8, 0.6, 0.2), abs=2e-3
     )
 
 
-@given(st.lists(st.floats(0, 0.9), min_size=3, max_size=3), st.integers(0, 2))
-def test_the_default_rises_in_each_cosine(cosines, which):
-    raised = np.array(cosines) + 0.1 * np.eye(3)[which]
-    assert evidence(*raised, *formula(RelevanceSettings())) > evidence(*cosines, *formula(RelevanceSettings()))
+@given(st.lists(st.floats(0, 0.3), min_size=4, max_size=4), st.integers(0, 3))
+def test_the_default_rises_in_each_similarity(similarities, which):
+    weights = weights_for(at_random(1, np.random.default_rng(0)), RelevanceSettings())
+    assert evidence(*(similarities + 0.1 * np.eye(4)[which]), weights) > evidence(*similarities, weights)
+
+
+@given(st.integers(0, 1000), st.integers(1, 9))
+def test_the_top_columns_are_those_of_a_stable_sort(seed, count):
+    rows = np.random.default_rng(seed).integers(4, size=(6, 9))
+    assert np.array_equal(top_columns(rows, count), np.sort(np.argsort(-rows, kind="stable")[:, :count]))
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,8 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from matching.content.vectors import Descriptions
 from matching.kernels.intrinsics import compiled_with
-from matching.ranking.relevance import evidence, formula
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.relevance import EvidenceWeights, evidence
 
 _RUN = 64  # ads that are passed over at once if none beats the page's worst so far
 _Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -16,20 +14,14 @@ _evidence = numba.njit(evidence, inline="always")
 
 def choose(
     best: np.ndarray,
-    pages: Descriptions,
-    by_word: sparse.csr_array,
-    by_class: sparse.csr_array,
-    meaning: np.ndarray | None,
-    eligible: np.ndarray | None,
-    settings: RelevanceSettings,
+    factors: list[tuple[sparse.csr_array, sparse.csr_array]],
+    meaning: np.ndarray,
+    eligible: np.ndarray,
+    weights: EvidenceWeights,
 ) -> None:
-    # One row stands for every page's, so that there is one signature to compile.
-    ads = by_word.shape[1]
-    meaning = np.zeros((1, ads), np.float32) if meaning is None else meaning
-    eligible = np.ones((1, ads), bool) if eligible is None else np.ascontiguousarray(eligible, bool)
-    if eligible.shape not in ((1, ads), (len(best), ads)):
-        raise ValueError(f"`allowed` gave the shape {eligible.shape} for {len(best)} pages and {ads} ads")
-    _scan(best, *map(_rows, (pages.words, by_word, pages.classes, by_class)), meaning, eligible, *formula(settings))
+    """What `top_k` does for a small block. One row of `meaning` or `eligible` stands for every page's."""
+    words, classes, suits = (tuple(map(_rows, sides)) for sides in factors)
+    _scan(best, words, classes, suits, meaning, np.ascontiguousarray(eligible, bool), weights)
 
 
 def _rows(matrix: sparse.csr_array) -> _Rows:
@@ -41,31 +33,30 @@ def _rows(matrix: sparse.csr_array) -> _Rows:
 @compiled_with()
 def _scan(
     best: np.ndarray,
-    words: _Rows,
-    by_word: _Rows,
-    classes: _Rows,
-    by_class: _Rows,
+    words: tuple[_Rows, _Rows],
+    classes: tuple[_Rows, _Rows],
+    suits: tuple[_Rows, _Rows],
     meaning: np.ndarray,
     eligible: np.ndarray,
-    paper: bool,
-    alpha: np.float32,
-    beta: np.float32,
+    weights: EvidenceWeights,
 ) -> None:
     ads = meaning.shape[1]
-    sim_bow, sim_class, scores = np.zeros(ads, np.float32), np.zeros(ads, np.float32), np.zeros(ads, np.float32)
+    sim_bow, sim_class = np.zeros(ads, np.float32), np.zeros(ads, np.float32)
+    sim_product, scores = np.zeros(ads, np.float32), np.zeros(ads, np.float32)
     for page in range(len(best)):
-        _add_products(sim_bow, words, page, by_word)
-        _add_products(sim_class, classes, page, by_class)
+        _add_products(sim_bow, page, *words)
+        _add_products(sim_class, page, *classes)
+        _add_products(sim_product, page, *suits)
         sim_meaning, may = meaning[page % len(meaning)], eligible[page % len(eligible)]
         for ad in range(ads):
-            score = _evidence(sim_bow[ad], sim_class[ad], sim_meaning[ad], paper, alpha, beta)
+            score = _evidence(sim_bow[ad], sim_class[ad], sim_meaning[ad], sim_product[ad], weights)
             scores[ad] = score if may[ad] else np.float32(-1)
-            sim_bow[ad] = sim_class[ad] = 0
+            sim_bow[ad] = sim_class[ad] = sim_product[ad] = 0
         _keep_best(best[page], scores)
 
 
 @numba.njit(nogil=True)
-def _add_products(sums: np.ndarray, pages: _Rows, page: int, ads_by_column: _Rows) -> None:
+def _add_products(sums: np.ndarray, page: int, pages: _Rows, ads_by_column: _Rows) -> None:
     starts, columns, weights = pages
     ad_starts, ads, ad_weights = ads_by_column
     for entry in range(starts[page], starts[page + 1]):
