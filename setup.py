@@ -21,21 +21,26 @@ setup(
         "cryptography>=44",
         "cyclopts>=5.11",
         "fastexcel>=0.22",
+        "feedparser>=6.0.11",
         "filelock>=3.16",
         "grpcio>=1.60",
         "isal>=1.7",
         "jinja2>=3.1",
         "llvmlite>=0.50,<0.51",
         "lxml>=5.3",
+        "markdown-it-py>=3.0",
         "markupsafe>=2.1",
         "numba>=0.68,<0.69",  # see matching/kernels/intrinsics.py
         "numpy>=2.2",
         "packaging>=24",
         "pandas>=2.2",
         "polars>=2.2",
+        "protego>=0.4",
         "protobuf>=4.25",
         "pyarrow>=23",
         "pystemmer>=3.0",
+        "python-dateutil>=2.9",
+        "pyyaml>=6.0",
         "rich>=14",
         "safetensors>=0.5",
         "scikit-learn>=1.8,<1.10",  # see matching/ctr/models/trees.py
@@ -44,6 +49,7 @@ setup(
         "threadpoolctl>=3.5",
         "tokenizers>=0.21,<1",  # WordLlama 0.4 cannot load its tokenizer with 1.0
         "trafilatura>=2.0",
+        "urllib3>=2.6",  # the first that unpacks a response piece by piece
         "wordllama>=0.4,<0.5",  # its two data files are read by path, and the built-in categories are fitted to them
         "xlsxwriter>=3.2",
     ],

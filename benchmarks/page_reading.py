@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from generated_site import texts
 
-from matching.sources.pages import plan_pages, read_pages
+from matching.sources.page_files import plan_pages, read_pages
 from matching.storage.files import LOCAL
 
 PARAGRAPHS = 12

@@ -75,6 +75,7 @@ def match(pages: Table, ads: Table, *, seed: int = 0, **options: Any) -> Matched
         page_files, ad_files, site, content, relevance, ranking = _settings(keywords, kinds)
         with Mistakes() as mistakes:
             page_inputs = mistakes.attempt(load_pages, keywords.files, page_files, site, content)
+            site = page_inputs.site if page_inputs else site
             ad_inputs = mistakes.attempt(load_ads, keywords.files, ad_files, site, relevance, ranking)
         write = partial(write_matched, pages=page_inputs, ads=ad_inputs)
         run = _run(
@@ -92,8 +93,15 @@ def classify(pages: Table, *, seed: int = 0, **options: Any) -> pd.DataFrame:
         raise InputError("timezone= has no bearing on categories. Leave it out.")
     with keywords.rewording_errors():
         page_files, site, content = _settings(keywords, kinds)
-        write = partial(write_classified, pages=load_pages(keywords.files, page_files, site, content))
-        run = _run(keywords, "classify", write, seed, [site, content], vars(page_files))
+        inputs = load_pages(keywords.files, page_files, site, content)
+        run = _run(
+            keywords,
+            "classify",
+            partial(write_classified, pages=inputs),
+            seed,
+            [inputs.site, content],
+            vars(page_files),
+        )
     categories = run.table("page_categories")
     categories.attrs["notes"] = list(map(keywords.reworded, run.manifest["notes"]))
     return categories

@@ -5,8 +5,9 @@ A key is the path, plus any query that selects content. It starts with the host 
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import Any, Self
 from urllib.parse import unquote
 
 import polars as pl
@@ -74,6 +75,42 @@ _MAYBE_SAME = ["/index.", "/default.", "/comment-page-", "/amp", "/print", "/emb
 _UP_TO_PATH = r"^(?:[A-Za-z][A-Za-z0-9+.-]*://)?[^/?#]*"
 
 
+_CAMPAIGN = re.compile(r"(?:utm|mtm|hsa|_ga)_|\w*clid$|_gl?a?$", _ANY_CASE)  # these never select content
+_ROUTE = ("/", "!")  # how a fragment starts that names a page of a single-page application
+
+
+class Sites(tuple[str, ...]):
+    """The hosts that the user named, and the parts of addresses that keys keep there, though they usually do not."""
+
+    kept: dict[str, frozenset[str]]
+    """By path: names of parameters, and `#` for a route in the fragment."""
+
+    def __new__(cls, hosts: Iterable[str] = (), page_parameters: Iterable[str] = ()) -> Self:
+        """Each of the `page_parameters` is like `/show.php?ref` or `/#`."""
+        sites = super().__new__(cls, hosts)
+        sites.kept = {}
+        for rule in page_parameters:
+            path, name = page_key(rule).partition("?")[0], rule.partition("?")[2].removesuffix("=") or "#"
+            sites.kept[path] = sites.kept.get(path, frozenset()) | {name}
+        return sites
+
+    @classmethod
+    def of_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """Those of a finished run."""
+        return cls(settings.get("site") or (), settings.get("page_parameters") or ())
+
+
+def with_hosts(sites: Sequence[str], hosts: Iterable[str] = ()) -> Sites:
+    """The same rules for keys, with other hosts or none."""
+    other = Sites(hosts)
+    other.kept = kept_parameters(sites)
+    return other
+
+
+def kept_parameters(sites: Sequence[str]) -> dict[str, frozenset[str]]:
+    return sites.kept if isinstance(sites, Sites) else {}
+
+
 def site_of(host: str) -> str:
     """`WWW.Example.com:443` and `https://example.com/` are both the site `example.com`."""
     origin = _SCHEME_AND_HOST.match(host)
@@ -97,17 +134,33 @@ def is_page_pattern(text: str) -> bool:
 def page_key(url: str, sites: Sequence[str] = ()) -> str:
     """The key of an address. With several `sites`, one that names no host belongs to the first."""
     site, target = split_url(url)
-    path, _, query = target.partition("#")[0].partition("?")
-    query = _content_query(query)
+    target, _, fragment = target.partition("#")
+    path, _, query = target.partition("?")
+    path = _plain_path(path)
+    kept = kept_parameters(sites).get(path, frozenset())
+    query, route = _content_query(query, kept), _route(fragment) if "#" in kept else ""
     prefix = (site or site_of(sites[0])) if len(sites) > 1 else ""
-    return prefix + _plain_path(path) + (f"?{query}" if query else "")
+    return prefix + path + (f"?{query}" if query else "") + (f"#{route}" if route else "")
+
+
+def dropped_parameters(url: str) -> dict[str, str]:
+    """What a key leaves out of an address and might select content, by name; a route is named `#`."""
+    target, _, fragment = url.partition("#")
+    dropped = {"#": route} if (route := _route(fragment)) else {}
+    for name, parameter in _parameters(target.partition("?")[2]):
+        if _IGNORED.match(parameter) and not _CAMPAIGN.match(name):
+            dropped[name] = parameter
+    return dropped
 
 
 def page_keys(urls: pl.Series, sites: Sequence[str] = ()) -> pl.Series:
     """`page_key` of each address; a null stays null."""
     site, target = split_urls(urls.cast(pl.String))
     parts = target.str.splitn("#", 2).struct[0].str.splitn("?", 2)
-    keys = keys_of(parts.struct[0], parts.struct[1]).alias(urls.name)
+    keys = keys_of(parts.struct[0], parts.struct[1], sites).alias(urls.name)
+    if any("#" in names for names in kept_parameters(sites).values()):
+        rows, one_site = target.str.contains("#", literal=True).arg_true(), with_hosts(sites)
+        keys = keys.scatter(rows, pl.Series([page_key(url, one_site) for url in target.gather(rows)], dtype=pl.String))
     return (site.replace("", None).fill_null(site_of(sites[0])) + keys).alias(urls.name) if len(sites) > 1 else keys
 
 
@@ -121,7 +174,7 @@ def split_urls(urls: pl.Series) -> tuple[pl.Series, pl.Series]:
     return sites, urls.str.strip_prefix(origins).zip_with(sites.is_not_null(), urls)
 
 
-def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
+def keys_of(paths: pl.Series, queries: pl.Series, sites: Sequence[str] = ()) -> pl.Series:
     """The keys, without a site, of paths and their queries (null for none)."""
     odd = ~paths.str.contains(_PLAIN_PATH) | paths.str.contains_any(_MAYBE_SAME, ascii_case_insensitive=True)
     rows = odd.arg_true()
@@ -132,8 +185,14 @@ def keys_of(paths: pl.Series, queries: pl.Series) -> pl.Series:
     distinct = distinct.filter(
         ~(distinct.str.contains("^[ -~]*$") & distinct.str.split("&").list.eval(is_ignored).list.all())
     )
+    plain_paths = keys
     if kept := {query: f"?{content}" for query in distinct if (content := _content_query(query))}:
-        keys += queries.replace_strict(kept, default="", return_dtype=pl.String).fill_null("")
+        keys = keys + queries.replace_strict(kept, default="", return_dtype=pl.String).fill_null("")
+    if by_path := kept_parameters(sites):
+        rows = (plain_paths.is_in(list(by_path)) & queries.is_not_null()).arg_true()
+        pairs = zip(plain_paths.gather(rows), queries.gather(rows), strict=True)
+        whole = [f"{path}?{_content_query(query, by_path[path])}".removesuffix("?") for path, query in pairs]
+        keys = keys.scatter(rows, pl.Series(whole, dtype=pl.String))
     return keys
 
 
@@ -194,15 +253,25 @@ def _plain_path(path: str) -> str:
 
 
 @lru_cache(1 << 12)
-def _content_query(query: str) -> str:
-    kept = set()
+def _content_query(query: str, kept: frozenset[str] = frozenset()) -> str:
+    content = {parameter for name, parameter in _parameters(query) if name in kept or not _IGNORED.match(parameter)}
+    return "&".join(sorted(content))
+
+
+def _parameters(query: str) -> Iterator[tuple[str, str]]:
+    """Each one's name, and the whole of it. None that holds an e-mail address."""
     for parameter in query.replace("+", " ").split("&"):
         name, _, value = (_respelt(part, _UNSAFE_IN_QUERY) for part in parameter.partition("="))
         name = _ESCAPED_AMPERSAND.sub("", name)
         parameter = f"{name}={value}" if value else name
-        if name and not _IGNORED.match(parameter) and not _EMAIL.search(parameter):
-            kept.add(parameter)
-    return "&".join(sorted(kept))
+        if name and not _EMAIL.search(parameter):
+            yield name, parameter
+
+
+def _route(fragment: str) -> str:
+    """`!/golf/` is `/golf`. An anchor is no route, and nor is the application's home."""
+    route = page_key("/" + fragment.removeprefix("!")) if fragment.startswith(_ROUTE) else "/"
+    return "" if route == "/" else route
 
 
 def _respelt(text: str, unsafe: re.Pattern[str]) -> str:

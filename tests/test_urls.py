@@ -8,17 +8,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from matching.exports.cdn import snippet
-from matching.urls import page_key, page_keys, site_of, split_url, split_urls
+from matching.urls import Sites, kept_parameters, page_key, page_keys, site_of, split_url, split_urls
 from tests.browser import browser_with
 
 CASES = json.loads((Path(__file__).parent / "url_cases.json").read_text("utf-8"))
-SITES = st.sampled_from([[], ["example.com"], ["www.example.com", "shop.example.org"]])
+KEPT = ["/?token", "/#", "/a?amp"]
+SITES = st.sampled_from(
+    [
+        [],
+        ["example.com"],
+        ["www.example.com", "shop.example.org"],
+        Sites(["a.example", "b.example"], KEPT),
+        Sites((), KEPT),
+    ]
+)
 ORIGINS = st.sampled_from(
     ["/", "https://example.com/", "HTTP://WWW.Example.org:80/", "example.com/", "http://localhost/", "10.0.0.1/"]
 )
 PIECES = st.sampled_from(
     [
-        *"//??&&==#%+.;:@ \t\n\x1f\u2003\ufeffaZ7é\u0301\u037e\u212aİıſ😀ｚ\\",
+        *"//??&&==#!%+.;:@ \t\n\x1f\u2003\ufeffaZ7é\u0301\u037e\u212aİıſ😀ｚ\\",
         *("..", "%2e", "%2F", "%3B", "%25", "%26", "%3d", "%20", "%40", "%c3", "%a9", "%E2%80", "%83", "%f0%9f", "%ff"),
         *("index.html", "Default.aspx", "sid=", ";jsessionid=", "(S(ab))", "amp;", "utm_", "token", "g", "x.com"),
         *("http://", "www.", "localhost", ":80", ".html", "0123456789abcdef01234567"),
@@ -35,7 +44,12 @@ def snippets_keys(tmp_path_factory):
     script = tmp_path_factory.mktemp("snippet") / "admatch.js"
     script.write_text(snippet(), "utf-8")
     with browser_with(script) as evaluate:
-        yield lambda urls, sites: evaluate("%s.map((url) => admatch.pageKey(url, %s))", urls, list(map(site_of, sites)))
+
+        def keys(urls, sites):
+            kept = {path: sorted(names) for path, names in kept_parameters(sites).items()}
+            return evaluate("%s.map((url) => admatch.pageKey(url, %s, %s))", urls, list(map(site_of, sites)), kept)
+
+        yield keys
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: ascii(case["url"]))
@@ -79,3 +93,23 @@ def test_percent_encoding_does_not_change_the_page(name):
 
 def test_an_empty_column_has_no_keys():
     assert page_keys(pl.Series([], dtype=pl.String), ["a.com", "b.com"]).to_list() == []
+
+
+@pytest.mark.parametrize(
+    ("url", "key"),
+    [
+        ("https://a.example/show.php?utm_source=x&ref=7#top", "/show.php?ref=7"),
+        ("/show.php?ref=ann@example.com", "/show.php"),
+        ("/other.php?ref=7", "/other.php"),
+        ("/index.html?ref=7#!/golf/?utm_source=x", "/#/golf"),
+        ("/#/", "/"),
+        ("/#golf", "/"),
+        ("/show.php#/golf", "/show.php"),
+    ],
+)
+def test_a_site_may_keep_a_parameter_or_a_route_on_one_path(snippets_keys, url, key):
+    sites = Sites((), ["/show.php?ref", "/#"])
+
+    assert (
+        [page_key(url, sites)] == page_keys(pl.Series([url]), sites).to_list() == snippets_keys([url], sites) == [key]
+    )

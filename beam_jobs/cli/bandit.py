@@ -76,17 +76,18 @@ def choose(
     from matching.storage.overwriting import check_not_an_input, check_not_the_runs
     from matching.storage.runs import open_run
     from matching.tables.writer import check_table_name, write_table
+    from matching.urls import Sites
 
     files = files_for([requests, out, ads or "", run or ""], beam_arguments)
     if ads is None and run is None:
         raise InputError("--ads or --run is missing. Name the ads on offer, or a run that has them.")
     table = None if run is None else open_run(run, files)
     check_not_an_input(files, out, [requests, ads])
-    sites, day = site.site, date or today(site.timezone)
+    sites, day = site.sites, date or today(site.timezone)
     if table is not None:
         check_not_the_runs(table, out)
         settings, offset = table.manifest["settings"], table.manifest["findings"].get("utc_offset_minutes")
-        sites, day = settings["site"], date or today(site.timezone or settings["timezone"], offset)
+        sites, day = Sites.of_settings(settings), date or today(site.timezone or settings["timezone"], offset)
     with locked(state):
         learnt = find_state(state) or State()
         learnt.settings = replace(learnt.settings, **changes.given)

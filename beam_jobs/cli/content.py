@@ -56,8 +56,8 @@ def classify(
     from matching.steps.inputs import load_pages
 
     launcher = Launcher(output, running, beam_arguments)
-    wiring = partial(wire_classify, load_pages(launcher.files, pages, site, content))
-    run_and_summarise(launcher, "classify", wiring, [site, content], vars(pages))
+    inputs = load_pages(launcher.files, pages, site, content)
+    run_and_summarise(launcher, "classify", partial(wire_classify, inputs), [inputs.site, content], vars(pages))
 
 
 def match(
@@ -80,6 +80,7 @@ def match(
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:
         page_inputs = mistakes.attempt(load_pages, launcher.files, pages, site, content)
+        site = page_inputs.site if page_inputs else site
         ad_inputs = mistakes.attempt(load_ads, launcher.files, ads, site, relevance, ranking)
     wiring = partial(wire_match, page_inputs, ad_inputs)
     run_and_summarise(launcher, "match", wiring, [site, content, relevance, ranking], vars(pages) | vars(ads))

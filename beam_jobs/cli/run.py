@@ -41,9 +41,11 @@ def run(
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:
+        page_inputs = mistakes.attempt(load_pages, launcher.files, pages, site, content)
+        site = page_inputs.site if page_inputs else site
         inputs = RunInputs(
             mistakes.attempt(load_session_inputs, launcher.files, logs, site, views, sessions),
-            mistakes.attempt(load_pages, launcher.files, pages, site, content),
+            page_inputs,
             mistakes.attempt(load_ads, launcher.files, ads, site, relevance, ranking, views),
             segments,
         )

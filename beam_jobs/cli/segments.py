@@ -39,8 +39,9 @@ def segments(
 
     launcher = Launcher(output, running, beam_arguments)
     with Mistakes() as mistakes:
-        log_inputs = mistakes.attempt(load_session_inputs, launcher.files, logs, site, views, sessions)
         page_inputs = mistakes.attempt(load_pages, launcher.files, pages, site, content)
+        site = page_inputs.site if page_inputs else site
+        log_inputs = mistakes.attempt(load_session_inputs, launcher.files, logs, site, views, sessions)
     wiring = partial(wire_segments, log_inputs, page_inputs, segments)
     settings = [logs, site, views, sessions, content, segments]
     run_and_summarise(launcher, "segments", wiring, settings, describe_logs(log_inputs.logs) | vars(pages))

@@ -28,9 +28,9 @@ def load_session_inputs(
         mistakes.attempt(grammar_for, logs, views.user_cookie)
         found = mistakes.attempt(find_logs, files, logs.logs)
         secret = mistakes.attempt(SecretKey.load, files, sessions.key_file)
-        links = mistakes.attempt(_load_links, files, sessions.links, site.site) if sessions.links else merge_maps([])
+        links = mistakes.attempt(_load_links, files, sessions.links, site.sites) if sessions.links else merge_maps([])
     reader = reader_for(files, found, logs, site.timezone, views.user_cookie)
-    rules = PageViewRules(reader, views, site.site, with_referrers="h3" in sessions.rules)
+    rules = PageViewRules(reader, views, site.sites, with_referrers="h3" in sessions.rules)
     return SessionInputs(found, rules, sessions, secret, links)
 
 

@@ -16,6 +16,7 @@ from matching.content.model import FIT_PAGES, ContentModel
 from matching.content.pages import ClassifiedPages, in_sample_order, sampled, top_categories
 from matching.ranking.exclusions import PageRules
 from matching.ranking.inputs import AdInputs
+from matching.sources.page_files import access_notes
 from matching.steps.content import fit_on_sample, write_pages, write_taxonomy
 from matching.steps.inputs import PageInputs
 from matching.steps.variants import without_needless_articles
@@ -84,6 +85,7 @@ def _sample(shard: Shard, order: tuple, last: int, ads: pl.DataFrame | None, to_
 
 
 def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFrame | None) -> Iterator[Any]:
+    yield Counts(notes=set(access_notes(inputs.sources)))
     model = fit_on_sample(sample.consume(), last, inputs, ads, job.seed)
     yield model
     yield write_taxonomy(job.pending, model, has_ads=ads is not None)

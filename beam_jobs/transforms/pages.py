@@ -13,14 +13,15 @@ from beam_jobs.transforms.steps import Spread, Step
 from matching.content.pages import as_listed, with_traffic
 from matching.kernels.hashing import hash_text
 from matching.sessions.privacy import ClosedPages
-from matching.sources.pages import PAGE_SCHEMA, PageSource, read_pages
+from matching.sources.page_files import PageSource, read_pages
+from matching.sources.pages import PAGE_SCHEMA, noindex_unlisted
 from matching.steps import variants
 from matching.steps.inputs import PageInputs
 
 PAGE_BYTES_PER_SHARD = 8_000_000
 LOG_BYTES_PER_SHARD = 500_000_000
-# A restricted page that nobody asked for is no page of the site, and its address stays out of the output.
-_OF_THE_SITE = ~pl.col("restricted") | (pl.col("views") > 0)
+# A restricted or noindex page that nobody asked for is no page of the site, and its address stays out of the output.
+_OF_THE_SITE = pl.col("url").is_not_null() | (pl.col("views") > 0)
 
 
 class PageExchange(Exchange):
@@ -95,7 +96,7 @@ def _read(source: PageSource | None, exchange: PageExchange, sites: tuple[str, .
     )
     for pages in batches:
         yield from exchange.send_by("page", as_listed(pages))
-        yield pages.filter(restricted=False).select("page", "links")
+        yield pages.filter(restricted=False, noindex=False).select("page", "links")
 
 
 def _seen(page_stats: Shard, exchange: PageExchange) -> Iterator[Any]:
@@ -103,7 +104,7 @@ def _seen(page_stats: Shard, exchange: PageExchange) -> Iterator[Any]:
 
 
 def _merge(shard: Shard, job: Job, closed: ClosedPages | None) -> Iterator[Shard]:
-    pages = with_traffic(shard.consume(), has_logs=closed is not None)
+    pages = noindex_unlisted(with_traffic(shard.consume(), has_logs=closed is not None))
     yield as_shard(job, shard.number, closed.restrict(pages) if closed else pages.filter(_OF_THE_SITE))
 
 

@@ -14,7 +14,7 @@ from matching.delivery.settings import ForecastSettings
 from matching.errors import InputError
 from matching.ranking.stored import pages_in_target
 from matching.storage.runs import StoredRun
-from matching.urls import page_keys
+from matching.urls import Sites, page_keys
 
 _FEW_DAYS = 3
 
@@ -39,7 +39,7 @@ def forecast_inventory(run: StoredRun, asked: ForecastSettings) -> Inventory:
     dates = pl.date_range(max(asked.start, day), asked.end, eager=True)
     target = pages_in_target(run, asked.target_pages, asked.target_categories, asked.target_keywords)
     # A page that is named by its own address stands for no new pages.
-    named = page_keys(pl.Series(asked.target_pages, dtype=pl.String), run.manifest["settings"]["site"])
+    named = page_keys(pl.Series(asked.target_pages, dtype=pl.String), Sites.of_settings(run.manifest["settings"]))
     new = pl.when(pl.col("page").is_in(named.implode())).then(0).otherwise("new")
     pages = run.frame("page_forecast").join(target, on="page", how="semi", maintain_order="left")
     pages = pages.select("page", part=pl.col("own") + new)

@@ -29,7 +29,7 @@ from matching.serving.articles import Articles
 from matching.serving.wording import counted
 from matching.storage.files import FileSystem
 from matching.storage.locks import sole_writer
-from matching.urls import patterns_for_javascript, site_of
+from matching.urls import Sites, patterns_for_javascript, site_of
 
 PAGES_PER_FILE = 50
 INDEX, _SNIPPET = "index.json", "admatch.js"
@@ -110,10 +110,18 @@ def _index(source: Source) -> dict[str, Any]:
         "admatch": 1,
         "run": source.run.manifest["id"],
         "sites": [site_of(site) for site in settings["site"]] if len(settings["site"]) > 1 else [],
+        "kept": _kept_parameters(source),
         "timezone": settings["timezone"],
         "utc_offset_minutes": findings.get("utc_offset_minutes") or 0,
         "segments": {} if segments is None else dict(segments.select("segment", "label").iter_rows()),
     }
+
+
+def _kept_parameters(source: Source) -> dict[str, list[str]]:
+    """The parts of addresses that select a page, on those paths that the export names anyway."""
+    kept = Sites.of_settings(source.run.manifest["settings"]).kept
+    named = set(source.tables["assignments"]["page"].str.extract("/[^?#]*", 0)) if kept else set()
+    return {path: sorted(names) for path, names in kept.items() if path in named}
 
 
 def _pages(source: Source) -> Entries:

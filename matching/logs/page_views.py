@@ -26,7 +26,7 @@ from matching.logs.requests import LogReader
 from matching.logs.settings import ViewSettings
 from matching.logs.times import local_day, local_hour
 from matching.storage.counts import Counts
-from matching.urls import keys_of, page_keys, site_of, split_urls
+from matching.urls import keys_of, page_keys, site_of, split_urls, with_hosts
 
 _JUDGED = ("target", "time", "agent", "purpose", "content_type")
 _NO_NAME = r"^([0-9.]+|\[?[0-9a-f:]*:[0-9a-f:.]*\]?|_|localhost|)$"
@@ -73,7 +73,7 @@ class PageViewRules:
         events = judge_ad_urls(path, query, self.settings) if self.settings.click_url else None
         if events is not None:  # a random number in each pixel's query would make it a page of its own
             query = query.set(events["event"] > 0, None)
-        page = keys_of(path, query)
+        page = keys_of(path, query, self.sites)
         drop = judge_pages(page, self.settings)
         judged = target.select(
             "valid",
@@ -95,7 +95,7 @@ class PageViewRules:
     def _referrers(self, texts: pl.Series) -> pl.DataFrame:
         """`site` is null unless the referrer is an address, and `key` 0 unless it could be a page view."""
         site, target = split_urls(texts)
-        page = page_keys(target)
+        page = page_keys(target, with_hosts(self.sites))
         viewable = judge_pages(page, self.settings) == Drop.KEPT
         key = hash_text(site + page if len(self.sites) > 1 else page)
         columns = {"site_code": site_codes(site), "key": key * viewable.to_numpy(), "home": page.eq_missing("/")}

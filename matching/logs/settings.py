@@ -3,9 +3,13 @@
 import re
 from dataclasses import dataclass
 from datetime import date
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from matching.errors import InputError
+
+if TYPE_CHECKING:
+    from matching.urls import Sites
 
 _MONTH = r"(19[7-9][0-9]|20[0-9][0-9])-(0[1-9]|1[0-2]) ?([+-][0-9]{2}:?[0-9]{2})?"
 LONGEST_FORMAT = 10_000
@@ -19,8 +23,19 @@ class SiteSettings:
     """The site's host; by default the log's busiest. With several, a page's key starts with its host."""
     timezone: str | None = None
     """The site's, such as Europe/Paris, for day parts and today's date; by default the log's offset, else UTC."""
+    page_parameters: tuple[str, ...] = ()
+    """Usually ignored parts that select a page here, like '/show.php?ref' or '/#'; by default as --pages shows."""
+
+    @property
+    def sites(self) -> "Sites":
+        from matching.urls import Sites
+
+        return Sites(self.site, self.page_parameters)
 
     def __post_init__(self) -> None:
+        for rule in self.page_parameters:
+            if not re.fullmatch(r"/[^?#]*(?:#|\?[^=&#]+=?)", rule):
+                raise InputError(f"--page-parameters {rule}: give a path and one name, like '/show.php?ref', or '/#'.")
         if self.timezone is not None:
             try:
                 ZoneInfo(self.timezone)

@@ -7,7 +7,7 @@ from typing import Self
 
 import polars as pl
 
-from matching.urls import AMP_MARK, page_key
+from matching.urls import AMP_MARK, page_key, with_hosts
 
 _PATTERNS_AT_ONCE = 200  # a regular expression has a size limit
 _EDGE = "\0"  # stands for the start and the end of a key, which never holds it
@@ -23,7 +23,7 @@ class PagePatterns:
     @classmethod
     def of(cls, entries: Iterable[str], sites: Sequence[str] = ()) -> Self:
         """An entry that names no host holds for every site."""
-        orders = [(site, *sites) for site in sites] if len(sites) > 1 else [()]
+        orders = [with_hosts(sites, (site, *sites)) for site in sites] if len(sites) > 1 else [sites]
         return cls({entry: sorted({page_key(entry, order).lower() for order in orders}) for entry in entries})
 
     def matches(self, pages: pl.DataFrame) -> pl.DataFrame:

@@ -32,7 +32,7 @@ from matching.storage.counts import Counts
 from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import StoredRun
 from matching.storage.stored_fields import added
-from matching.urls import is_page_pattern
+from matching.urls import Sites, is_page_pattern
 
 if TYPE_CHECKING:
     from matching.ctr.pair_scoring import LearntRates
@@ -78,7 +78,7 @@ def load_page_rules(run: StoredRun) -> PageRules:
 
 
 def _page_rules(run: StoredRun, kept: _Ranking) -> PageRules:
-    return PageRules(kept.settings, kept.blocklist, kept.overrides, run.manifest["settings"]["site"])
+    return PageRules(kept.settings, kept.blocklist, kept.overrides, Sites.of_settings(run.manifest["settings"]))
 
 
 def unmatched_notes(run: StoredRun) -> list[str]:

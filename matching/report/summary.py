@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from matching.report.matching_summary import matching_lines
-from matching.serving.wording import counted
+from matching.serving.wording import counted, share
+from matching.sources.boilerplate import boilerplate_pages
 from matching.storage.runs import StoredRun
 
 _TABLES_NAMED = 6
@@ -26,6 +27,8 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
     if counts.get("segments"):
         yield "Segments", _segments(run)
     yield from matching_lines(run.manifest)
+    if counts.get("pages_with_text") and (boilerplate := _boilerplate(run)):
+        yield "Note", boilerplate
     if borrowers := counts.get("pages_with_context"):
         yield "Context", f"pages with little text that borrow from the pages read with them: {borrowers:,}"
     for note in run.manifest["notes"]:
@@ -35,6 +38,18 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
         yield "Open", out + name
     tables = run.manifest["tables"]
     yield "Tables", f"{', '.join(tables) if len(tables) <= _TABLES_NAMED else len(tables)} in {run.folder}/"
+
+
+def _boilerplate(run: StoredRun) -> str | None:
+    parts = run.parts("pages", ["page", "url", "title", "text"])
+    odd, listed = boilerplate_pages(part.drop_nulls("url") for part in parts)
+    if not odd:
+        return None
+    return (
+        f"Pages whose text looks like boilerplate (a notice, the same as other pages', or none): {len(odd):,} of "
+        f"{listed:,} ({share(len(odd), listed)}), such as {odd[0][:200]}. If they have a text of their own, give it "
+        "in a table of pages."
+    )
 
 
 def _segments(run: StoredRun) -> str:

@@ -15,7 +15,7 @@ _KEPT_CLEAR = ("blocklist", "restricted", "brand_safety")
 
 class Articles:
     def __init__(self, run: StoredRun, rules: PageRules) -> None:
-        listed = run.frame("pages", ["page", "url", "restricted", "has_text"]).filter(IS_LISTED)
+        listed = run.frame("pages", ["page", "url", "restricted", "noindex", "has_text"]).filter(IS_LISTED)
         excluded = page_standings(run, rules).filter(pl.col("reason").is_in(_KEPT_CLEAR))
         self._closed_addresses, self._excluded = rules.closed_addresses, set(excluded["page"])
         self._is_restricted: dict[str, bool] = dict(listed.select("page", "restricted").iter_rows())

@@ -16,7 +16,7 @@ from matching.serving.verdicts import excluded, verdict_on
 from matching.serving.wording import counted, day, words
 from matching.storage.runs import StoredRun
 from matching.tables.columns import suggestion
-from matching.urls import page_key
+from matching.urls import Sites, page_key
 
 Line = tuple[str, str]
 """A label and a text. A line with no text is a heading."""
@@ -41,7 +41,7 @@ def as_text(lines: Iterable[Line]) -> str:
 
 
 def _find_page(run: StoredRun, typed: str) -> pl.DataFrame:
-    spellings = typed, page_key(typed, run.manifest["settings"]["site"])
+    spellings = typed, page_key(typed, Sites.of_settings(run.manifest["settings"]))
     parts = list(run.parts("pages", ["page", "title"]))
     for key in spellings:
         for number, part in enumerate(parts):

@@ -22,7 +22,7 @@ from matching.segments.visitors import VisitorModel
 from matching.serving.articles import Articles
 from matching.sources.pages import conform_pages
 from matching.storage.runs import StoredRun
-from matching.urls import page_key
+from matching.urls import Sites, page_key
 
 _REMEMBERED = 1 << 14
 _IS_CLOSED = pl.col("reason").is_in(PAGE_EXCLUSIONS)
@@ -78,7 +78,7 @@ class Recommender:
             self._interests = run.frame("segment_interests")
             self._leanings = leanings_of(self._interests, ads["ad_id"])
             self._excluded = excluded_by_page(run.frame("interest_bars"), ads["ad_id"])
-        self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=settings["site"]))
+        self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=Sites.of_settings(settings)))
         self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.of_pages).answering_for)
         self._on = lru_cache(32)(self._ranker_on)
         self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)

@@ -13,7 +13,8 @@ from matching.ranking.exclusions import PageRules, today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.settings import RankingSettings
-from matching.sources.pages import PAGE_SCHEMA, read_pages
+from matching.sources.page_files import read_pages
+from matching.sources.pages import PAGE_SCHEMA
 from matching.steps.content import fit_on_sample, prepare_ranker, rank_pages, with_bandit, write_pages, write_taxonomy
 from matching.steps.delivery import Observed, offered_on, write_plan
 from matching.steps.inputs import PageInputs

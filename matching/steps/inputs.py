@@ -1,6 +1,6 @@
 """The small inputs of a run, read and checked before any work. All mistakes in them are reported together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -21,14 +21,12 @@ from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
 from matching.sources.ads import as_catalogued, column_notes, read_ads
 from matching.sources.labels import read_labels
-from matching.sources.pages import PageSource, plan_pages
-from matching.storage.files import FileSystem, find_inputs
+from matching.sources.page_files import PageSource, find_page_parameters, plan_pages
+from matching.storage.files import FileSystem
 from matching.tables.columns import suggestion
 
 if TYPE_CHECKING:
     pass
-
-_HTML_TO_TEXT = 10  # about how many times larger an HTML file is than its main text
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +34,30 @@ class PageInputs:
     """What it takes to read and classify pages."""
 
     sources: list[PageSource]
-    size: int
-    """Roughly how many bytes of text the pages' files hold."""
     taxonomy: Taxonomy | None
     labels: pl.DataFrame | None
-    sites: tuple[str, ...]
+    site: SiteSettings
+    """With the `page_parameters` that the pages show, by which all other inputs must be read too."""
     settings: ContentSettings
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return self.site.sites
+
+    @property
+    def size(self) -> int:
+        """Roughly how many bytes of text the pages' files hold."""
+        return sum(source.size for source in self.sources)
 
 
 def load_pages(files: FileSystem, paths: PageFiles, site: SiteSettings, settings: ContentSettings) -> PageInputs:
     with Mistakes() as mistakes:
         sources = mistakes.attempt(plan_pages, files, paths.pages)
+        if found := mistakes.attempt(find_page_parameters, files, sources or (), site.sites):
+            site = replace(site, page_parameters=(*site.page_parameters, *found))
         taxonomy = None if paths.taxonomy is None else mistakes.attempt(read_taxonomy, files, paths.taxonomy)
-        labels = None if paths.labels is None else mistakes.attempt(read_labels, files, paths.labels, site.site)
-    markup = {path: _HTML_TO_TEXT if source.kind == "html" else 1 for source in sources for path in source.paths}
-    size = sum(file.size // markup[file.path] for file in find_inputs(files, paths.pages) if file.path in markup)
-    return PageInputs(sources, size, taxonomy, labels, site.site, settings)
+        labels = None if paths.labels is None else mistakes.attempt(read_labels, files, paths.labels, site.sites)
+    return PageInputs(sources, taxonomy, labels, site, settings)
 
 
 def load_ads(
@@ -67,7 +73,7 @@ def load_ads(
     clicks = ctr_model = bandit = None
     with Mistakes() as mistakes:
         ads = mistakes.attempt(read_ads, files, paths.ads)
-        ctr = None if paths.ctr is None else mistakes.attempt(read_ctr, files, paths.ctr, site.site)
+        ctr = None if paths.ctr is None else mistakes.attempt(read_ctr, files, paths.ctr, site.sites)
         if paths.ctr_model is not None:
             from matching.ctr.pair_scoring import SavedModel
 
@@ -82,11 +88,11 @@ def load_ads(
             )
         blocklist, overrides = PagePatterns(), Overrides()
         if paths.blocklist is not None:
-            blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.site)
+            blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.sites)
         if ads is not None:
             mistakes.attempt(check_accepted_risks, ads, paths.ads)
             if paths.overrides is not None:
-                overrides = mistakes.attempt(read_overrides, files, paths.overrides, ads, site.site)
+                overrides = mistakes.attempt(read_overrides, files, paths.overrides, ads, site.sites)
             if settings.fallback_ad is not None:
                 mistakes.attempt(_check_fallback, settings.fallback_ad, ads, paths.ads)
             if paths.clicks is not None:
@@ -107,7 +113,7 @@ def load_ads(
         relevance=relevance,
         settings=settings,
         timezone=site.timezone,
-        sites=site.site,
+        sites=site.sites,
         clicks=clicks,
         ctr_model=ctr_model,
         clicks_in_logs=clicks_in_logs,

@@ -21,7 +21,7 @@ _PICTURE = re.compile(r"(?i)/(attachment(/.*)?|(img|image|dsc[fn]?|pxl|photo|scr
 _EXTENSION = r"\.(?:s?html?|php|aspx?)(\?|$)"
 _TAKEN = ("title", "text", "categories", "sizes", "restricted", "has_text")
 _CLAIMS = pl.Schema({"page": pl.String, "article": pl.String, "tie": pl.Int8, "distance": pl.Int8})
-IS_LISTED = pl.col("url").is_not_null() | pl.col("restricted")
+IS_LISTED = pl.col("url").is_not_null() | pl.col("restricted") | pl.col("noindex")
 
 
 class Tie(IntEnum):

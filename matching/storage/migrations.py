@@ -17,7 +17,11 @@ ADDED_COLUMNS: dict[str, list[pl.Expr]] = {
     ],
     "assignments": [pl.lit(None, pl.Float64).alias("sim_product"), _PLACED_BY],
     "candidates": [_PLACED_BY],
-    "pages": [pl.lit(None, pl.String).alias("variant_of"), pl.lit(None, pl.String).alias("article_text")],
+    "pages": [
+        pl.lit(False).alias("noindex"),
+        pl.lit(None, pl.String).alias("variant_of"),
+        pl.lit(None, pl.String).alias("article_text"),
+    ],
 }
 """For each table, the columns that it may lack, from those that it has. Each may use the ones before it."""
 

@@ -30,6 +30,7 @@ ADS = pd.DataFrame({"ad_id": list("abcdef"), "title": TITLES, "advertiser": "Ace
 FILES = {
     "pages": PAGES,
     "other_pages": PAGES[3:],
+    "referred_pages": PAGES.assign(url=PAGES.url + "?ref=1"),
     "ads": ADS,
     "other_ads": ADS[1:],
     "dated_ads": ADS.assign(start=["2026-03-08", *[None] * 5], end=["2026-03-08", *[None] * 5]),
@@ -46,6 +47,7 @@ FOR_PAGES = {
     "language": ({}, "none"),
     "embedding": ({}, "embedding"),
     "site": ({}, ["a.example", "b.example"]),
+    "page_parameters": ({"pages": "referred_pages"}, ["/golf/1?ref"]),
 }
 HONOURED = {
     "classify": FOR_PAGES,

@@ -19,7 +19,7 @@ import resource, sys
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 resource.setrlimit(resource.RLIMIT_DATA, (8 << 30, 8 << 30))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-from matching.sources.pages import plan_pages, read_pages
+from matching.sources.page_files import plan_pages, read_pages
 from matching.errors import InputError
 from matching.storage.files import LOCAL
 try:

@@ -52,24 +52,29 @@
     return "/" + segments.join("/");
   }
 
-  function contentQuery(query) {
+  function contentQuery(query, selecting) {
     const kept = new Set();
     for (const spelt of query.replaceAll("+", " ").split("&")) {
       const [escaped, value] = cut(spelt, "=").map((part) => respelt(part, patterns.unsafeInQuery));
       const name = escaped.replace(patterns.escapedAmpersand, "");
       const parameter = value ? `${name}=${value}` : name;
-      if (name && !patterns.ignored.test(parameter) && !patterns.email.test(parameter)) kept.add(parameter);
+      const selects = selecting.includes(name) || !patterns.ignored.test(parameter);
+      if (name && selects && !patterns.email.test(parameter)) kept.add(parameter);
     }
     // Python sorts by code point, and JavaScript by UTF-16 unit.
     const order = (text) => Array.from(text, (character) => character.codePointAt(0).toString(16).padStart(6)).join("");
     return [...kept].sort((a, b) => (order(a) < order(b) ? -1 : 1)).join("&");
   }
 
-  function pageKey(url, sites = []) {
+  function pageKey(url, sites = [], kept = {}) {
     const [site, target] = splitUrl(url);
-    const [path, spelt] = cut(cut(target, "#")[0], "?");
-    const query = contentQuery(spelt);
-    return (sites.length > 1 ? site || sites[0] : "") + plainPath(path) + (query && `?${query}`);
+    const [beforeFragment, fragment] = cut(target, "#");
+    const [speltPath, speltQuery] = cut(beforeFragment, "?");
+    const path = plainPath(speltPath);
+    const selecting = kept[path] ?? [];
+    const query = contentQuery(speltQuery, selecting);
+    const route = selecting.includes("#") && /^[/!]/.test(fragment) ? pageKey("/" + fragment.replace(/^!/, "")) : "/";
+    return (sites.length > 1 ? site || sites[0] : "") + path + (query && `?${query}`) + (route === "/" ? "" : `#${route}`);
   }
 
   function sameArticle(key) {
@@ -105,7 +110,7 @@
     // A browser spells a host in Punycode, and the run as the user did.
     const site = splitUrl(url)[0];
     const named = index.sites.find((name) => new URL(`https://${name}`).host === site);
-    const key = named ? named + pageKey(url) : pageKey(url, index.sites);
+    const key = named ? named + pageKey(url, [], index.kept) : pageKey(url, index.sites, index.kept);
     const partWith = (page) => read(`${index.prefix}${crc32(page) % index.files}.json`, from, "default");
     const part = await partWith(key);
     const article = part.pages[key] ? null : sameArticle(key);
