@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
-from beam_jobs.cli import bandit, content, ctr, explain, export, forecast, logs, run, segments
+from beam_jobs.cli import bandit, content, ctr, explain, export, fetch, forecast, logs, run, segments
 from beam_jobs.cli.binding import bind
 from beam_jobs.cli.command_line import read_command_line, stop_before_converting
 from beam_jobs.cli.help import PlainHelp
@@ -31,6 +31,7 @@ app = App(
 )
 for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match, export.export):
     app.command(command)
+app.command(fetch.fetch)
 app.command(explain.explain)
 app.command(forecast.forecast)
 app.command(bandit.bandit)

@@ -1,0 +1,1 @@
+"""Reading the pages of a live site, for `admatch fetch`."""
