@@ -1,6 +1,6 @@
 """A simulated month of nightly runs on a news site: how near each campaign comes to its goal or cap.
 
-python benchmarks/delivery.py [--months 10] [--views 200000]
+python -m benchmarks.delivery [--months 10] [--views 200000]
 
 Traffic is generated. Weekends are a third quieter, the site's and each section's views vary from day to day, and each
 day brings new stories, which have half the views and lose 70% of theirs overnight.

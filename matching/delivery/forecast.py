@@ -10,11 +10,11 @@ import polars as pl
 from matching.delivery.traffic import PAGE_DAYS, SITE_DAYS, latest_days, usual_day
 
 _UNLIKELY_SILENCE = 20  # where so many views were to be expected and none came, a piece of the logs is missing
-_LEVEL_MEMORY = 0.75  # what a day weighs in the site's level, beside the day after it
-_PAGE_MEMORY = 0.5
+# What a day weighs beside the day after it: in the site's level, in a page's share, and in how pages come and go.
+_LEVEL_MEMORIES, _PAGE_MEMORY, _TURNOVER_MEMORY = (0.45, 0.65, 0.85), 0.5, 0.75
 _OLD = 3  # days, from which a page's views are taken to fall no faster than those of all old pages
 _ASSUMED_SPREAD, _ASSUMED_DAYS = 0.2, 3  # of a day's log views, until the logs show their own
-_DRIFT = 0.25  # the variance that the level gains in a day, as a share of a day's own
+_DRIFT = 0.3  # the variance that the level gains in a day, as a share of a day's own
 _EIGHTY_PERCENT = 1.28  # standard deviations
 
 
@@ -37,7 +37,8 @@ class SiteForecast:
         ages = (logged["date"][-1] - logged["date"]).dt.total_days().to_numpy()
         whole = covered >= 0.5
         factors, spread = _weekday_factors(np.log1p(totals[whole]), weekdays[whole], ages[whole])
-        levels, weights = totals / factors[weekdays], covered**2 * _LEVEL_MEMORY**ages
+        levels = totals / factors[weekdays]
+        weights = covered**2 * _best_memory(levels[whole], ages[whole]) ** ages
         if whole.sum() >= 3:  # one story that went round the world is no new level
             usual = np.median(levels[whole][-7:])
             levels = levels.clip(usual * np.exp(-2 * spread), usual * np.exp(2 * spread))
@@ -72,6 +73,18 @@ class SiteForecast:
         ahead = abs((first - self.logged["date"][-1]).days) + (days - 1) / 3
         variance = 1 / days + 1 / min(max(self.logged_days, 0.25), 7) + _DRIFT * ahead
         return float(np.exp(_EIGHTY_PERCENT * self.spread * np.sqrt(variance)))
+
+
+def _best_memory(levels: np.ndarray, ages: np.ndarray) -> float:
+    """The one that would have foretold each day best: short for a site that drifts, and long for one that wavers."""
+    if len(levels) < 14:
+        return _LEVEL_MEMORIES[1]
+
+    def error(memory: float) -> float:
+        weights = np.tril(memory ** (ages - ages[:, None]).clip(0), -1)[1:]
+        return np.abs(weights @ levels / weights.sum(axis=1) - levels[1:]).sum()
+
+    return min(_LEVEL_MEMORIES, key=error)
 
 
 def _logged_days(hourly_views: pl.DataFrame) -> pl.DataFrame:
@@ -174,9 +187,9 @@ def page_forecast(daily_views: pl.DataFrame, pages: pl.Series) -> tuple[np.ndarr
     kept, had, days = np.full(_OLD + 1, 1e-3), np.full(_OLD + 1, 1e-3), 0.0
     for today in shares[1:]:
         seen, is_new = ages >= 0, (ages < 0) & (today > 0)
-        kept = _LEVEL_MEMORY * kept + np.bincount(ages[seen], today[seen], _OLD + 1)
-        had = _LEVEL_MEMORY * had + np.bincount(ages[seen], recent[seen], _OLD + 1)
-        new, days = _LEVEL_MEMORY * new + today * is_new, _LEVEL_MEMORY * days + 1
+        kept = _TURNOVER_MEMORY * kept + np.bincount(ages[seen], today[seen], _OLD + 1)
+        had = _TURNOVER_MEMORY * had + np.bincount(ages[seen], recent[seen], _OLD + 1)
+        new, days = _TURNOVER_MEMORY * new + today * is_new, _TURNOVER_MEMORY * days + 1
         faded = (kept / had).clip(max=1)[ages] * recent
         recent = np.where(is_new, today, _PAGE_MEMORY * faded + (1 - _PAGE_MEMORY) * today)
         ages = np.where(seen, np.minimum(ages + 1, _OLD), ages + is_new)
