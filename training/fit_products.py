@@ -9,7 +9,7 @@ A product in products/*.txt is a block of lines:
     also:  further goods, and what its ads say of them
     suits: ids of the content categories where it fits well / fairly / just; each holds for those below it too
     pages: words of the pages where it fits
-    ad:    a title | a description
+    ad:    a title | a description, or a description alone
     page:  the opening of a page where it fits
 
 ad_product_taxonomy.tsv holds the ids and names of that taxonomy (IAB Tech Lab, CC BY 3.0). The weights of the kinds of
@@ -76,7 +76,7 @@ def examples(products: list[Product]) -> pl.DataFrame:
         phrases = [(text, 1 + 4 / (2 + rank)) for rank, text in enumerate(product["sells"])]
         phrases += [(text, 0.8) for text in product["also"] + product["name"]]
         rows += [(place, text, weight, 0.4 if " " in text else 1.0) for text, weight in phrases]
-        rows += [(place, ad.partition(" | ")[2], 0.3, 1.0) for ad in product["ad"]]
+        rows += [(place, ad.rpartition(" | ")[2], 0.3, 1.0) for ad in product["ad"]]
         rows += [(place, word, 0.2, 1.0) for words in product["pages"] for word in words.split()]
     return pl.DataFrame(rows, ["product", "text", "weight", "in_phrase"], orient="row")
 
@@ -90,7 +90,9 @@ def fit(products: list[Product], wording: dict[str, list[str]]) -> tuple[Product
     counts = terms_in(texts).join(taught.with_row_index("row"), on="row").sort("row", "term")
     counts = counts.with_columns(pl.col("weight") * pl.when(is_pair).then(1).otherwise("in_phrase"))
     counts = counts.group_by("term", "product", maintain_order=True).agg(count=pl.col("weight").sum())
-    slogans = wording["slogans"] + [ad.partition(" | ")[0] for product in products for ad in product["ad"]]
+    slogans = wording["slogans"] + [
+        ad.partition(" | ")[0] for product in products for ad in product["ad"] if " | " in ad
+    ]
     offers = wording["offers"] + wording["small print"] + wording["claims"]
     weight = pl.when(pl.col("row") < len(offers)).then(2.0).otherwise(0.5)
     anywhere = terms_in(cut(pl.Series(offers + slogans), stop_words)).group_by("term").agg(anywhere=weight.sum())
