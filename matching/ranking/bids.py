@@ -9,13 +9,23 @@ from matching.ranking.exclusions import ad_exclusion, in_prospect
 
 _BID, _KIND = pl.col("bid"), pl.col("bid_type")
 
-SCORE = pl.col("relevance") * (
+VALUE = (
     pl.when((_KIND == "cpm") & _BID.is_not_null())
     .then(_BID / 1000)
     .otherwise(pl.col("pctr").fill_null(1) * _BID.fill_null(1))
 )
-"""relevance × pctr × bid. A factor is null, and counts as 1, when the run has no input for it."""
+"""Of one impression: pctr × bid. A factor is null, and counts as 1, when the run has no input for it."""
 COMPETES_ON_BID = (pl.col("priority") == "standard") & _BID.is_not_null()
+
+
+def scores(pairs: pl.DataFrame, floors: pl.Series) -> pl.Series:
+    """relevance × `VALUE`, where a relevance below the pair's floor counts as halfway up to it.
+
+    The floor is 0 but for a targeted ad. That was sold on the page, so its bid must count for more than the
+    difference between next to no relevance and none, while it still prefers the pages that suit it.
+    """
+    relevance = pl.col("relevance")
+    return pairs.select(score=pl.max_horizontal(relevance, (relevance + floors) / 2) * VALUE).to_series()
 
 
 def filled_bids(ads: pl.DataFrame, day: date) -> pl.DataFrame:

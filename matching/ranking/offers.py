@@ -7,7 +7,7 @@ import polars as pl
 
 from matching.content.pages import ClassifiedPages
 from matching.content.vectors import blocks
-from matching.ranking.bids import SCORE
+from matching.ranking.bids import scores
 from matching.ranking.pools import PLACED_BY, Pool, Search
 from matching.ranking.ranker import BEST_FIRST, HOW_PLACED, Ranker, Ranking
 from matching.ranking.relevance import pair_relevance
@@ -51,7 +51,8 @@ def plan_offers(ranker: Ranker, pages: ClassifiedPages, ranking: Ranking) -> pl.
     offers = offers.join(ads.select("ad_id", "ad_row", "bid", "bid_type", "priority"), on="ad_id")
     offers = offers.join(ranking.assignments.select("page", "ad_id", "rank"), on=["page", "ad_id"], how="left")
     priority = pl.when(pl.col("placed_by") == "house").then("placed_by").otherwise("priority").alias("priority")
-    columns = "page", "ad_row", "ad_id", SCORE.alias("score"), "relevance", "pctr", priority, "placed_by", "rank"
+    score = scores(offers, ranker.floors.gather(offers["ad_row"]))
+    columns = "page", "ad_row", "ad_id", score, "relevance", "pctr", priority, "placed_by", "rank"
     return offers.select(columns).sort("page", "ad_row")
 
 

@@ -13,7 +13,7 @@ from matching.content.model import ContentModel
 from matching.content.pages import ClassifiedPages
 from matching.content.vectors import Descriptions, blocks
 from matching.ctr.back_off import Rates, RateSource
-from matching.ranking.bids import COMPETES_ON_BID, SCORE, check_comparable, filled_bids
+from matching.ranking.bids import COMPETES_ON_BID, check_comparable, filled_bids, scores
 from matching.ranking.eligibility import Eligibility, Rules
 from matching.ranking.exploration import Exploration, NoRates
 from matching.ranking.inputs import AdInputs
@@ -22,6 +22,7 @@ from matching.ranking.reach import reach_counts
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
 from matching.ranking.slots import SPARE_CANDIDATES, Offers, SlotFiller
+from matching.ranking.targeting import IS_TARGETED
 from matching.ranking.top_k import best_ads
 
 ASSIGNMENT_COLUMNS = (
@@ -79,7 +80,12 @@ class Ranker:
 
     @cached_property
     def slots(self) -> SlotFiller:
-        return SlotFiller(self.ads, self.running(), self.settings)
+        return SlotFiller(self.ads, self.running(), self.floors, self.settings)
+
+    @cached_property
+    def floors(self) -> pl.Series:
+        """Each ad's, for `scores`."""
+        return self.ads.select(IS_TARGETED * float(self.relevance.floor)).to_series()
 
     @cached_property
     def pools(self) -> PoolMembers:
@@ -131,7 +137,8 @@ class Ranker:
             pairs = self.rates.attach(pairs)
         if self.exploration is not None:
             pairs = self.exploration.attach(pairs)
-        return pairs.with_columns(score=SCORE, bid_type=pl.when(pl.col("bid").is_not_null()).then("bid_type"))
+        score = scores(pairs, self.floors.gather(pairs["ad_row"]))
+        return pairs.with_columns(score=score, bid_type=pl.when(pl.col("bid").is_not_null()).then("bid_type"))
 
     def _rank_batch(self, pages: ClassifiedPages) -> Ranking:
         search = self.search(pages)

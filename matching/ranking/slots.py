@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from matching.ranking.bids import SCORE
+from matching.ranking.bids import VALUE
 from matching.ranking.pools import STAGES, Pool, pools_of, text_numbers
 from matching.ranking.settings import RankingSettings
 from matching.segments.visitors import HISTORY_WEIGHT
@@ -104,12 +104,13 @@ class Limit(NamedTuple):
 class SlotFiller:
     """For the ads that run on one day."""
 
-    def __init__(self, ads: pl.DataFrame, running: np.ndarray, settings: RankingSettings) -> None:
+    def __init__(self, ads: pl.DataFrame, running: np.ndarray, floors: pl.Series, settings: RankingSettings) -> None:
         self.running: list[bool] = running.tolist()
         self.shortlist = settings.candidate_count + SPARE_CANDIDATES
         self._candidates = settings.candidates
-        never, always = (ads.with_columns(relevance=1.0, pctr=pctr).select(SCORE).to_series() for pctr in (0.0, 1.0))
+        never, always = (ads.with_columns(pctr=pctr).select(VALUE).to_series() for pctr in (0.0, 1.0))
         self._per_view, self._per_click = never.to_list(), (always - never).to_list()
+        self._floors: list[float] = floors.to_list()
         texts = text_numbers(ads)
         self._texts = texts.to_list() if texts.is_duplicated().any() else None
         limits = [
@@ -212,8 +213,18 @@ class SlotFiller:
         return offers[:end], offers[end:]
 
     def _scored(self, offers: list[Offer], pool: int) -> list[Placement]:
-        per_view, per_click = self._per_view, self._per_click
-        return [(-rel * (per_view[ad] + pctr * per_click[ad]), -rel, ad, pctr, pool) for ad, rel, pctr in offers]
+        """As `scores` does."""
+        per_view, per_click, floors = self._per_view, self._per_click, self._floors
+        return [
+            (
+                -(rel if rel >= floors[ad] else (rel + floors[ad]) / 2) * (per_view[ad] + pctr * per_click[ad]),
+                -rel,
+                ad,
+                pctr,
+                pool,
+            )
+            for ad, rel, pctr in offers
+        ]
 
 
 def _teams(names: pl.Series) -> list[int]:
