@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint test-newest test-deployed test-spark fuzz lock clean
 
 demo: .venv/installed
-	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --clicks sample_logs/clicks.csv --out out
+	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --clicks sample_logs/clicks.csv --overrides sample_logs/overrides.csv --out out
 
 test: .venv/installed-dev
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile

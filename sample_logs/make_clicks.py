@@ -12,6 +12,15 @@ SEED = 2026
 RATE_OF_OTHERS = 0.008
 RETIRED_AD = "winter-boots"
 NEW_ADS = {"festival-2099", "golf-fitting"}
+BOOKED_FOR_MARCH = {
+    "wristwatches",
+    "family-car",
+    "lemon-tea",
+    "air-purifiers",
+    "relief-appeal",
+    "newsletter",
+    "podcast",
+}
 
 
 def read(name: str) -> list[dict[str, str]]:
@@ -28,7 +37,7 @@ def report_rows(rng: Random) -> Iterator[tuple[str, str, int, int]]:
     pages = [page for page in read("pages.csv") if page["text"]]
     rates = {row["ad_id"]: float(row["pctr"]) for row in read("ctr.csv") if not row["page"] and not row["category"]}
     for ad in [*read("ads.csv"), {"ad_id": RETIRED_AD, "keywords": ""}]:
-        for page in pages if ad["ad_id"] not in NEW_ADS else ():
+        for page in pages if ad["ad_id"] not in NEW_ADS | BOOKED_FOR_MARCH else ():
             fits = bool(words(ad["keywords"]) & words(page["title"], page["text"]))
             if fits or rng.random() < 0.06:
                 impressions = round(rng.lognormvariate(7.5 if fits else 5.5, 1.2)) + 1

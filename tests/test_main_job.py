@@ -41,7 +41,8 @@ def test_the_result_makes_sense(run):
     assignments = run.frame("assignments")
     assert "golf" in assignments.filter(page="/sports/fixing-a-golf-slice", rank=1)["ad_id"].item()
     assert not {"binoculars", "hoops-sale", "festival-2099", "forklifts"} & set(assignments["ad_id"])
-    assert not assignments["page"].str.starts_with("/news/").any()
+    on_news = assignments.filter(assignments["page"].str.starts_with("/news/"))
+    assert on_news["page", "ad_id"].rows() == [("/news/earthquake-death-toll-rises", "relief-appeal")]
     assert run.frame("segments").height == 5
 
 

@@ -34,6 +34,8 @@ CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback", "placed_b
 _STAGE = pl.lit(pl.Series(STAGE_OF_POOL)).gather("pool")
 BEST_FIRST = (pl.col("page_row"), _STAGE, -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
 HOW_PLACED = {"fallback": pl.col("pool") == int(Pool.HOUSE), "placed_by": pl.lit(pl.Series(PLACED_BY)).gather("pool")}
+_CLOSEST = "the closest ad, {}, "
+_ON_UTILITY_PAGES = "a legal or contact page gets no ad, unless --allow-pages names it"
 _ROUNDED = pl.col("relevance").round(3)
 _PAIR = ["page_row", "ad_row", "pool"]
 _PAIRS_AT_ONCE = 100_000
@@ -219,35 +221,33 @@ class Ranker:
     def _unassigned(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
         """Why no ad went on these pages: for what the page is, or else as told by the ad that came closest."""
         frame, standing = pages.frame[rows], eligibility.standing[rows]
-        worded = rows[pages.descriptions.enough_text[rows] & standing["reason"].is_null().to_numpy()]
-        found = best_ads(pages.descriptions[worded], self.described_ads, 1, replace(self.relevance, min_relevance=0))
-        page_rows = worded[found["page_row"].to_numpy()]
-        closest = found.select(
-            "relevance",
-            eligibility.exclusions(page_rows, found["ad_row"], self.day),
-            page_row=pl.Series(page_rows, dtype=pl.Int64),
-            ad_id=self.ads["ad_id"][found["ad_row"]],
-        )
+        is_worded = pages.descriptions.enough_text[rows]
+        closest = self._closest(pages, eligibility, rows[is_worded & standing["reason"].is_null().to_numpy()])
         is_relevant = pl.col("relevance") >= self.relevance.floor
         cases = [
             (pl.col("reason").is_not_null(), pl.col("reason"), self.rules.of_pages.risk_details(frame, standing)),
-            (
-                pl.col("utility"),
-                "no_eligible_ad",
-                pl.lit("a legal or contact page gets no ad, unless --allow-pages names it"),
-            ),
-            (pl.col("unread") == "not_judged", "unread", pl.lit("brand safety cannot judge its text")),
-            (is_relevant, "no_eligible_ad", pl.format("the closest ad, {}, is excluded: {}", "ad_id", "exclusion")),
-            (~is_relevant, "no_relevant_ad", pl.format("the closest ad, {}, has relevance {}", "ad_id", _ROUNDED)),
-            (pl.lit(True), "too_little_text", pl.lit(None, pl.String)),
+            (pl.col("utility"), pl.lit("no_eligible_ad"), pl.lit(_ON_UTILITY_PAGES)),
+            (pl.col("unread") == "not_judged", pl.lit("unread"), pl.lit("brand safety cannot judge its text")),
+            (pl.lit(pl.Series(~is_worded)), pl.lit("too_little_text"), pl.lit(None, pl.String)),
+            (is_relevant, pl.lit("no_eligible_ad"), pl.format(_CLOSEST + "is excluded: {}", "ad_id", "exclusion")),
+            (~is_relevant, pl.lit("no_relevant_ad"), pl.format(_CLOSEST + "has relevance {}", "ad_id", _ROUNDED)),
+            (pl.lit(True), pl.lit("no_eligible_ad"), pl.lit("every ad is targeted elsewhere, or excluded")),
         ]
-        why = pl.coalesce(
-            pl.when(holds).then(pl.struct(reason=pl.lit(reason) if isinstance(reason, str) else reason, detail=detail))
-            for holds, reason, detail in cases
-        )
+        why = pl.coalesce(pl.when(holds).then(pl.struct(reason=reason, detail=text)) for holds, reason, text in cases)
         judged = frame.select("page", "url").hstack(standing).with_columns(page_row=pl.Series(rows, dtype=pl.Int64))
-        return judged.join(closest, on="page_row", how="left", maintain_order="left").select(
-            "page", "url", why.struct.unnest()
+        judged = judged.join(closest, on="page_row", how="left", maintain_order="left")
+        return judged.select("page", "url", why.struct.unnest())
+
+    def _closest(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
+        """(page_row, ad_id, relevance, exclusion) of each page's most relevant ad, of those that go by relevance."""
+        ads = np.flatnonzero(self.rules.marked(~IS_TARGETED & (pl.col("priority") != "house")))
+        found = best_ads(pages.descriptions[rows], self.described_ads[ads], 1, replace(self.relevance, min_relevance=0))
+        page_rows, ad_rows = rows[found["page_row"].to_numpy()], ads[found["ad_row"].to_numpy()]
+        return found.select(
+            "relevance",
+            eligibility.exclusions(page_rows, ad_rows, self.day),
+            page_row=pl.Series(page_rows, dtype=pl.Int64),
+            ad_id=self.ads["ad_id"][ad_rows],
         )
 
 

@@ -176,6 +176,6 @@ def test_the_sample_sites_rules_hold_in_assignments_and_allocations(sample_run):
         pairs = sample_run.frame(table, ["page", "ad_id"])
         assert not barred & set(pairs.rows())
         assert not {"binoculars", "festival-2099"} & set(pairs["ad_id"])
-        assert not pairs["page"].str.starts_with("/news/").any()
+        assert pairs.filter(pairs["page"].str.starts_with("/news/"))["ad_id"].to_list() == ["relief-appeal"]
         assert "/sports/killer-backhand" in pairs["page"]
     assert sample_run.manifest["findings"]["date"] == "2026-03-08"

@@ -4,6 +4,7 @@ import re
 from datetime import date, timedelta
 from itertools import takewhile
 
+import hypothesis
 import polars as pl
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from matching.content.pages import as_listed, with_traffic
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy
 from matching.ranking.inputs import AdInputs
+from matching.ranking.overrides import Overrides
 from matching.ranking.patterns import PagePatterns
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
@@ -29,7 +31,17 @@ PAGES = [
     ("/2", "Tennis rackets and strings for a faster serve, with freedom to swing.", "Sports > Tennis", "728x90"),
     ("/3", "A soup recipe with garlic and onions, gluten-free and quick to cook.", "Food", ""),
     ("/4", "Golf balls, tees and putters for beginners on the green.", "Sports > Golf", "300x250;728x90"),
+    ("/5", "A golfer was killed at the golf course.", "Sports > Golf", ""),
+    ("/6", "Golf putters w dobrej cenie.", "Sports > Golf", ""),
+    ("/golf-putters", "", "", ""),
 ]
+RISKS = [[], [], [], [], ["crime", "death"], ["unread"], []]
+OVERRIDES = st.dictionaries(
+    st.tuples(st.sampled_from(["/1", "/3", "/5", "/6", "/golf-putters"]), st.sampled_from([None, "0", "4", "7"])),
+    st.booleans(),
+    max_size=4,
+)
+"""For a page and an ad, pin or ban; for a page alone, safe or unsafe."""
 TITLES = [
     *("Golf putters", "Golf lessons for your swing", "Golf balls and tees", "Golf course holidays", "Golf putters"),
     *("Tennis rackets", "Tennis strings and balls", "Soup recipe book", "Garlic press to cook with"),
@@ -47,6 +59,11 @@ CAMPAIGN = st.fixed_dictionaries(
         "bid": st.sampled_from([0.5, 1.0, 8.0]),
         "bid_type": st.sampled_from(["cpc", "cpm"]),
         "rate": st.sampled_from([0.001, 0.02]),
+        "priority": st.sampled_from(["standard"] * 6 + ["sponsorship", "house"]),
+        "target_pages": st.sampled_from([""] * 6 + ["*", "/1;/3;/5;/6", "/4"]),
+        "target_categories": st.sampled_from([""] * 8 + ["Sports", "Food;Tennis"]),
+        "target_keywords": st.sampled_from([""] * 8 + ["swing;garlic"]),
+        "accepts": st.sampled_from(["", "", "crime", "crime;death", "unread"]),
     }
 ).filter(lambda ad: not (ad["start"] and ad["end"] and ad["start"] > ad["end"]))
 SETTINGS = st.builds(
@@ -67,7 +84,7 @@ def catalogue(campaigns):
 def site():
     table = pl.DataFrame(PAGES, ["url", "text", "category", "sizes"], orient="row")
     pages = with_traffic(as_listed(conform_pages(table, "pages")), has_logs=False)
-    taxonomy = Taxonomy().with_paths(table["category"])
+    taxonomy = Taxonomy().with_paths(filter(None, table["category"]))
     ads = catalogue([{}] * len(TITLES))
     model = fit_content(
         pages, ads, taxonomy=taxonomy, labels=None, settings=ContentSettings(), seed=0, keep_builtin=True
@@ -75,33 +92,55 @@ def site():
     return model, judge_pages(model, pages)
 
 
-def ranker_for(model, campaigns, settings, floor=0):
+def ranker_for(model, campaigns, settings, floor=0, overrides=()):
     rates = [(str(n), None, None, None, campaign.get("rate", 0.01), 1) for n, campaign in enumerate(campaigns)]
     schema = {**dict.fromkeys(["ad_id", "page", "category", "segment"], pl.String), "pctr": float, "rows": int}
     ctr, relevance = pl.DataFrame(rates, schema, orient="row"), RelevanceSettings(min_relevance=floor)
-    return Ranker.of(model, AdInputs(catalogue(campaigns), ctr, PagePatterns(), relevance, settings, None), DAY)
+    actions = {(True, True): "pin", (True, False): "ban", (False, True): "safe", (False, False): "unsafe"}
+    rows = [(url, actions[bool(ad), overrides[url, ad]], ad, "overrides", 1) for url, ad in overrides]
+    corrections = Overrides.of(pl.DataFrame(rows, Overrides().rows.schema, orient="row"))
+    inputs = AdInputs(catalogue(campaigns), ctr, PagePatterns(), relevance, settings, None, overrides=corrections)
+    return Ranker.of(model, inputs, DAY)
 
 
-def may_go(ad, page):
-    def listed(name):
-        return [item for item in ad[name].split(";") if item]
+def listed(ad, name):
+    return [item for item in ad[name].split(";") if item]
 
-    def said(phrase):
-        return re.search(r"\b" + r"\W+".join(phrase.split()) + r"\b", page["text"], re.IGNORECASE)
 
+def is_targeted(ad):
+    return any(ad[f"target_{kind}"] for kind in ("pages", "categories", "keywords"))
+
+
+def says(page, phrase):
+    return re.search(r"\b" + r"\W+".join(phrase.split()) + r"\b", page["text"], re.IGNORECASE)
+
+
+def may_go(ad, page, is_safe, is_pinned, as_house):
+    """`is_safe` is what an override says, or None."""
+    names = [name for path in page["categories"] for name in path.split(" > ")]
+    in_target = (
+        (ad["target_pages"] in ("", "*") or page["page"] in listed(ad, "target_pages"))
+        and (not ad["target_categories"] or any(name in names for name in listed(ad, "target_categories")))
+        and (not ad["target_keywords"] or any(says(page, word) for word in listed(ad, "target_keywords")))
+    )
+    risks = {*page["risks"], *(["unread"] if not page["has_text"] and (is_targeted(ad) or is_pinned) else [])}
+    accepted = {*listed(ad, "accepts"), *(["unread"] if as_house or ad["priority"] == "house" else [])}
     return (
         ad["status"] == "active"
         and (ad["start"] or DAY) <= DAY <= (ad["end"] or DAY)
-        and not any(map(said, listed("negative_keywords")))
-        and not any(path.startswith(name) for name in listed("blocked_categories") for path in page["likely"])
-        and (not ad["size"] or not page["sizes"] or bool(set(listed("size")) & set(page["sizes"])))
+        and (in_target or is_pinned)
+        and (risks <= accepted if is_safe is None else is_safe)
+        and not any(says(page, word) for word in listed(ad, "negative_keywords"))
+        and not any(path.startswith(name) for name in listed(ad, "blocked_categories") for path in page["likely"])
+        and (not ad["size"] or not page["sizes"] or bool(set(listed(ad, "size")) & set(page["sizes"])))
     )
 
 
-def slow_ranking(campaigns, page, relevance, settings, floor):
+def slow_ranking(campaigns, page, relevance, settings, floor, overrides):
     def score(n):
         ad = campaigns[n]
-        return relevance[n] * (ad["bid"] / 1000 if ad["bid_type"] == "cpm" else ad["rate"] * ad["bid"])
+        weight = (relevance[n] + floor) / 2 if is_targeted(ad) and relevance[n] < floor else relevance[n]
+        return weight * (ad["bid"] / 1000 if ad["bid_type"] == "cpm" else ad["rate"] * ad["bid"])
 
     def has_room(n):
         def alike(name):
@@ -110,34 +149,53 @@ def slow_ranking(campaigns, page, relevance, settings, floor):
 
         is_copy = TITLES[n] in [TITLES[other] for other in placed]
         crowded = is_copy or alike("exclusive_group") or alike("advertiser") >= (settings.max_per_advertiser or 99)
-        return len(placed) < settings.top_k and n not in placed and not crowded
+        return len(placed) < settings.top_k and not crowded
 
     def by_score(ads):
         return sorted(ads, key=lambda n: (-score(n), -relevance[n], n))
 
-    placed = []
-    relevant = [n for n, ad in enumerate(campaigns) if may_go(ad, page) and relevance[n] >= floor]
-    while waiting := sorted(filter(has_room, relevant), key=lambda n: -relevance[n]):
+    def candidates(pool):
+        waiting = sorted(filter(has_room, pool), key=lambda n: -relevance[n])
         texts = list(dict.fromkeys(TITLES[n] for n in waiting))[: max(settings.candidates, settings.top_k)]
-        for n in by_score(takewhile(lambda n: TITLES[n] in texts, waiting)):  # noqa: B023
-            if has_room(n):
-                placed.append(n)
-    if not placed and settings.fallback_ad and may_go(campaigns[8], page):
-        placed = [8]
-    return [(page["page"], rank, str(n), pytest.approx(score(n))) for rank, n in enumerate(by_score(placed), 1)]
+        return list(takewhile(lambda n: TITLES[n] in texts, waiting))
+
+    def serve(**pools):
+        first = len(placed)
+        while competing := [n for pool in pools.values() for n in candidates(pool)]:
+            for n in by_score(competing):
+                placed.extend([n] if has_room(n) else [])
+        return [(n, how) for n in by_score(placed[first:]) for how in pools if n in pools[how]]
+
+    def eligible(pinned, as_house=False):
+        is_safe = overrides.get((page["page"], None))
+        said = [n for n in range(len(campaigns)) if overrides.get((page["page"], str(n))) is (pinned or None)]
+        return [n for n in said if may_go(campaigns[n], page, is_safe, pinned, as_house)]
+
+    placed = []
+    served = serve(pin=eligible(True))
+    for priority in ("sponsorship", "standard"):
+        own = [n for n in eligible(False) if campaigns[n]["priority"] == priority]
+        targeted = [n for n in own if is_targeted(campaigns[n])]
+        served += serve(target=targeted, relevance=[n for n in own if n not in targeted and relevance[n] >= floor])
+    house = [n for n in eligible(False, True) if campaigns[n]["priority"] == "house" or str(n) == settings.fallback_ad]
+    served = served or serve(house=house)
+    return [(page["page"], rank, str(n), how, pytest.approx(score(n))) for rank, (n, how) in enumerate(served, 1)]
 
 
-@given(st.lists(CAMPAIGN, min_size=len(TITLES), max_size=len(TITLES)), SETTINGS, st.sampled_from([0, 0.4]))
-def test_any_rules_bids_and_limits_give_what_the_slow_ranker_gives(site, campaigns, settings, floor):
+@hypothesis.settings(max_examples=60)
+@given(st.lists(CAMPAIGN, min_size=len(TITLES), max_size=len(TITLES)), SETTINGS, st.sampled_from([0, 0.4]), OVERRIDES)
+def test_any_campaigns_and_overrides_give_what_the_slow_ranker_gives(site, campaigns, settings, floor, overrides):
     model, pages = site
-    ranker = ranker_for(model, campaigns, settings, floor)
+    ranker = ranker_for(model, campaigns, settings, floor, overrides)
     expected = []
     for row, page in enumerate(pages.frame.iter_rows(named=True)):
         pairs = [row] * len(TITLES), range(len(TITLES))
         relevance = pair_relevance(pages.descriptions, ranker.described_ads, *pairs, ranker.relevance)["relevance"]
-        expected += slow_ranking(campaigns, page, relevance, settings, floor)
+        is_golf = page["page"] == "/golf-putters"  # by its address
+        page["categories"] += ["Sports > Golf"] * is_golf
+        expected += slow_ranking(campaigns, page, relevance, settings, floor, overrides)
     assignments, unassigned, *_ = ranker.rank(pages)
-    assert assignments.select("page", "rank", "ad_id", "score").rows() == expected
+    assert assignments.select("page", "rank", "ad_id", "placed_by", "score").rows() == expected
     assert sorted([*assignments["page"].unique(), *unassigned["page"]]) == pages.frame["page"].to_list()
 
 

@@ -38,7 +38,7 @@ def test_search_says_when_it_finds_nothing(page):
 def test_the_filter_keeps_the_pages_without_ads(page, sample_run):
     page.get_by_role("combobox").select_option(label="Without one")
     assert set(shown(page)) <= set(sample_run.frame("unassigned")["page"])
-    assert "/news/earthquake-death-toll-rises" in shown(page)
+    assert "/news/guard-killed-in-bank-robbery" in shown(page)
 
 
 def test_paging_reaches_every_page_busiest_first(page, sample_run):

@@ -20,11 +20,12 @@ PAGES = """url,title,text,sizes
 SAME = "Golf putters and golf clubs"
 ADS = f"""ad_id,title,bid,status,start,end,negative_keywords,blocked_categories,size,exclusive_group,advertiser
 first,{SAME},9,,,,,,,putters,Ace
-rival,{SAME},8,,,,,,,Putters,
-sibling,{SAME},7,,,,,,,,Ace
-second,{SAME},6,,,,,,,,
-third,{SAME},,,,,,,,,
-unsung,{SAME},50,,,,,,,,
+rival,{SAME} 2,8,,,,,,,Putters,
+sibling,{SAME} 3,7,,,,,,,,Ace
+second,{SAME} 4,6,,,,,,,,
+third,{SAME} 5,,,,,,,,,
+unsung,Golf holidays in the sun,50,,,,,,,,
+copy,{SAME},2,,,,,,,,
 paused,{SAME},9,paused,,,,,,,
 ended,{SAME},9,,,2026-03-07,,,,,
 early,{SAME},9,,2026-03-09,,,,,,
@@ -48,16 +49,16 @@ def out(tmp_path_factory):
     ("ad_id", "said"),
     [
         ("second", "is on the page, in place 2"),
-        ("rival", "number 2 by score of 5 candidates, but the exclusive group 'Putters' already has first"),
+        ("rival", "number 2 by score of 6 candidates, but the exclusive group 'Putters' already has first"),
         ("sibling", "the advertiser 'Ace' already has first on the page (rule max_per_advertiser)"),
-        ("third", "number 5 by score of 5 candidates, and the page has 2 places"),
+        ("third", "number 6 by score of 6 candidates, and the page has 2 places"),
         ("third", "Its bid is blank"),
-        ("unsung", "number 6 by relevance of 6 eligible ads, and only the first 5 compete"),
+        ("unsung", "number 7 by relevance of 7 eligible ads, and only the first 5 compete"),
         ("paused", "It is paused (rule paused)"),
         ("ended", "its last day was 7 March 2026"),
         ("early", "its first day is 9 March 2026"),
-        ("wary", "on the page: free golf (rule negative_keyword)"),
-        ("wary", "Sports > Golf (rule blocked_category)"),
+        ("wary", "on the page: Free Golf (rule negative_keyword)"),
+        ("wary", "Sports (rule blocked_category)"),
         ("wary", "it is 300x250, and the page has 728x90"),
         ("yacht", "It is not relevant enough"),
     ],

@@ -16,6 +16,7 @@ DAY = date(2026, 3, 8)
 PUTTER, SLICE = "/sports/choosing-a-putter", "/sports/fixing-a-golf-slice"
 SAVING = ["/finance/comparing-savings-accounts", "/finance/building-an-emergency-fund"]
 ADS_FOR = {"Sports": "golf-lessons", "Movies": "classic-streaming", "Science": "telescopes"}
+TARGETED = ["wristwatches", "family-car", "air-purifiers", "relief-appeal"]
 
 
 @pytest.fixture(scope="module")
@@ -32,17 +33,18 @@ def ids(ads):
     return [ad.ad_id for ad in ads]
 
 
-def test_each_segment_has_its_own_ads_on_the_home_page_and_anywhere(run):
+def test_each_segment_has_its_own_ads_on_the_home_page(run):
     table = run.table("segment_assignments")
     assert "/" in set(run.table("unassigned").page)
-    for rows in (table[table.page == "/"], table[table.page.isna()]):
-        assert rows.ad_id.is_unique
-        for word, ad_id in ADS_FOR.items():
-            assert ad_id in set(rows[rows.segment == segment_named(run, word)].ad_id)
+    rows = table[table.page == "/"]
+    assert rows.ad_id.is_unique
+    for word, ad_id in ADS_FOR.items():
+        assert ad_id in set(rows[rows.segment == segment_named(run, word)].ad_id)
 
 
 def test_a_score_blends_the_pages_relevance_with_the_interest(run):
-    rows = run.table("segment_assignments").dropna(subset="page")
+    by_relevance = run.table("ads").query("priority == 'standard'").ad_id[lambda ids: ~ids.isin(TARGETED)]
+    rows = run.table("segment_assignments").query("ad_id in @by_relevance")
     own = run.table("candidates").set_index(["page", "ad_id"]).relevance
     interest = run.table("segment_interests").set_index(["segment", "ad_id"]).interest
     ads = run.table("ads").set_index("ad_id")
@@ -66,14 +68,12 @@ def test_all_rules_hold_for_every_segment_and_every_visitor(run):
         assert here.index.is_unique
         assert here.barred.isna().all()
         assert here.exclusive_group.dropna().is_unique
-        assert not (ad_ids and page.startswith("/news/"))
+        assert set(ad_ids) <= {"relief-appeal"} or not page.startswith("/news/")
         for ad in here.itertuples():
             assert not len(ad.size) or set(ad.size) & set(pages.sizes[page])
             assert not any(re.search(rf"(?i)\b{word}\b", wording) for word in ad.negative_keywords)
             assert not any(pages.category[page].startswith(path) for path in ad.blocked_categories)
-    anywhere = ads.loc[table[table.page.isna()].ad_id]
-    assert not anywhere.negative_keywords.map(len).any()
-    assert not anywhere.blocked_categories.map(len).any()
+    assert table.page.notna().all()
 
 
 def test_a_visitors_history_brings_their_segments_ads(run):
@@ -102,12 +102,15 @@ def test_a_segments_own_rate_counts_once_its_id_carries_on(admatch, run, sample,
     pd.concat([pd.read_csv(sample / "ctr.csv"), own]).to_csv(tmp_path / "ctr.csv", index=False)
     out = shutil.copytree(sample_out, tmp_path / "out")
     files = [f"--logs={sample / 'access.log.gz'}", *(f"--{name}={sample / name}.csv" for name in ("pages", "ads"))]
-    printed = admatch("run", *files, "--ctr", tmp_path / "ctr.csv", f"--date={DAY}", "--out", out).out
+    printed = admatch("run", *files, "--ctr", tmp_path / "ctr.csv", f"--date={DAY}", "--allow=unread", "--out", out).out
     assert "are not used: 1, such as '99'" in printed
     later = matching.load_run(out)
     lessons = later.table("segment_assignments").query("ad_id == 'golf-lessons'")
     assert lessons.query("segment == @sports and page == '/'")[["rank", "pctr"]].values.tolist() == [[1, 0.9]]
     assert not (lessons.segment == sports)[lessons.page.isna()].any()
+    anywhere = later.table("ads").set_index("ad_id").loc[later.table("segment_assignments").query("page.isna()").ad_id]
+    assert len(anywhere) > 5
+    assert not (anywhere.negative_keywords.map(len) + anywhere.blocked_categories.map(len)).any()
     assert lessons.query("segment != @sports").pctr.between(0.001, 0.1).all()
     pd.testing.assert_frame_equal(later.table("assignments"), run.table("assignments"))
 
