@@ -18,14 +18,18 @@ VALUE = (
 COMPETES_ON_BID = (pl.col("priority") == "standard") & _BID.is_not_null()
 
 
-def scores(pairs: pl.DataFrame, floors: pl.Series) -> pl.Series:
-    """relevance × `VALUE`, where a relevance below the pair's floor counts as halfway up to it.
+def counted_relevance(floor: float | pl.Series) -> pl.Expr:
+    """What a score counts of the relevance: below the floor, it is taken halfway up to that.
 
     The floor is 0 but for a targeted ad. That was sold on the page, so its bid must count for more than the
     difference between next to no relevance and none, while it still prefers the pages that suit it.
     """
     relevance = pl.col("relevance")
-    return pairs.select(score=pl.max_horizontal(relevance, (relevance + floors) / 2) * VALUE).to_series()
+    return pl.max_horizontal(relevance, (relevance + floor) / 2)
+
+
+def scores(pairs: pl.DataFrame, floors: pl.Series) -> pl.Series:
+    return pairs.select(score=counted_relevance(floors) * VALUE).to_series()
 
 
 def filled_bids(ads: pl.DataFrame, day: date) -> pl.DataFrame:

@@ -180,7 +180,13 @@ class Eligibility:
             texts = self._texts + " " + frame.select(borrowed).to_series()
             yield "negative_keyword", keywords_in(texts, keywords.distinct)
         if terms["blocked_category"]:
-            likely = listed_terms(frame["likely"]).rename({"term": "category"})
+            # An editor's category takes the place of all that the text suggests.
+            corrected = self.overrides.filter(action="category").select(row="page_row", term="value")
+            corrected = corrected.with_columns(
+                term=pl.Series(map(self._rules.targeting.taxonomy.resolve, corrected["term"]), dtype=pl.String)
+            )
+            likely = listed_terms(frame["likely"]).join(corrected, on="row", how="anti")
+            likely = pl.concat([likely, corrected]).rename({"term": "category"})
             yield "blocked_category", likely.join(self._rules.blocked_paths, on="category").select("row", "term")
 
     def _unread(self) -> Check:

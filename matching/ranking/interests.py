@@ -14,7 +14,7 @@ from matching.ranking.eligibility import Eligibility, Rules
 from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.pools import Pool
 from matching.ranking.ranker import Ranker
-from matching.ranking.relevance import SIMILARITIES, pair_relevance
+from matching.ranking.relevance import pair_relevance
 from matching.ranking.slots import Leaning, OfferTable, Placement
 from matching.ranking.targeting import IS_TARGETED
 from matching.safety.risks import UNREAD
@@ -63,7 +63,7 @@ def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive:
     # An ad that has not started takes no place from one that runs.
     runs = pl.lit(pl.Series(ranker.running())).gather("ad_row")
     kept = strongest.with_columns(runs=runs).filter(pl.int_range(pl.len()).over("segment", "runs") < ADS_OF_INTEREST)
-    return kept.select("segment", "ad_id", "interest", _rated_anywhere(ranker, kept.drop("segment"))["pctr"])
+    return kept.select("segment", "ad_id", "interest", ranker.scored_anywhere(kept["ad_row"], kept["interest"])["pctr"])
 
 
 def _maybe_sensitive(ranker: Ranker) -> pl.DataFrame:
@@ -145,7 +145,8 @@ class SegmentRanker:
         rows: list[tuple] = []
         interests = self.interests.drop("pctr").join(free["ad_id", "ad_row"], on="ad_id", maintain_order="left")
         for (segment,), own in interests.group_by("segment", maintain_order=True):
-            rated = self._with_own_rates(segment, _rated_anywhere(self.ranker, own))
+            rated = ranker.scored_anywhere(own["ad_row"], own["interest"])
+            rated = self._with_own_rates(segment, rated)
             offers = rated.select("ad_row", "relevance", pl.col("pctr").fill_null(1)).rows()
             rows += self._rows(segment, None, ranker.slots.fill({Pool.RELEVANT: offers}, ranker.settings.top_k).taken)
         return self._table(rows)
@@ -220,11 +221,3 @@ class SegmentRanker:
         table = pl.DataFrame(rows, {**_SCHEMA, "ad_id": pl.Int64}, orient="row")
         ad_ids = self.ranker.ads["ad_id"].gather(table["ad_id"])
         return table.with_columns(ad_ids, pctr=pl.when(self.ranker.rates is not None).then("pctr"))
-
-
-def _rated_anywhere(ranker: Ranker, interests: pl.DataFrame) -> pl.DataFrame:
-    """Rows of (ad_row, interest, ...) as pairs on no page in particular, with their pCTR."""
-    nowhere = pl.DataFrame({name: [None] for name in ("page", "url", "category")}).cast(pl.String)
-    cosines = dict.fromkeys(SIMILARITIES, pl.lit(None, pl.Float64))
-    pairs = interests.drop("ad_id").with_columns(relevance="interest", page_row=pl.lit(0, pl.Int64), **cosines)
-    return ranker.scored(ClassifiedPages(nowhere, ranker.described_ads[:0]), pairs)

@@ -68,7 +68,7 @@ def _paced_pairs(ranker: Ranker, pages: ClassifiedPages, search: Search, paced: 
     for pool in (Pool.RELEVANT, Pool.TARGETED):
         if len(ads := np.flatnonzero(ranker.pools.members.get(pool, False) & paced)):
             count = RELEVANT_PER_PAGE if PLACED_BY[pool] == "relevance" else TARGETED_PER_PAGE
-            yield search.best(pool, rows, paced, count, every_copy=True)
+            yield search.most_relevant(pool, rows, paced, count, every_copy=True)
             if pool == Pool.TARGETED and len(ads) > count:
                 yield from (_drawn(ranker, pages, search, rows[part], ads) for part in _blocks(rows, ads))
 

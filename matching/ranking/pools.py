@@ -10,9 +10,11 @@ import polars as pl
 
 from matching.content.vectors import Descriptions
 from matching.content.words import spaced
+from matching.ranking.bids import counted_relevance
 from matching.ranking.eligibility import Eligibility, Rules
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.targeting import IS_TARGETED
+from matching.ranking.terms import Check
 from matching.ranking.top_k import best_ads
 
 COPIES_OFFERED = 5  # of one text on a page, the highest bids; their click rates may differ
@@ -47,6 +49,12 @@ def pools_of(placed_by: pl.Series, priority: pl.Series) -> pl.Series:
     pools = placed_by.replace_strict({name: int(pool) for name, pool in standard.items()}, return_dtype=pl.Int8)
     is_sponsored = (priority == "sponsorship") & placed_by.is_in(["target", "relevance"])
     return pools - is_sponsored.cast(pl.Int8) * (Pool.TARGETED - Pool.TARGETED_SPONSORSHIP)
+
+
+def value_band(values: np.ndarray) -> np.ndarray:
+    """Values of an impression, rounded to steps of a half more. One search by relevance serves all ads of a step."""
+    with np.errstate(divide="ignore"):
+        return 1.5 ** np.round(np.log(values) / np.log(1.5))
 
 
 def text_numbers(ads: pl.DataFrame) -> pl.Series:
@@ -104,6 +112,8 @@ class Search:
     pools: PoolMembers
     eligibility: Eligibility
     relevance: RelevanceSettings
+    bands: np.ndarray | None
+    """Each ad's `value_band`. None where targeted ads are so few that all of them compete."""
 
     def allowed(self, pool: Pool, rows: np.ndarray, ads: np.ndarray) -> np.ndarray:
         """Pages × ads: which of the pool's ads it holds on each page, relevant or not."""
@@ -118,13 +128,39 @@ class Search:
         rows: np.ndarray,
         among: np.ndarray,
         count: int,
-        wanted: Callable[[slice, np.ndarray], np.ndarray] | None = None,
+        wanted: Check | None = None,
         every_copy: bool = False,
     ) -> pl.DataFrame:
-        """The pool's `count` most relevant offers on each of these pages: `pair_relevance`, with `pool`.
+        """The pool's first `count` offers on each of these pages, in the order in which they become candidates.
 
-        `among` marks ads of the catalogue. `wanted` takes a part of `rows` and rows of ads, and marks pairs.
+        That is by relevance, so that no bid buys an irrelevant page. But targeted ads have bought theirs, and go by
+        their score at the value of their band.
         """
+        if pool != Pool.TARGETED or self.bands is None:
+            return self.most_relevant(pool, rows, among, count, wanted, every_copy)
+        found = self.most_relevant(pool, rows[:0], among, count).with_columns(worth=0.0)
+        for value in np.unique(self.bands[among & self.pools.members[pool]])[::-1]:
+            # A band is sought only on the pages where a perfect match in it would get in.
+            ceiling = value * self.relevance.highest
+            settled = found.filter(pl.col("worth") > ceiling).group_by("page_row").len().filter(len=count)["page_row"]
+            more = self.most_relevant(
+                pool, np.setdiff1d(rows, settled), among & (self.bands == value), count, wanted, every_copy
+            )
+            found = pl.concat([found, more.with_columns(worth=counted_relevance(self.relevance.floor) * value)])
+            found = found.sort("page_row", -pl.col("worth"), -pl.col("relevance"), "ad_row")
+            found = found.filter(pl.int_range(pl.len()).over("page_row") < count)
+        return found.drop("worth")
+
+    def most_relevant(
+        self,
+        pool: Pool,
+        rows: np.ndarray,
+        among: np.ndarray,
+        count: int,
+        wanted: Check | None = None,
+        every_copy: bool = False,
+    ) -> pl.DataFrame:
+        """The rows of `pair_relevance`, with `pool`. `among` marks ads of the catalogue, and `wanted` marks pairs."""
         ads = np.flatnonzero(self.pools.members.get(pool, False) & among)
         needs_relevance = PLACED_BY[pool] == "relevance"
         clear_copies = self.pools.outbid_copies(ads[:0] if every_copy else ads)
@@ -134,7 +170,7 @@ class Search:
             clear_copies(pairs)
             if needs_relevance:
                 pairs[~self.pages.enough_text[rows[part]]] = False
-            return pairs & wanted(part, ads) if wanted else pairs
+            return pairs & wanted(rows[part], ads) if wanted else pairs
 
         relevance = self.relevance if needs_relevance else self._no_floor
         found = best_ads(self.pages[rows], self.ads[ads], count, relevance, allowed)

@@ -13,12 +13,13 @@ from matching.content.model import ContentModel
 from matching.content.pages import ClassifiedPages
 from matching.content.vectors import Descriptions, blocks
 from matching.ctr.back_off import Rates, RateSource
-from matching.ranking.bids import COMPETES_ON_BID, check_comparable, filled_bids, scores
+from matching.ranking.bids import COMPETES_ON_BID, VALUE, check_comparable, filled_bids, scores
 from matching.ranking.eligibility import Eligibility, Rules
 from matching.ranking.exploration import Exploration, NoRates
 from matching.ranking.inputs import AdInputs
-from matching.ranking.pools import PLACED_BY, STAGE_OF_POOL, Pool, PoolMembers, Search
+from matching.ranking.pools import PLACED_BY, STAGE_OF_POOL, Pool, PoolMembers, Search, value_band
 from matching.ranking.reach import reach_counts
+from matching.ranking.relevance import SIMILARITIES
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
 from matching.ranking.slots import SPARE_CANDIDATES, Offers, SlotFiller
@@ -26,7 +27,7 @@ from matching.ranking.targeting import IS_TARGETED
 from matching.ranking.top_k import best_ads
 
 ASSIGNMENT_COLUMNS = (
-    *("page", "url", "rank", "ad_id", "score", "relevance", "^sim_.*$"),
+    *("page", "url", "rank", "ad_id", "score", "relevance", *SIMILARITIES),
     *("pctr", "ctr_source", "bid", "bid_type", "category", "shared_words", "fallback", "placed_by"),
     "^(offline_pctr|exploring)$",  # with a bandit's state
 )
@@ -121,7 +122,9 @@ class Ranker:
         return Eligibility(self.rules, self.model, pages)
 
     def search(self, pages: ClassifiedPages) -> Search:
-        return Search(pages.descriptions, self.described_ads, self.pools, self.eligibility(pages), self.relevance)
+        return Search(
+            pages.descriptions, self.described_ads, self.pools, self.eligibility(pages), self.relevance, self._bands
+        )
 
     def rank(self, pages: ClassifiedPages) -> Ranking:
         size = _PAIRS_AT_ONCE // (self.settings.candidate_count + SPARE_CANDIDATES)
@@ -141,6 +144,21 @@ class Ranker:
             pairs = self.exploration.attach(pairs)
         score = scores(pairs, self.floors.gather(pairs["ad_row"]))
         return pairs.with_columns(score=score, bid_type=pl.when(pl.col("bid").is_not_null()).then("bid_type"))
+
+    def scored_anywhere(self, ad_rows: pl.Series, relevance: pl.Series) -> pl.DataFrame:
+        """As pairs with no page in particular."""
+        nowhere = pl.DataFrame({name: [None] for name in ("page", "url", "category")}).cast(pl.String)
+        similarities = dict.fromkeys(SIMILARITIES, pl.lit(None, pl.Float64))
+        pairs = pl.DataFrame({"ad_row": ad_rows, "relevance": relevance})
+        pairs = pairs.with_columns(page_row=pl.lit(0, pl.Int64), **similarities)
+        return self.scored(ClassifiedPages(nowhere, self.described_ads[:0]), pairs)
+
+    @cached_property
+    def _bands(self) -> np.ndarray | None:
+        if np.sum(self.pools.members.get(Pool.TARGETED, 0)) <= self.settings.candidates:
+            return None
+        rated = self.scored_anywhere(pl.Series(np.arange(self.ads.height)), self.floors)
+        return value_band(rated.select(VALUE).to_series().to_numpy())
 
     def _rank_batch(self, pages: ClassifiedPages) -> Ranking:
         search = self.search(pages)
@@ -190,9 +208,9 @@ class Ranker:
     ) -> pl.DataFrame:
         """The pool's next offers for these pages, among the running ads that still fit."""
 
-        def wanted(part: slice, ads: np.ndarray) -> np.ndarray:
-            room = self.slots.room_beside([[placement[2] for placement in taken[row]] for row in rows[part]], ads)
-            for marks, row in zip(room, rows[part], strict=True):
+        def wanted(some: np.ndarray, ads: np.ndarray) -> np.ndarray:
+            room = self.slots.room_beside([[placement[2] for placement in taken[row]] for row in some], ads)
+            for marks, row in zip(room, some, strict=True):
                 marks[np.isin(ads, [offer[0] for offer in offers[row][pool]])] = False
             return room
 

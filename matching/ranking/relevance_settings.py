@@ -26,15 +26,15 @@ class RelevanceSettings:
             raise InputError(f"--scoring {self.scoring!r} is not known. Use `default` or `paper`.")
         if not (min(self.alpha, self.beta) >= 0 and 0 < self.alpha + self.beta < math.inf):
             raise InputError(f"--alpha {self.alpha} and --beta {self.beta} must be 0 or more, and not both 0.")
-        if not 0 <= self.floor <= self._highest:
-            raise InputError(f"--min-relevance {self.min_relevance} must be from 0 to {self._highest:g}.")
+        if not 0 <= self.floor <= self.highest:
+            raise InputError(f"--min-relevance {self.min_relevance} must be from 0 to {self.highest:g}.")
 
     @property
     def floor(self) -> float:
         if self.min_relevance is not None:
             return self.min_relevance
-        return PAPER_FLOOR * self._highest if self.scoring == "paper" else DEFAULT_FLOOR
+        return PAPER_FLOOR * self.highest if self.scoring == "paper" else DEFAULT_FLOOR
 
     @property
-    def _highest(self) -> float:
+    def highest(self) -> float:
         return self.alpha + self.beta if self.scoring == "paper" else 1.0

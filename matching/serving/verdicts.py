@@ -81,9 +81,9 @@ def _beaten(ranker: Ranker, page: ClassifiedPages, search: Search, pool: Pool, a
     competing = [placement[2] for placement in candidates]
     if ad not in competing:
         by_relevance = [offer[0] for offer in offers[pool]]
-        kind = "targeted" if PLACED_BY[pool] == "target" else "eligible"
+        order, kind = ("bid and relevance", "targeted") if pool == Pool.TARGETED else ("relevance", "eligible")
         return (
-            f"It is number {by_relevance.index(ad) + 1} by relevance of {len(by_relevance):,} {kind} ads, "
+            f"It is number {by_relevance.index(ad) + 1} by {order} of {len(by_relevance):,} {kind} ads, "
             f"and only the first {settings.candidate_count} compete on score (--candidates)."
         )
     before = candidates[: competing.index(ad)]

@@ -120,5 +120,5 @@ def test_a_mistake_is_refused_with_its_row(tmp_path, rows, message):
 
 def test_an_unknown_category_is_refused():
     overrides = pd.DataFrame([{"url": "/a", "action": "category", "value": "Sprots"}])
-    with pytest.raises(InputError, match="row 1: the category 'Sprots' is not in the taxonomy. Is it 'Sports'"):
+    with pytest.raises(InputError, match=r"row 1: the category 'Sprots' is not in the taxonomy\. Is it 'Sports'"):
         matching.match(pd.DataFrame({"url": ["/a"], "text": [GOLF]}), ADS.to_pandas(), overrides=overrides)

@@ -1,5 +1,6 @@
 """The ranker against a slow and obvious one, which looks at every pair by itself."""
 
+import math
 import re
 from datetime import date, timedelta
 from itertools import takewhile
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matching.content.model import fit_content
-from matching.content.pages import as_listed, with_traffic
+from matching.content.pages import as_listed, classify_pages, with_traffic
 from matching.content.settings import ContentSettings
 from matching.content.taxonomy import Taxonomy
 from matching.ranking.inputs import AdInputs
@@ -21,7 +22,7 @@ from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
-from matching.safety.pages import judge_pages
+from matching.safety.pages import with_risks
 from matching.sources.ads import conform_ads
 from matching.sources.pages import conform_pages
 
@@ -89,7 +90,7 @@ def site():
     model = fit_content(
         pages, ads, taxonomy=taxonomy, labels=None, settings=ContentSettings(), seed=0, keep_builtin=True
     )
-    return model, judge_pages(model, pages)
+    return model, classify_pages(model, with_risks(pages).with_columns(risks=pl.Series(RISKS)))
 
 
 def ranker_for(model, campaigns, settings, floor=0, overrides=()):
@@ -137,10 +138,20 @@ def may_go(ad, page, is_safe, is_pinned, as_house):
 
 
 def slow_ranking(campaigns, page, relevance, settings, floor, overrides):
-    def score(n):
+    def weight(n):
+        return (relevance[n] + floor) / 2 if is_targeted(campaigns[n]) and relevance[n] < floor else relevance[n]
+
+    def value(n):
         ad = campaigns[n]
-        weight = (relevance[n] + floor) / 2 if is_targeted(ad) and relevance[n] < floor else relevance[n]
-        return weight * (ad["bid"] / 1000 if ad["bid_type"] == "cpm" else ad["rate"] * ad["bid"])
+        return ad["bid"] / 1000 if ad["bid_type"] == "cpm" else ad["rate"] * ad["bid"]
+
+    def score(n):
+        return weight(n) * value(n)
+
+    def worth(n, pool):
+        """Standard targeted ads become candidates by their score, with the value of an impression rounded."""
+        is_bought = pool is targeted and campaigns[n]["priority"] == "standard"
+        return weight(n) * 1.5 ** round(math.log(value(n), 1.5)) if is_bought else 0
 
     def has_room(n):
         def alike(name):
@@ -155,7 +166,7 @@ def slow_ranking(campaigns, page, relevance, settings, floor, overrides):
         return sorted(ads, key=lambda n: (-score(n), -relevance[n], n))
 
     def candidates(pool):
-        waiting = sorted(filter(has_room, pool), key=lambda n: -relevance[n])
+        waiting = sorted(filter(has_room, pool), key=lambda n: (-worth(n, pool), -relevance[n]))
         texts = list(dict.fromkeys(TITLES[n] for n in waiting))[: max(settings.candidates, settings.top_k)]
         return list(takewhile(lambda n: TITLES[n] in texts, waiting))
 
@@ -171,7 +182,7 @@ def slow_ranking(campaigns, page, relevance, settings, floor, overrides):
         said = [n for n in range(len(campaigns)) if overrides.get((page["page"], str(n))) is (pinned or None)]
         return [n for n in said if may_go(campaigns[n], page, is_safe, pinned, as_house)]
 
-    placed = []
+    placed, targeted = [], []
     served = serve(pin=eligible(True))
     for priority in ("sponsorship", "standard"):
         own = [n for n in eligible(False) if campaigns[n]["priority"] == priority]

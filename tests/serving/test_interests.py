@@ -16,7 +16,6 @@ DAY = date(2026, 3, 8)
 PUTTER, SLICE = "/sports/choosing-a-putter", "/sports/fixing-a-golf-slice"
 SAVING = ["/finance/comparing-savings-accounts", "/finance/building-an-emergency-fund"]
 ADS_FOR = {"Sports": "golf-lessons", "Movies": "classic-streaming", "Science": "telescopes"}
-TARGETED = ["wristwatches", "family-car", "air-purifiers", "relief-appeal"]
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +42,8 @@ def test_each_segment_has_its_own_ads_on_the_home_page(run):
 
 
 def test_a_score_blends_the_pages_relevance_with_the_interest(run):
-    by_relevance = run.table("ads").query("priority == 'standard'").ad_id[lambda ids: ~ids.isin(TARGETED)]
-    rows = run.table("segment_assignments").query("ad_id in @by_relevance")
+    rows = run.table("segment_assignments")
+    rows = rows[rows.ad_id.isin(run.table("candidates").query("placed_by == 'relevance'").ad_id)]
     own = run.table("candidates").set_index(["page", "ad_id"]).relevance
     interest = run.table("segment_interests").set_index(["segment", "ad_id"]).interest
     ads = run.table("ads").set_index("ad_id")
