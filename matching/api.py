@@ -35,7 +35,7 @@ Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class _Question:
-    page: str = ""
+    page: str | None = None
     ad: str | None = None
 
 
@@ -56,7 +56,7 @@ class Matched:
     def recommend(self) -> "Callable[..., list[Recommendation]]":
         return self.run.recommend
 
-    def explain(self, page: str, ad: str | int | None = None) -> str:
+    def explain(self, page: str | None = None, ad: str | int | None = None) -> str:
         """What `admatch explain` prints."""
         from matching.serving.explain import as_text, explain
 

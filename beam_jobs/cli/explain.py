@@ -1,4 +1,4 @@
-"""The command that says why a page has its ads."""
+"""The command that explains a page or an ad."""
 
 import sys
 from typing import Annotated
@@ -13,11 +13,11 @@ def explain(
     folder: Annotated[str, Parameter(name="DIR")],
     /,
     *,
-    page: str,
+    page: str | None = None,
     ad: str | None = None,
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Say why each ad is on a page, or why one is not.
+    """Say why a page has its ads, or where an ad runs and what holds it back.
 
     Parameters
     ----------
@@ -26,7 +26,7 @@ def explain(
     page
         The page's address or path.
     ad
-        The id of one ad, to learn which rule kept it off the page, or what rank it had.
+        The id of one ad. With --page: why it is on that page or not. Alone: how it fares on the whole site.
     """
     from matching.serving.explain import as_text
     from matching.serving.explain import explain as explanation

@@ -18,7 +18,7 @@ VALUE = (
 COMPETES_ON_BID = (pl.col("priority") == "standard") & _BID.is_not_null()
 
 
-def counted_relevance(floor: float | pl.Series) -> pl.Expr:
+def counted_relevance(floor: float | pl.Series | pl.Expr) -> pl.Expr:
     """What a score counts of the relevance: below the floor, it is taken halfway up to that.
 
     The floor is 0 but for a targeted ad. That was sold on the page, so its bid must count for more than the

@@ -77,6 +77,10 @@ def load_page_rules(run: StoredRun) -> PageRules:
     return _page_rules(run, load(run, _RANKING, _Ranking))
 
 
+def relevance_settings(run: StoredRun) -> RelevanceSettings:
+    return load(run, _RANKING, _Ranking).relevance
+
+
 def _page_rules(run: StoredRun, kept: _Ranking) -> PageRules:
     return PageRules(kept.settings, kept.blocklist, kept.overrides, Sites.of_settings(run.manifest["settings"]))
 

@@ -1,6 +1,7 @@
 """The serving side: a finished run's tables, and its ads for one page and visitor today."""
 
 import os
+import random
 import threading
 from collections.abc import Sequence
 from datetime import date
@@ -12,7 +13,7 @@ from matching.storage.runs import StoredRun, open_run
 if TYPE_CHECKING:
     import pandas as pd
 
-    from matching.serving.recommender import Recommendation, Recommender
+    from matching.serving.recommender import Recommendation, Recommender, ServedAd
 
 
 def load_run(path: str | os.PathLike[str], files: FileSystem = LOCAL) -> "Run":
@@ -52,14 +53,33 @@ class Run:
         """Up to `k` ads, best first, that may run on this page on `day`: by default the run's `--top-k`, and today.
 
         `history` is the pages that the visitor saw before, oldest first. `title`, `text` and `sizes` describe a page
-        for which the run has no text; without them a page that the run never saw gets no ads.
+        for which the run has no text; without them a page that the run never saw gets only ads that accept `unread`.
         """
         return (self._recommender or self._load()).recommend(page, history, k, (title, text, sizes), day)
+
+    def pick(
+        self,
+        page: str,
+        history: Sequence[str] = (),
+        *,
+        title: str = "",
+        text: str = "",
+        sizes: Sequence[str] = (),
+        day: date | str | None = None,
+        draw: float | None = None,
+    ) -> "ServedAd | None":
+        """The one ad for this view, drawn by the page's `allocations`, so that goals and caps are kept.
+
+        A view that the plan leaves open goes to the best ad with no goal or cap. `draw` is a number from 0 to under 1,
+        by default a random one. The other arguments are those of `recommend`.
+        """
+        draw = random.random() if draw is None else draw
+        return (self._recommender or self._load()).pick(page, history, (title, text, sizes), day, draw)
 
     def candidates(
         self, page: str, day: date | str | None = None, *, title: str = "", text: str = "", sizes: Sequence[str] = ()
     ) -> "list[Recommendation]":
-        """The relevant, eligible ads that compete for this page on `day`, best first. Rivals may be among them."""
+        """The ads that compete for this page on `day`, best first. Rivals may be among them, and house ads are not."""
         return (self._recommender or self._load()).candidates(page, (title, text, sizes), day)
 
     def _load(self) -> "Recommender":

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from matching.content.pages import ClassifiedPages, as_listed, with_traffic
 from matching.errors import InputError
 from matching.ranking.exclusions import PAGE_EXCLUSIONS, today
 from matching.ranking.interests import excluded_by_page, interest_exclusions, leanings_of
+from matching.ranking.offers import IS_PACED
 from matching.ranking.ranker import Ranker
 from matching.ranking.settings import MAX_PLACES
 from matching.ranking.slots import Filled, Leaning, Offers, OfferTable, SlotFiller
@@ -20,9 +21,10 @@ from matching.ranking.stored import classify_again, load_ranker, stored_page
 from matching.safety.risks import UNREAD
 from matching.segments.visitors import VisitorModel
 from matching.serving.articles import Articles
+from matching.serving.tables import served_shares
 from matching.sources.pages import conform_pages
 from matching.storage.runs import StoredRun
-from matching.urls import Sites, page_key
+from matching.urls import Sites, page_key, url_words
 
 _REMEMBERED = 1 << 14
 _IS_CLOSED = pl.col("reason").is_in(PAGE_EXCLUSIONS)
@@ -41,6 +43,12 @@ class Recommendation(NamedTuple):
     url: str | None
 
 
+class ServedAd(NamedTuple):
+    ad_id: str
+    title: str
+    url: str | None
+
+
 class _Page(NamedTuple):
     offers: Offers
     excluded: frozenset[int] | None
@@ -53,6 +61,25 @@ class _OnDay(NamedTuple):
     """The same ads run as on the run's own day."""
     foreseen: bool
     """The stored candidates were picked from among all ads that run."""
+
+
+class _Plan:
+    """`allocations`, for drawing one ad."""
+
+    def __init__(self, shares: pl.DataFrame, ads: pl.DataFrame) -> None:
+        shares = shares.sort("page", -pl.col("share"), "ad_id").with_row_index("row")
+        spans = shares.group_by("page").agg(pl.col("row").min(), end=pl.col("row").max() + 1)
+        self._spans = {page: slice(start, end) for page, start, end in spans.rows()}
+        self._up_to = shares.select(pl.col("share").cum_sum().over("page")).to_series().to_numpy()
+        self._ads = shares["ad_id"].cast(pl.Enum(ads["ad_id"])).to_physical().to_numpy()
+        self._is_open = shares["served_as"].is_in(["open", "house"]).to_numpy()
+        self._until = shares["until"].fill_null(date.max).to_numpy()
+
+    def drawn(self, page: str, draw: float, day: date) -> tuple[int, bool] | None:
+        """The ad whose share the draw falls in, if that still holds, and whether no goal or booking gave it that."""
+        rows = self._spans.get(page, slice(0, 0))
+        row = rows.start + int(self._up_to[rows].searchsorted(draw, "right"))
+        return (int(self._ads[row]), self._is_open[row]) if row < rows.stop and day <= self._until[row].item() else None
 
 
 class Recommender:
@@ -80,6 +107,8 @@ class Recommender:
             self._excluded = excluded_by_page(run.frame("interest_bars"), ads["ad_id"])
         self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=Sites.of_settings(settings)))
         self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.of_pages).answering_for)
+        spent = run.frame("campaigns").filter(status="complete")["ad_id"] if run.has("campaigns") else []
+        self._has_impressions_left = ~pl.col("ad_id").is_in(list(spent))
         self._on = lru_cache(32)(self._ranker_on)
         self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)
 
@@ -89,15 +118,35 @@ class Recommender:
         places = self._ranker.settings.top_k if places is None else places
         if not isinstance(places, (int, Integral)) or not 1 <= places <= MAX_PLACES:
             raise InputError(f"k={places!r}: give a number from 1 to {MAX_PLACES}.")
-        if isinstance(history, str):
-            raise InputError(f"history={history!r}: give a list of pages, even for one.")
-        history = as_texts("history", history)
+        history = _as_history(history)
         page, given = self._named(page, content)
 
         def fill(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
             return slots.fill(found.offers, places, partial, self._leaning(page, history, found.excluded))
 
         return self._answer(fill, page, given, self._day(day), places)
+
+    def pick(
+        self, page: str, history: Sequence[str], content: Content, day: date | str | None, draw: float
+    ) -> ServedAd | None:
+        if not 0 <= draw < 1:
+            raise InputError(f"draw={draw!r}: give a number from 0 to under 1.")
+        history, day = _as_history(history), self._day(day)
+        page, given = self._named(page, content)
+        is_known = not given and page in self._parts
+        if is_known and (planned := self._plan.drawn(page, draw, day)):
+            ad, is_open = planned
+            ranker, as_in_run, _ = self._on(day, False)
+            # An open share is for the best ad, which another day or the visitor's interests may have changed.
+            is_stale = is_open and (not as_in_run or self._leaning(page, history, self._stored_exclusions(page)))
+            if ranker.slots.running[ad] and not is_stale:
+                return ServedAd(*self._ads[ad])
+
+        def fill(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
+            return slots.fill(found.offers, 1, partial, self._leaning(page, history, found.excluded))
+
+        best = self._answer(fill, page, given, day, 1, unpaced=True)
+        return ServedAd(best[0].ad_id, best[0].title, best[0].url) if best else None
 
     def candidates(self, page: str, content: Content, day: date | str | None) -> list[Recommendation]:
         places = self._ranker.settings.top_k
@@ -114,16 +163,16 @@ class Recommender:
         content: Content | None,
         day: date,
         places: int,
+        unpaced: bool = False,
     ) -> list[Recommendation]:
-        ranker, as_in_run, foreseen = self._on(day)
+        ranker, as_in_run, foreseen = self._on(day, unpaced)
         filled = None
         if foreseen and not content and page in self._parts:
             offers, is_exact = self._offers.on(page), as_in_run and places == ranker.settings.top_k
             offers, partial = (offers, ()) if is_exact else ranker.slots.shortlisted(offers)
-            excluded = None if page in self._closed else self._excluded.get(page, frozenset())
-            filled = choose(ranker.slots, _Page(offers, excluded), partial)
+            filled = choose(ranker.slots, _Page(offers, self._stored_exclusions(page)), partial)
         if filled is None or filled.lacking is not None:
-            filled = choose(ranker.slots, self._afresh(page, content, day, places), ())
+            filled = choose(ranker.slots, self._afresh(page, content, day, places, unpaced), ())
         ads, has_rates = self._ads, ranker.rates is not None
         return [
             Recommendation(ads[ad][0], -score, -relevance, pctr if has_rates else None, *ads[ad][1:])
@@ -162,8 +211,15 @@ class Recommender:
         leaning = self._leanings.get(self._visitors.segments[chances.index(certainty)])
         return Leaning(leaning.ads, certainty, excluded) if leaning else None
 
-    def _ranker_on(self, day: date) -> _OnDay:
-        ranker = self._ranker.on(day)
+    def _stored_exclusions(self, page: str) -> frozenset[int] | None:
+        return None if page in self._closed else self._excluded.get(page, frozenset())
+
+    @cached_property
+    def _plan(self) -> "_Plan":
+        return _Plan(served_shares(self._run), self._ranker.ads)
+
+    def _ranker_on(self, day: date, unpaced: bool) -> _OnDay:
+        ranker = self._ranker.on(day).only(~IS_PACED if unpaced else self._has_impressions_left)
         running = ranker.running()
         return _OnDay(
             ranker,
@@ -171,8 +227,8 @@ class Recommender:
             foreseen=bool(self._ranker.in_prospect()[running].all()),
         )
 
-    def _rank_afresh(self, page: str, content: Content | None, day: date, places: int) -> _Page:
-        ranker = self._on(day).ranker
+    def _rank_afresh(self, page: str, content: Content | None, day: date, places: int, unpaced: bool) -> _Page:
+        ranker = self._on(day, unpaced).ranker
         if content is None and page not in self._parts:
             if not self._serves_unseen:
                 return _Page({}, None)
@@ -192,7 +248,15 @@ class Recommender:
         title, text, sizes = content
         row = pl.DataFrame({"url": [page], "title": [title], "text": [text], "sizes": [", ".join(sizes)]})
         listed = conform_pages(row, page).with_columns(page=pl.lit(page))
-        return self._ranker.rules.of_pages.judge(self._ranker.model, with_traffic(as_listed(listed), has_logs=False))
+        pages = with_traffic(as_listed(listed), has_logs=False)
+        pages = pages if title or text else pages.with_columns(text=url_words(pages["page"]))
+        return self._ranker.rules.of_pages.judge(self._ranker.model, pages)
+
+
+def _as_history(history: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(history, str):
+        raise InputError(f"history={history!r}: give a list of pages, even for one.")
+    return as_texts("history", history)
 
 
 def as_day(name: str, value: Any) -> date:

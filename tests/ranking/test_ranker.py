@@ -34,7 +34,7 @@ PAGES = [
     ("/4", "Golf balls, tees and putters for beginners on the green.", "Sports > Golf", "300x250;728x90"),
     ("/5", "A golfer was killed at the golf course.", "Sports > Golf", ""),
     ("/6", "Golf putters w dobrej cenie.", "Sports > Golf", ""),
-    ("/golf-putters", "", "", ""),
+    ("/golf-putters", "Golf putters", "Sports > Golf", ""),
 ]
 RISKS = [[], [], [], [], ["crime", "death"], ["unread"], []]
 OVERRIDES = st.dictionaries(
@@ -85,12 +85,14 @@ def catalogue(campaigns):
 def site():
     table = pl.DataFrame(PAGES, ["url", "text", "category", "sizes"], orient="row")
     pages = with_traffic(as_listed(conform_pages(table, "pages")), has_logs=False)
-    taxonomy = Taxonomy().with_paths(filter(None, table["category"]))
+    taxonomy = Taxonomy().with_paths(table["category"])
     ads = catalogue([{}] * len(TITLES))
     model = fit_content(
         pages, ads, taxonomy=taxonomy, labels=None, settings=ContentSettings(), seed=0, keep_builtin=True
     )
-    return model, classify_pages(model, with_risks(pages).with_columns(risks=pl.Series(RISKS)))
+    return model, classify_pages(
+        model, with_risks(pages).with_columns(risks=pl.Series(RISKS), has_text=pl.col("page") != "/golf-putters")
+    )
 
 
 def ranker_for(model, campaigns, settings, floor=0, overrides=()):
@@ -202,8 +204,6 @@ def test_any_campaigns_and_overrides_give_what_the_slow_ranker_gives(site, campa
     for row, page in enumerate(pages.frame.iter_rows(named=True)):
         pairs = [row] * len(TITLES), range(len(TITLES))
         relevance = pair_relevance(pages.descriptions, ranker.described_ads, *pairs, ranker.relevance)["relevance"]
-        is_golf = page["page"] == "/golf-putters"  # by its address
-        page["categories"] += ["Sports > Golf"] * is_golf
         expected += slow_ranking(campaigns, page, relevance, settings, floor, overrides)
     assignments, unassigned, *_ = ranker.rank(pages)
     assert assignments.select("page", "rank", "ad_id", "placed_by", "score").rows() == expected

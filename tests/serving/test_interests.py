@@ -36,7 +36,7 @@ def test_each_segment_has_its_own_ads_on_the_home_page(run):
     table = run.table("segment_assignments")
     assert "/" in set(run.table("unassigned").page)
     rows = table[table.page == "/"]
-    assert rows.ad_id.is_unique
+    assert rows[rows["rank"] == 1].ad_id.is_unique
     for word, ad_id in ADS_FOR.items():
         assert ad_id in set(rows[rows.segment == segment_named(run, word)].ad_id)
 

@@ -111,7 +111,8 @@ def test_candidates_hold_rivals_and_only_running_ads(sample_out):
     assert any({"savings-online", "savings-union"} <= ads for ads in found)
     assert not set().union(*found) & {"binoculars", "hoops-sale", "festival-2099"}
     assert any("festival-2099" in ids(run.candidates(page, date(2099, 6, 1))) for page in pages)
-    assert all(ad.relevance >= 0.5 and 0 < ad.pctr < 1 for ad in run.candidates(GOLF))
+    assert all(0 < ad.pctr < 1 for ad in run.candidates(GOLF))
+    assert [ad.ad_id for ad in run.candidates(GOLF) if ad.relevance < 0.5] == ["family-car"]  # run of site
 
 
 def test_threads_that_share_a_fresh_run_get_the_same_answers(sample_out):
