@@ -28,6 +28,8 @@ class ServedPlan(NamedTuple):
     day: date
     site_views: float
     """The forecast for `day`."""
+    new_pages_served: float
+    """As that run found it."""
 
 
 def delivered_before(
@@ -108,6 +110,20 @@ def _served_days(served: ServedPlan, day: date, site: SiteForecast | None, daily
         views=pl.col("site") * pl.coalesce("real_part", "part"),
         expected=pl.when(pl.col("real_part").is_not_null()).then(pl.col("site") * pl.col("part")),
     )
+
+
+def new_pages_served(served: ServedPlan | None, daily_views: pl.DataFrame, offered: pl.Series) -> float:
+    """Of the views of pages that were new to the logs, the share that the served plan had ads for.
+
+    It has them for pages that were listed before anybody saw them, and for those that `admatch update` added.
+    """
+    if served is None:
+        return 1.0
+    seen = daily_views.filter(pl.col("date") < served.day)["page"]
+    page = pl.col("page")
+    new = daily_views.filter(pl.col("date") >= served.day, page.is_in(offered.implode()), ~page.is_in(seen.implode()))
+    with_ads = new.filter(page.is_in(served.shares["page"].implode()))
+    return (int(with_ads["views"].sum()) + 20 * served.new_pages_served) / (int(new["views"].sum()) + 20)
 
 
 def delivery_rates(delivered: pl.DataFrame, paced: pl.Series, day: date) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -73,6 +73,15 @@ class SiteForecast:
         ahead = abs((first - self.logged["date"][-1]).days) + (days - 1) / 3
         variance = 1 / days + 1 / min(max(self.logged_days, 0.25), 7) + _DRIFT * ahead
         return float(np.exp(_EIGHTY_PERCENT * self.spread * np.sqrt(variance)))
+
+
+class Forecast(NamedTuple):
+    site: SiteForecast
+    own: np.ndarray
+    """With `new`, what `page_forecast` gives."""
+    new: np.ndarray
+    new_pages_served: float
+    """The share of new pages' views that can be expected to show ads."""
 
 
 def _best_memory(levels: np.ndarray, ages: np.ndarray) -> float:

@@ -50,13 +50,13 @@ class History:
 def _served(run: StoredRun) -> ServedPlan | None:
     findings = run.manifest["findings"]
     day, delivery = date.fromisoformat(findings["date"]), findings["delivery"]
-    since = pl.lit(day)
+    since, forecast = pl.lit(day), delivery.get("forecast") or {}
     if run.has("delivered"):
-        site_views = delivery["forecast"]["views"] if delivery["forecast"] else 0
+        site_views = forecast.get("views")
     else:  # Format 1 kept no count, and served a campaign at one pace from its start.
         site_views = run.manifest["counts"]["pageviews"] / delivery["log_days"]
         since = pl.coalesce(pl.when(LIMIT.is_not_null()).then("start"), since)
     ads = run.frame("ads").select("ad_id", "end", since=since)
     shares = run.frame("allocations").join(ads, on="ad_id")
     shares = shares.select("page", "ad_id", "share", "views", "since", until=pl.min_horizontal("until", "end"))
-    return ServedPlan(shares, day, site_views) if site_views else None
+    return ServedPlan(shares, day, site_views, forecast.get("new_pages_served", 1)) if site_views else None

@@ -42,7 +42,8 @@ def forecast_inventory(run: StoredRun, asked: ForecastSettings) -> Inventory:
     named = page_keys(pl.Series(asked.target_pages, dtype=pl.String), Sites.of_settings(run.manifest["settings"]))
     new = pl.when(pl.col("page").is_in(named.implode())).then(0).otherwise("new")
     pages = run.frame("page_forecast").join(target, on="page", how="semi", maintain_order="left")
-    pages = pages.select("page", part=pl.col("own") + new)
+    served = run.manifest["findings"]["delivery"]["forecast"]["new_pages_served"]
+    pages = pages.select("page", part=pl.col("own") + new, served=pl.col("own") + served * new)
 
     site = SiteForecast.fit(run.frame("hourly_views"))
     site = replace(site, spread=float(np.hypot(site.spread, _spread_of_share(run.frame("daily_views"), target))))
@@ -86,7 +87,7 @@ def _taken(bookings: pl.DataFrame, pages: pl.DataFrame, dates: pl.Series) -> np.
     claims, period = np.unique(
         weight * ((start <= dates.to_numpy()) & (dates.to_numpy() <= end)), axis=1, return_inverse=True
     )
-    parts = pages["part"].to_numpy()
+    parts = pages["served"].to_numpy()
     return np.array([claim * (eligible.T @ (parts / (1 + eligible @ claim))) for claim in claims.T]).T[:, period]
 
 

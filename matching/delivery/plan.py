@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from matching.delivery.forecast import SiteForecast, page_forecast
+from matching.delivery.forecast import Forecast
 from matching.delivery.pacing import LIMIT, Pace
 from matching.delivery.sections import section_shares, shares_of_like_pages
 from matching.delivery.shares import ByPace, as_pairs, on_the_day, share_out, within
@@ -74,15 +74,13 @@ def plan_without_logs(offered: Offered, ads: pl.DataFrame, day: date) -> Plan:
     return Plan(_allocations(offered, pairs.with_columns(views=None), ads), {}, ads, _more_clicks(pairs, 0))
 
 
-def plan_delivery(
-    offered: Offered, ads: pl.DataFrame, day: date, site: SiteForecast, daily_views: pl.DataFrame, is_nightly: bool
-) -> Plan:
+def plan_delivery(offered: Offered, ads: pl.DataFrame, day: date, forecast: Forecast, is_nightly: bool) -> Plan:
     """`ads` are the catalogue `with_progress`. `is_nightly` says that tomorrow's run is likely to correct this one."""
     pages, pairs = offered.pages, as_pairs(offered.offers, ads, has_logs=True)
-    own, new = page_forecast(daily_views, pages["page"])
+    site, own, new, served = forecast
     claims = pairs.select("page_row", "ad_row", "served_as", takes_all=_TAKES_ALL)
-    pace = Pace.of(ads, claims, own + new, site, day, is_nightly)
-    pairs, views = on_the_day(pairs, ads, day), (own + new) * site.total(day, 1)
+    pace = Pace.of(ads, claims, own + served * new, site, day, is_nightly)
+    pairs, views = on_the_day(pairs, ads, day), (own + served * new) * site.total(day, 1)
     ration = ByPace(pace, views, pairs.filter(served_as="open"))
     pairs = share_out(pairs, len(pages), ration)
     pairs = pairs.with_columns(views=views[pairs["page_row"].to_numpy()])

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from matching.delivery.inventory import Inventory
 
 _GOALS_SHOWN, _BOOKINGS_SHOWN = 3, 5
+_MANY_UNSERVED = 0.1
 
 
 def coverage_line(counts: dict[str, Any]) -> str:
@@ -25,10 +26,13 @@ def coverage_line(counts: dict[str, Any]) -> str:
 
 
 def delivery_lines(delivery: dict[str, Any], has_rates: bool) -> Iterator[tuple[str, str]]:
-    if (campaigns := delivery["campaigns"]) and (forecast := delivery["forecast"]):
+    campaigns, forecast = delivery["campaigns"], delivery["forecast"]
+    if campaigns and forecast:
         basis = _basis(forecast["logged_days"], forecast["by_weekday"])
         yield "Forecast", f"{forecast['views']:,.0f} page views on the day, from {basis}"
         yield "Delivery", _campaigns(campaigns)
+    if forecast and (unserved := forecast["on_new_pages"] * (1 - forecast["new_pages_served"])) >= _MANY_UNSERVED:
+        yield "New pages", f"{unserved:.0%} of views go to pages newer than the run. `admatch update` gives them ads"
     if delivery["sold_by_cpm"] and has_rates:
         gain = f"click rates place them for {delivery['more_clicks']:.1%} more clicks in all, at no loss of revenue"
         none = "click rates find no better places for them at the same revenue"

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from matching.content.pages import ClassifiedPages
-from matching.delivery.delivered import delivered_before, delivery_rates, with_plan
-from matching.delivery.forecast import SiteForecast
+from matching.delivery.delivered import delivered_before, delivery_rates, new_pages_served, with_plan
+from matching.delivery.forecast import Forecast, SiteForecast, page_forecast
 from matching.delivery.history import History
 from matching.delivery.pacing import HAS_GOAL, LIMIT, with_progress
 from matching.delivery.plan import Offered, Plan, plan_delivery, plan_new_pages, plan_without_logs
@@ -67,11 +67,12 @@ def write_plan(
         day, history.delivered, history.served, results.results, site, traffic.daily_views, paced
     )
     ads = with_progress(ads, delivered, delivery_rates(delivered, paced, day), day)
-    if site is None:
+    forecast = site and _forecast(site, traffic.daily_views, everywhere, history)
+    if forecast is None:
         plan = plan_without_logs(everywhere, ads, day)
     else:
         is_nightly = (delivered.filter(date=day - timedelta(days=1))["views"] > 0).any()
-        plan = plan_delivery(everywhere, ads, day, site, traffic.daily_views, is_nightly)
+        plan = plan_delivery(everywhere, ads, day, forecast, is_nightly)
         today = plan.ads.filter(pl.col("views") > 0).select(
             "ad_id", "views", impressions=pl.col("views") * pl.col("rate")
         )
@@ -83,7 +84,7 @@ def write_plan(
     tables["daily_views"] = latest_days(traffic.daily_views, pl.col("date"), PAGE_DAYS).sort("date", "page")
     written = (pending.write_table(name, 0, table) for name, table in (tables | results._asdict()).items())
     notes = set(_notes(plan, campaigns, delivered, observed, history, day))
-    findings = {"delivery": _findings(plan, campaigns, site, results.results, day)}
+    findings = {"delivery": _findings(plan, campaigns, forecast, results.results, day)}
     return Counts.merge(
         [*written, allocation_counts(plan.allocations, everywhere.pages), Counts(notes=notes, findings=findings)]
     )
@@ -115,6 +116,14 @@ def _traffic(earlier: Traffic, observed: Observed, day: date) -> tuple[Traffic, 
         return earlier, None
     traffic = with_earlier(traffic_of(observed.views, observed.clock, day), earlier)
     return traffic, SiteForecast.fit(traffic.hourly_views)
+
+
+def _forecast(site: SiteForecast, daily_views: pl.DataFrame, offered: Offered, history: History) -> Forecast:
+    pages = offered.pages["page"]
+    with_offers = pages.gather(offered.offers["page_row"].unique())
+    return Forecast(
+        site, *page_forecast(daily_views, pages), new_pages_served(history.served, daily_views, with_offers)
+    )
 
 
 def _bids(ads: pl.DataFrame, history: History, day: date) -> pl.DataFrame:
@@ -161,17 +170,19 @@ def _campaigns(plan: Plan, offered: Offered, day: date) -> pl.DataFrame:
 
 
 def _findings(
-    plan: Plan, campaigns: pl.DataFrame, site: SiteForecast | None, results: pl.DataFrame, day: date
+    plan: Plan, campaigns: pl.DataFrame, forecast: Forecast | None, results: pl.DataFrame, day: date
 ) -> dict[str, Any]:
     live = campaigns.filter(~pl.col("status").is_in(["paused", "ended", "capped"]))
     latest = results.filter(pl.col("date").is_between(day - timedelta(days=7), day))
     sums = {name: latest[name].to_numpy() for name in ("impressions", "clicks", "revenue")}
     return {
-        "forecast": site
+        "forecast": forecast
         and {
-            "views": float(site.total(day, 1)),
-            "logged_days": round(site.logged_days, 2),
-            "by_weekday": site.knows_weekdays,
+            "views": float(forecast.site.total(day, 1)),
+            "logged_days": round(forecast.site.logged_days, 2),
+            "by_weekday": forecast.site.knows_weekdays,
+            "on_new_pages": round(float(forecast.new.sum()), 4),
+            "new_pages_served": round(forecast.new_pages_served, 4),
         },
         "campaigns": live.drop("start", "end", "until").to_dicts(),
         "more_clicks": round(plan.more_clicks, 4),
