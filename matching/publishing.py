@@ -22,13 +22,13 @@ def finish_run(pending: PendingRun, counts: Counts, description: dict[str, Any])
     copies = []
     if run.has("assignments"):
         # Imported here, since a run of logs alone would wait a tenth of a second for them.
-        from matching.exports import assignments_csv
+        from matching.exports.tables import ASSIGNMENTS_CSV, assignments_csv
         from matching.report import document
 
         pending.write_file(document.NAME, document.report_html(run, pending.replaces))
         copies.append(document.NAME)
-        pending.write_file(assignments_csv.NAME, assignments_csv.assignments_csv(run))
-        copies.append(assignments_csv.NAME)
+        pending.write_file(ASSIGNMENTS_CSV, assignments_csv(run))
+        copies.append(ASSIGNMENTS_CSV)
     return run, copies
 
 

@@ -22,8 +22,8 @@ import polars as pl
 from matching.errors import InputError
 from matching.exports import gam
 from matching.exports.prebid import ortb2_by_page
-from matching.exports.source import Contents, Source
-from matching.exports.text import as_json
+from matching.exports.tables import Contents, ExportTables
+from matching.exports.text_files import as_json
 from matching.ranking.stored import load_page_rules
 from matching.serving.articles import Articles
 from matching.serving.wording import counted
@@ -46,7 +46,7 @@ def snippet() -> str:
     return template.replace("PATTERNS_OF_THE_PIPELINE", json.dumps(patterns_for_javascript()))
 
 
-def contents(source: Source) -> Contents:
+def contents(source: ExportTables) -> Contents:
     pages = pl.concat([source.ranked_pages, source.categories["page"], source.iab_categories["page"]])
     return Contents(
         f"{counted(source.tables['assignments'].height, 'assignment')} of {counted(source.tables['ads'].height, 'ad')}",
@@ -54,12 +54,12 @@ def contents(source: Source) -> Contents:
     )
 
 
-def one_file(source: Source) -> bytes:
+def one_file(source: ExportTables) -> bytes:
     pages = _pages(source)
     return as_json(_index(source) | _part(pages, pages, _ads(source)))
 
 
-def write_folder(source: Source, files: FileSystem, out: str) -> None:
+def write_folder(source: ExportTables, files: FileSystem, out: str) -> None:
     _check_ours(files, out)
     parts = _parts(source)
     version = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]
@@ -103,7 +103,7 @@ def _check_ours(files: FileSystem, out: str) -> None:
                     raise InputError(f"{path} was not written by admatch. Move it away, or name another --out.")
 
 
-def _index(source: Source) -> dict[str, Any]:
+def _index(source: ExportTables) -> dict[str, Any]:
     settings, findings = source.run.manifest["settings"], source.run.manifest["findings"]
     segments = source.tables.get("segments")
     return {
@@ -117,14 +117,14 @@ def _index(source: Source) -> dict[str, Any]:
     }
 
 
-def _kept_parameters(source: Source) -> dict[str, list[str]]:
+def _kept_parameters(source: ExportTables) -> dict[str, list[str]]:
     """The parts of addresses that select a page, on those paths that the export names anyway."""
     kept = Sites.of_settings(source.run.manifest["settings"]).kept
     named = set(source.tables["assignments"]["page"].str.extract("/[^?#]*", 0)) if kept else set()
     return {path: sorted(names) for path, names in kept.items() if path in named}
 
 
-def _pages(source: Source) -> Entries:
+def _pages(source: ExportTables) -> Entries:
     def by_page(table: pl.DataFrame, *keys: str, value: str | list[str]) -> Iterable[tuple]:
         return table.drop_nulls("page").group_by("page", *keys, maintain_order=True).agg(value).iter_rows()
 
@@ -146,7 +146,7 @@ def _pages(source: Source) -> Entries:
     return pages
 
 
-def _ads(source: Source) -> Entries:
+def _ads(source: ExportTables) -> Entries:
     address = pl.col("^(url|image)$")
     # A browser ignores spaces and control characters in a scheme, and runs a `javascript:` link.
     scheme = address.str.replace_all(r"[\x00-\x20]", "").str.extract(r"^([A-Za-z][A-Za-z0-9+-]*):")
@@ -163,7 +163,7 @@ def _ads(source: Source) -> Entries:
     }
 
 
-def _parts(source: Source) -> list[bytes]:
+def _parts(source: ExportTables) -> list[bytes]:
     pages, ads = _pages(source), _ads(source)
     keys: list[list[str]] = [[] for _ in range(len(pages) // PAGES_PER_FILE + 1)]
     for page in pages:

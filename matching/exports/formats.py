@@ -5,26 +5,35 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from matching.errors import InputError
-from matching.exports import cdn, gam, prebid, sqlite, text, xlsx
+from matching.exports import cdn, gam, prebid, sqlite, xlsx
 from matching.exports.settings import ExportSettings
-from matching.exports.source import Contents, Source
+from matching.exports.tables import Contents, ExportTables
+from matching.exports.text_files import json_lines, spreadsheet_csv
 from matching.storage.overwriting import check_not_the_runs
 from matching.storage.runs import StoredRun
 
 
 class Format(NamedTuple):
     extensions: tuple[str, ...]
-    encode: Callable[[Source], bytes]
-    contents: Callable[[Source], Contents]
+    encode: Callable[[ExportTables], bytes]
+    contents: Callable[[ExportTables], Contents]
     one_table: bool = False
+
+
+def _csv(source: ExportTables) -> bytes:
+    return spreadsheet_csv([source.chosen])
+
+
+def _json_lines(source: ExportTables) -> bytes:
+    return json_lines(source.chosen)
 
 
 # An extension that several formats have stands for the first.
 FORMATS = {
-    "csv": Format((".csv",), text.as_csv, Source.one_table_contents, one_table=True),
-    "xlsx": Format((".xlsx",), xlsx.workbook, Source.all_contents),
-    "jsonl": Format((".jsonl", ".ndjson"), text.as_json_lines, Source.one_table_contents, one_table=True),
-    "sqlite": Format((".sqlite", ".sqlite3", ".db"), sqlite.database, Source.all_contents),
+    "csv": Format((".csv",), _csv, ExportTables.one_table_contents, one_table=True),
+    "xlsx": Format((".xlsx",), xlsx.workbook, ExportTables.all_contents),
+    "jsonl": Format((".jsonl", ".ndjson"), _json_lines, ExportTables.one_table_contents, one_table=True),
+    "sqlite": Format((".sqlite", ".sqlite3", ".db"), sqlite.database, ExportTables.all_contents),
     "json": Format((".json",), cdn.one_file, cdn.contents),
     "gam": Format((".csv", ".json"), gam.key_values, gam.contents),
     "prebid": Format((".json",), prebid.first_party_data, prebid.contents),
@@ -51,7 +60,7 @@ def export_run(run: StoredRun, settings: ExportSettings) -> list[str]:
     """Write all or nothing, in place of an earlier export. Gives lines that say what it holds and leaves out."""
     files, out, extension = run.files, settings.out, _extension(settings.out)
     name = format_name(settings)
-    format, source = FORMATS[name], Source(run, settings.table or "assignments", extension)
+    format, source = FORMATS[name], ExportTables(run, settings.table or "assignments", extension)
     check_not_the_runs(run, out)
     if name == "json" and extension not in format.extensions:
         folder = out.rstrip("/")

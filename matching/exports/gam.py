@@ -9,9 +9,8 @@ import unicodedata
 
 import polars as pl
 
-from matching.exports.assignments_csv import spreadsheet_csv
-from matching.exports.source import Contents, Source
-from matching.exports.text import as_json
+from matching.exports.tables import Contents, ExportTables
+from matching.exports.text_files import as_json, spreadsheet_csv
 from matching.serving.wording import counted
 
 AD, CATEGORY, SEGMENT_AD = "am_ad", "am_cat", "am_seg_ad"
@@ -31,11 +30,11 @@ def value_for(name: str) -> str:
     return f"{stem or 'x'}_{hashlib.sha256(name.encode()).hexdigest()[:_MARK]}"
 
 
-def category_values(source: Source) -> pl.DataFrame:
+def category_values(source: ExportTables) -> pl.DataFrame:
     return _pairs(source.categories, CATEGORY, pl.col("category"), pl.col("category"))
 
 
-def _all_pairs(source: Source) -> pl.DataFrame:
+def _all_pairs(source: ExportTables) -> pl.DataFrame:
     ad = pl.col("ad_id")
     parts = [_pairs(source.tables["assignments"], AD, ad, ad), category_values(source)]
     if (by_segment := source.tables.get("segment_assignments")) is not None:
@@ -44,12 +43,12 @@ def _all_pairs(source: Source) -> pl.DataFrame:
     return pl.concat(parts).sort("page", maintain_order=True)
 
 
-def contents(source: Source) -> Contents:
+def contents(source: ExportTables) -> Contents:
     pairs = _all_pairs(source)
     return Contents(counted(pairs.height, "key-value"), pairs["page"])
 
 
-def key_values(source: Source) -> bytes:
+def key_values(source: ExportTables) -> bytes:
     """Rows of (page, key, value, name), or for a .json file {page: {key: [values]}}."""
     pairs = _all_pairs(source)
     if source.extension != ".json":

@@ -4,13 +4,13 @@ from functools import cache
 from typing import Any
 
 from matching.errors import InputError
-from matching.exports.source import Contents, Source
-from matching.exports.text import as_json
+from matching.exports.tables import Contents, ExportTables
+from matching.exports.text_files import as_json
 from matching.serving.wording import counted
 from matching.urls import site_of, split_url
 
 
-def ortb2_by_page(source: Source) -> dict[str, dict[str, Any]]:
+def ortb2_by_page(source: ExportTables) -> dict[str, dict[str, Any]]:
     """Segments of users never go here. OpenRTB's `segment` is its word for a category."""
     categories = source.iab_categories.group_by("page", "segtax", maintain_order=True).agg("iab_id")
     urls = dict(source.run.frame("pages", ["page", "url"]).iter_rows())
@@ -29,7 +29,7 @@ def _ortb2(name: str, segtax: int, ids: tuple[str, ...]) -> dict[str, Any]:
     return {"site": {"content": {"data": [data]}}}
 
 
-def first_party_data(source: Source) -> bytes:
+def first_party_data(source: ExportTables) -> bytes:
     """{page: the argument of `pbjs.mergeConfig`}."""
     if source.run.frame("taxonomy", ["iab_id"])["iab_id"].is_null().all():
         raise InputError(
@@ -39,6 +39,6 @@ def first_party_data(source: Source) -> bytes:
     return as_json({page: {"ortb2": ortb2} for page, ortb2 in ortb2_by_page(source).items()})
 
 
-def contents(source: Source) -> Contents:
+def contents(source: ExportTables) -> Contents:
     stated = source.iab_categories
     return Contents(counted(stated.height, "category id"), stated["page"], "with no IAB category that is likely enough")

@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from matching.errors import InputError
-from matching.exports.source import Source
+from matching.exports.tables import ExportTables
 from matching.storage.files import FileSystem
 
 _APPLICATION_ID = b"adma"
@@ -21,7 +21,7 @@ _INDEXES = {
 }
 
 
-def database(source: Source) -> bytes:
+def database(source: ExportTables) -> bytes:
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
         for name, table in source.tables.items():

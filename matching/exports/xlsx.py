@@ -15,7 +15,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_col_to_name, xl_range
 
 from matching.errors import InputError
-from matching.exports.source import Source
+from matching.exports.tables import ExportTables
 
 MAX_ROWS = 1_048_576  # Excel's, with the header
 _LONGEST_CELL = 32_767  # Excel's
@@ -36,7 +36,7 @@ class _Styles(NamedTuple):
     date: Any
 
 
-def workbook(source: Source) -> bytes:
+def workbook(source: ExportTables) -> bytes:
     for name, table in source.tables.items():
         if table.height >= MAX_ROWS:
             raise InputError(

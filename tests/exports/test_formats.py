@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matching.content.taxonomy import builtin_taxonomy, read_taxonomy, taxonomy_table
-from matching.exports import assignments_csv, xlsx
+from matching.exports import tables, xlsx
 from matching.exports.formats import FORMATS
 from matching.exports.gam import value_for
 from matching.storage.files import LOCAL
@@ -57,7 +57,7 @@ def test_csv_has_no_formula(export):
 
 def test_assignments_are_the_same_in_batches_of_any_size(export, monkeypatch):
     whole = export("whole.csv").read_bytes()
-    monkeypatch.setattr(assignments_csv, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(tables, "_LEAST_BATCH", 1)
 
     assert export("batched.csv").read_bytes() == whole
 
@@ -192,7 +192,7 @@ def test_the_users_own_categories_have_no_iab_ids(export, make_run, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["sqlite", "json", "gam", "prebid"])
-def test_no_barred_page_is_named(export, name):
+def test_no_excluded_page_is_named(export, name):
     content = export(f"out{FORMATS[name].extensions[0]}", "--format", name).read_bytes()
 
     assert b"/golf" in content

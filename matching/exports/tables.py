@@ -1,5 +1,7 @@
-"""The tables of a run that may be exported. Every format reads them here, so none can speak of a barred page."""
+"""The tables of a run that may be exported. Every format reads them here, so none names an excluded page."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,14 +9,34 @@ from typing import NamedTuple
 import polars as pl
 
 from matching.errors import InputError
-from matching.exports.assignments_csv import readable_assignments
+from matching.exports.text_files import spreadsheet_csv
 from matching.ranking.exclusions import PAGE_EXCLUSIONS
-from matching.serving.tables import labels_hiding
+from matching.serving.tables import labels_hiding, rows_where
 from matching.serving.wording import breakdown, counted
 from matching.storage.runs import StoredRun
 
+ASSIGNMENTS_CSV = "assignments.csv"
+_LEADING = ("page", "page_title", "rank", "ad_id", "ad_title")
+_LEAST_BATCH, _MOST_BATCHES = 10_000, 10  # pages; each batch reads the table's files again
 _LEAST_PROBABILITY = 0.5  # a category is stated to others only if it is at least as likely as not
 _AD_COLUMNS = ("ad_id", "title", "description", "url", "advertiser", "size", "start", "end", "max_impressions")
+
+
+def readable_assignments(run: StoredRun) -> Iterator[pl.DataFrame]:
+    """The assignments by page and rank, with the titles of pages and ads, in one or more batches."""
+    pages = run.frame("pages", ["page", "title"]).rename({"title": "page_title"}).sort("page")
+    ads = run.frame("ads", ["ad_id", "title", "description"]).select(
+        "ad_id", ad_title=pl.coalesce(pl.col("title").replace("", None), "description")
+    )
+    for batch in pages.iter_slices(max(_LEAST_BATCH, math.ceil(pages.height / _MOST_BATCHES))):
+        in_batch = pl.col("page").is_between(pl.lit(batch["page"][0]), pl.lit(batch["page"][-1]))
+        titled = rows_where(run, "assignments", in_batch).join(batch, on="page").join(ads, on="ad_id")
+        yield titled.select(*_LEADING, pl.exclude(*_LEADING, "url"), "url").sort("page", "rank")
+
+
+def assignments_csv(run: StoredRun) -> bytes:
+    """The run's answer, for people with a spreadsheet."""
+    return spreadsheet_csv(readable_assignments(run))
 
 
 class Contents(NamedTuple):
@@ -24,11 +46,11 @@ class Contents(NamedTuple):
     pages: pl.Series | None
     """None for a table that is not about pages."""
     lacking: str | None = None
-    """Why a page that is not barred is missing, if not for want of an ad."""
+    """Why a page that is not excluded is missing, if not for want of an ad."""
 
 
 @dataclass(frozen=True)
-class Source:
+class ExportTables:
     run: StoredRun
     table: str
     """The one that was asked for, where a format holds only one."""
