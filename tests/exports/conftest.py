@@ -1,15 +1,21 @@
 from datetime import date
 
+import pandas as pd
 import polars as pl
 import pytest
 
+import matching
 from matching.content.taxonomy import builtin_taxonomy, taxonomy_table
+from matching.ranking.targeting import TARGET_COLUMNS
 from matching.storage.counts import Counts
 from matching.storage.files import LOCAL
 from matching.storage.pending_runs import PendingRun
+from matching.storage.runs import open_run
 from matching.storage.settings import OutputSettings
 
-BARRED = {"/obituary": "brand_safety", "/legal": "blocklist", "/receipt/81": "too_few_users"}
+RULES = "model/ranking.zip"
+OTHER_LISTS = ("accepts", "negative_keywords", "blocked_categories")
+EXCLUDED = {"/obituary": "brand_safety", "/legal": "blocklist", "/receipt/81": "too_few_users"}
 
 
 def small_tables(golf):
@@ -26,11 +32,17 @@ def small_tables(golf):
         "start": [None, None, date(2026, 3, 1), None],
         "end": [date(2026, 3, 10), None, None, None],
         "max_impressions": [None, 100, None, None],
+        "impression_goal": pl.Series([None] * 4, dtype=pl.Int64),
+        "exclusive_group": pl.Series([None] * 4, dtype=pl.String),
+        "bid_type": "cpc",
+        "priority": "standard",
+        "active": True,
+        **{name: pl.Series([[]] * 4, dtype=pl.List(pl.String)) for name in (*TARGET_COLUMNS, *OTHER_LISTS)},
     }
-    pages = [golf, "/café?p=1", "/no-ads", "/x1", *BARRED]
-    categories = [(page, "Sports > Golf", 0.9) for page in (golf, "/x1", *BARRED)]
+    pages = [golf, "/café?p=1", "/no-ads", "/x1", *EXCLUDED]
+    categories = [(page, "Sports > Golf", 0.9) for page in (golf, "/x1", *EXCLUDED)]
     categories += [("/no-ads", "Sports > Golf", 0.3), ("/no-ads", "Sports > Tennis", 0.3), ("/no-ads", "Movies", 0.3)]
-    unassigned = BARRED | {"/no-ads": "no_relevant_ad", "/x1": "too_little_text"}
+    unassigned = EXCLUDED | {"/no-ads": "no_relevant_ad", "/x1": "too_little_text"}
 
     def rows(columns, values):
         return pl.DataFrame(values, columns.split(), orient="row")
@@ -38,8 +50,10 @@ def small_tables(golf):
     return {
         "ads": pl.DataFrame(ads),
         "pages": pl.DataFrame(
-            {"page": pages, "url": None, "title": "@home", "restricted": False, "has_text": False},
-            schema_overrides={"url": pl.String},
+            {"page": pages, "url": None, "title": "@home", "restricted": False, "has_text": False, "variant_of": None}
+            | {"users": [1 if page == "/receipt/81" else 9 for page in pages]}
+            | {"risks": [["death"] if page == "/obituary" else [] for page in pages]},
+            schema_overrides={"url": pl.String, "variant_of": pl.String},
         ),
         "assignments": rows(
             "page url rank ad_id score",
@@ -55,16 +69,33 @@ def small_tables(golf):
             "segment page rank ad_id score",
             [(4242, page, 1, "spring-sale", 0.4) for page in (golf, None, "/obituary")],
         ),
-        "allocations": rows("page ad_id share impressions", [(golf, "007", 0.5, 50), (golf, "=Spring Sale", 0.25, 25)]),
+        "allocations": rows(
+            "page ad_id share served_as until",
+            [
+                ("/café?p=1", "007", 1.0, "open", None),
+                (golf, "007", 0.75, "open", None),
+                (golf, "=Spring Sale", 0.25, "paced", date(2026, 4, 1)),
+            ],
+        ),
     }
 
 
+@pytest.fixture(scope="session")
+def default_rules(tmp_path_factory):
+    """The file in which a run keeps its rules, from a real run that was given none."""
+    out = tmp_path_factory.mktemp("rules")
+    pages, ads = {"url": ["/golf"], "title": ["Golf clubs"]}, {"ad_id": ["clubs"], "title": ["Golf clubs"]}
+    matching.match(pd.DataFrame(pages), pd.DataFrame(ads), out=str(out))
+    return open_run(str(out)).read(RULES)
+
+
 @pytest.fixture
-def make_run(tmp_path):
+def make_run(tmp_path, default_rules):
     """Publishes a small run. A table given as None is left out."""
 
     def make(golf="/golf", site=(), timezone=None, **tables):
         pending = PendingRun.begin(LOCAL, OutputSettings(str(tmp_path / "run")))
+        pending.write_file(RULES, default_rules)
         tables = {name: table for name, table in (small_tables(golf) | tables).items() if table is not None}
         step_counts = [pending.write_table(name, 0, table) for name, table in tables.items()]
         findings = Counts(findings={"date": "2026-03-05", "sites": ["example.com"], "utc_offset_minutes": -300})

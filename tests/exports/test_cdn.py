@@ -85,8 +85,8 @@ def test_a_segment_gets_its_own_ads_or_else_the_pages(visit):
 
 
 def test_picks_follow_the_plan_and_an_ended_ads_share_goes_to_one_with_no_cap(visit):
-    assert visit()["picks"] == ["007", "=Spring Sale", "007"]
-    assert visit(now="2026-04-01T12:00Z")["picks"] == ["spring-sale", "=Spring Sale", "spring-sale"]
+    assert visit()["picks"] == ["007", "007", "=Spring Sale"]
+    assert visit(now="2026-04-01T12:00Z")["picks"] == ["spring-sale", "spring-sale", "=Spring Sale"]
 
 
 @pytest.mark.parametrize(

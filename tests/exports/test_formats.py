@@ -72,7 +72,7 @@ def test_a_format_of_one_table_gives_the_one_named(export):
     shares = csv_rows(export("plan.csv", "--table", "allocations"))
     by_segment = csv_rows(export("segments.csv", "--table", "segment_assignments"))
 
-    assert [row["share"] for row in shares] == ["0.5", "0.25"]
+    assert [row["share"] for row in shares] == ["1", "0.75", "0.25"]
     assert [(row["segment"], row["page"]) for row in by_segment] == [("4242", ""), ("4242", "/golf")]
 
 
