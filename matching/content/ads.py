@@ -19,6 +19,7 @@ PRODUCT_PULL, CATEGORY_PULL = 1.5, 0.5  # on the ad's meaning, which itself weig
 _HINT_WEIGHT = 2.0  # of the words of an ad's `category`, beside its text's 1
 _RULED_OUT = -50.0  # nats
 _NEGLIGIBLE = 0.04
+SURE, _A_GUESS = 0.5, 0.05  # probabilities of a product
 
 
 def products_of(ads: pl.DataFrame, taxonomy: Taxonomy, is_english: bool) -> sparse.csr_array:
@@ -44,6 +45,33 @@ def _products_in(name: str, taxonomy: Taxonomy) -> list[int]:
         return model.with_iab_name(name)
     fits = (_suitability(taxonomy) @ _below(taxonomy)[[place]].T > 0).toarray().ravel()
     return np.flatnonzero(fits).tolist()
+
+
+def product_table(ads: pl.DataFrame, products: sparse.csr_array, taxonomy: Taxonomy) -> pl.DataFrame:
+    """(ad_id, product, iab_product_id, probability, alternative, unsure), with no product where any might be right.
+
+    An ad is unsure if its likeliest product is more likely wrong than right, and its `category` does not settle it.
+    """
+    known, rows = product_model().products, np.arange(len(ads))
+    first = products.argmax(axis=1)
+    others = products - sparse.csr_array((products.max(axis=1).toarray(), (rows, first)), products.shape)
+    cells = ads["category"].cast(pl.String)
+    settled = [
+        cell
+        for cell in cells.drop_nulls().unique()
+        if any(taxonomy.place(name) is not None or _products_in(name, taxonomy) for name in cell.split("; "))
+    ]
+
+    def named(among: sparse.csr_array, names: pl.Series) -> pl.Series:
+        return names.gather(among.argmax(axis=1)).set(pl.Series(among.max(axis=1).toarray() < _A_GUESS), None)
+
+    return ads.select(
+        "ad_id",
+        product=named(products, known["product"]),
+        iab_product_id=named(products, known["iab_ids"].list.first()),
+        probability=pl.Series(products.max(axis=1).toarray(), dtype=pl.Float64),
+        alternative=named(others, known["product"]),
+    ).with_columns(unsure=(pl.col("probability") < SURE) & ~cells.is_in(settled).fill_null(False))
 
 
 def discounted(tfidf: sparse.csr_array, vocabulary: Vocabulary) -> sparse.csr_array:
