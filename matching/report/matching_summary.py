@@ -5,7 +5,7 @@ from typing import Any
 
 from matching.report.clicks_summary import click_lines
 from matching.report.delivery_summary import coverage_line, delivery_lines
-from matching.serving.wording import breakdown, share
+from matching.serving.wording import breakdown, counted, share
 
 
 def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -24,6 +24,8 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Assigned", coverage_line(counts)
     if "unassigned" in counts:
         yield "Unassigned", breakdown(counts["unassigned"])
+    if "unsure_ads" in counts:
+        yield "Unsure", _unsure_ads(counts["unsure_ads"], findings["unsure_ads"])
     if "ctr_rows" in counts:
         yield "CTR", f"{_out_of(counts['ctr_joined'], counts['ctr_rows'])} rows joined"
     if model := manifest["inputs"].get("ctr_model"):
@@ -34,6 +36,15 @@ def matching_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Bandit", f"rates from {findings['bandit']['answered']:,} answers; {tried} places try an uncertain ad"
     if "delivery" in findings:
         yield from delivery_lines(findings["delivery"], has_rates="ctr_sources" in counts)
+
+
+def _unsure_ads(count: int, examples: list[dict[str, Any]]) -> str:
+    named = ", ".join(f"{ad['ad_id']} ({ad['product'] or 'no guess'})" for ad in examples)
+    more = f" and {count - len(examples):,} more" if count > len(examples) else ""
+    return (
+        f"{counted(count, 'ad')} may be taken for the wrong product: {named}{more}. "
+        "To settle one, write what it sells in its `category` cell"
+    )
 
 
 def _out_of(part: int, whole: int) -> str:

@@ -19,7 +19,7 @@ from matching.ranking.stored import (
     relevance_settings,
     stored_page,
 )
-from matching.serving.explain_ad import Line, about_ad, how_served, named, targets_of
+from matching.serving.explain_ad import Line, about_ad, about_product, how_served, named, targets_of
 from matching.serving.tables import rows_where, served_shares
 from matching.serving.verdicts import excluded, verdict_on
 from matching.serving.wording import counted, day, share, words
@@ -214,11 +214,12 @@ class _PageStory:
         if pair.get("exploring"):
             yield "Why", "Its click rate is still uncertain, so it has one of the places of --explore."
         yield "Shared words", pair["shared_words"] or "none"
+        yield from about_product(self.run, pair["ad_id"])
         yield "Categories", _categories(self.run.frame("ad_categories").filter(ad_id=pair["ad_id"]))
         cosines = f"words {pair['sim_bow']:.2f}, categories {pair['sim_class']:.2f}"
         if self.run.manifest["settings"]["scoring"] != "paper":
             cosines += f", meaning {pair['sim_meaning']:.2f}"
-            cosines += f", product {pair['sim_product']:.2f}" if "sim_product" in pair else ""
+            cosines += f", product {pair['sim_product']:.2f}" if pair.get("sim_product") is not None else ""
         yield "Relevance", f"{pair['relevance']:.3f}, from the likeness of {cosines}"
         yield from self._about_score(pair)
 

@@ -29,6 +29,7 @@ def about_ad(run: StoredRun, ad_id: str) -> Iterator[Line]:
     yield f"{named(ad)}, in the run for {day(run.manifest['findings']['date'])}", ""
     if ad["advertiser"]:
         yield "Advertiser", ad["advertiser"]
+    yield from about_product(run, ad_id)
     yield "Sold as", _terms(ad)
     if ad["accepts"]:
         yield "Accepts", ", ".join(ad["accepts"])
@@ -41,6 +42,17 @@ def about_ad(run: StoredRun, ad_id: str) -> Iterator[Line]:
         return
     yield "Why", ad["why"]
     yield "Next step", ad["next_step"]
+
+
+def about_product(run: StoredRun, ad_id: str) -> Iterator[Line]:
+    if not run.has("ad_products"):
+        return
+    ad = run.frame("ad_products").filter(ad_id=ad_id).row(0, named=True)
+    text = f"{ad['product']} ({ad['probability']:.0%} sure)" if ad["product"] else "not known"
+    if ad["unsure"]:
+        text += f", or perhaps {ad['alternative']}" if ad["alternative"] else ""
+        text += ". To settle it, write what the ad sells in its `category` cell."
+    yield "Product", text
 
 
 def named(ad: dict[str, Any]) -> str:
