@@ -13,13 +13,14 @@ import numpy as np
 from scipy import sparse
 
 from matching.content.vectors import blocks, largest, unit
+from matching.storage.stored_fields import added
 
 WORD_WEIGHT = 2.5
 CONCENTRATION = 10.0
 SMOOTHING = 600.0  # how much average text each category is taken to have seen
 PRIOR_WEIGHT = 0.5
 LIKELIEST = 12  # the other categories count as 0
-_SCORES_AT_ONCE = 1 << 18
+SCORES_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +30,24 @@ class NaiveBayes:
     """Terms × categories: what a term adds to `any_word` in a category that has seen it."""
     any_word: np.ndarray
     centres: np.ndarray
+    sharpness: float = added(1.0)
+    """What the scores are multiplied by, so that the probabilities are calibrated."""
 
     def probabilities(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
         """Texts × categories. A text that says nothing gets none."""
-        parts = blocks(len(meaning), _SCORES_AT_ONCE // len(self.log_prior))
+        parts = blocks(len(meaning), SCORES_AT_ONCE // len(self.log_prior))
         return sparse.vstack([self._probabilities(words[rows], meaning[rows]) for rows in parts])
 
     def _probabilities(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
         from_words = (words @ self.seen_word).toarray() + np.outer(words.sum(axis=1), self.any_word)
         scores = self.log_prior + WORD_WEIGHT * from_words + CONCENTRATION * (meaning @ self.centres.T)
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return largest(odds / odds.sum(axis=1, keepdims=True) * meaning.any(axis=1, keepdims=True), LIKELIEST)
+        return likeliest(self.sharpness * scores, meaning)
+
+
+def likeliest(scores: np.ndarray, meaning: np.ndarray) -> sparse.csr_array:
+    """The largest probabilities, from their logs but for a constant. A text with no `meaning` gets none."""
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return largest(odds / odds.sum(axis=1, keepdims=True) * meaning.any(axis=1, keepdims=True), LIKELIEST)
 
 
 def train(

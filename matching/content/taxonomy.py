@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from importlib.resources import files as package_files
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 from scipy import sparse
 
@@ -128,6 +129,17 @@ class Taxonomy:
         cells = [(0.5**up, row, above) for row in range(len(self)) for up, above in enumerate(self.lineage(row))]
         weights, rows, columns = zip(*cells, strict=True)
         return sparse.csr_array((weights, (rows, columns)), shape=(len(self), len(self)))
+
+    @cached_property
+    def lineages(self) -> sparse.csr_array:
+        """Categories × categories: 1 for a category itself and each above it. So `probabilities @ lineages` gives each
+        category the sum of its own probability and of all below it."""
+        return self.with_ancestors.sign()
+
+    @cached_property
+    def tops(self) -> np.ndarray:
+        """The place of the top category above each."""
+        return np.array([list(self.lineage(place))[-1] for place in range(len(self))])
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -84,7 +84,7 @@ def fit_reader(
     expected = ENGLISH if settings.language in (AUTO, NO_LANGUAGE) else settings.language
     language = likely_language(word_uses(parts["label"] + parts["page"]), expected)
     read_as = language if settings.language == AUTO else settings.language
-    stop_words = _stop_words(read_as, taxonomy)
+    stop_words = stop_words_for(read_as, taxonomy)
     parts = {kind: [replace(texts, stop_words=stop_words) for texts in part] for kind, part in parts.items()}
 
     of_ads = [cut(ads[rows], stop_words) for rows in batches(ads)]
@@ -103,7 +103,7 @@ def fit_reader(
     return reader, words, centred(meaning, np.where(is_builtin[:, None], english, origin))
 
 
-def _stop_words(language: str, taxonomy: Taxonomy) -> frozenset[str]:
+def stop_words_for(language: str, taxonomy: Taxonomy) -> frozenset[str]:
     """The English list holds "computer", "home" and "novel", which name topics, and so are taken off it."""
     topics = builtin_taxonomy().categories + taxonomy.categories if language == ENGLISH else ()
     return stop_words_of(language) - {word.lower() for topic in topics for word in (topic.name, *topic.keywords)}

@@ -1,7 +1,7 @@
 """Text as words, and as TF-IDF vectors over terms: the words' stems, and pairs of adjacent stems."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,7 @@ class Texts:
     """For each word as it occurs, its text."""
     occurrences: np.ndarray
     """And its place in `words`."""
+    _stems: dict[str, pl.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.whole)
@@ -52,6 +53,22 @@ class Texts:
         """Texts × words: how often each occurs, stop words apart."""
         kept = ~self.is_stop[self.occurrences]
         return _counted(self.rows[kept], self.occurrences[kept], (len(self), len(self.words)))
+
+    def openings(self, count: int) -> sparse.csr_array:
+        """The `bags` of each text's first so many words."""
+        is_early = np.arange(len(self.rows)) < np.searchsorted(self.rows, np.arange(len(self)))[self.rows] + count
+        kept = is_early & ~self.is_stop[self.occurrences]
+        return _counted(self.rows[kept], self.occurrences[kept], (len(self), len(self.words)))
+
+    def stems(self, language: str) -> pl.Series:
+        """Of `words`."""
+        if language not in self._stems:
+            self._stems[language] = stems_of(self.words, language)
+        return self._stems[language]
+
+    def stem_places(self, language: str, among: pl.Series) -> np.ndarray:
+        """For each of `words`, the place of its stem, or -1."""
+        return np.nan_to_num(_places(self.stems(language), among), nan=-1).astype(np.int64)
 
 
 def batches(texts: pl.Series) -> Iterator[slice]:
@@ -156,7 +173,7 @@ def fit_vocabulary(
     stems = pl.concat([learnt, of_ads.join(learnt, on="stem", how="anti")]).sort("stem")
 
     def pairs_in(parts: Sequence[Texts]) -> pl.Series:
-        held = [_pairs(texts, _places(stems_of(texts.words, language), stems["stem"]))[1] for texts in parts]
+        held = [_pairs(texts, _places(texts.stems(language), stems["stem"]))[1] for texts in parts]
         return pl.Series(np.concatenate([np.zeros(0, np.int64), *held])).unique()
 
     learnt_pairs = pairs_in([*labels, *keywords])
@@ -195,7 +212,7 @@ def _distinct_stems(real: Sequence[Texts], keywords: Sequence[Texts], language: 
 def _term_counts(texts: Texts, language: str, stems: pl.Series, pairs: np.ndarray) -> tuple[sparse.csr_array, int, int]:
     """Texts × terms, and how many new stems and pairs there are. The columns are the known stems, the known pairs,
     the new stems and the new pairs."""
-    own = stems_of(texts.words, language)
+    own = texts.stems(language)
     new_stems = own.filter(~own.is_in(stems.implode())).unique().sort()
     places = _places(own, pl.concat([stems, new_stems]))
     stem_columns = np.where(places < len(stems), places, places + len(pairs))
