@@ -80,8 +80,7 @@ def builtin_classifier(embedding: str) -> BuiltinClassifier:
     if embedding.lower() == WORDLLAMA:
         return shipped
     taxonomy = builtin_taxonomy()
-    texts = pl.Series([category.text for category in taxonomy.categories])
-    keywords = embed(embedding, cut(texts))
+    keywords = embed(embedding, cut(pl.Series(taxonomy.texts)))
     origin = keywords.mean(axis=0)
     return replace(shipped, origin=origin, centres=unit(with_relatives(centred(keywords, origin), taxonomy)))
 

@@ -105,20 +105,6 @@ def _alike(taxonomy: Taxonomy, embedding: str) -> list[list[int]]:
     return [[int(row.argmax())] if row.max() > ALIKE else [] for row in cosines]
 
 
-def untaught(taxonomy: Taxonomy, examples: pl.DataFrame) -> pl.DataFrame:
-    """The categories' texts that are not among the examples, with no place."""
-    texts = [(category.text, None, None) for category in taxonomy.categories]
-    return pl.DataFrame(texts, EXAMPLES, orient="row").filter(~pl.col("text").is_in(examples["text"].implode()))
-
-
-def builtin_only(corpus: pl.DataFrame) -> pl.DataFrame:
-    """The same rows, of which only the built-in categories' texts teach, each its place in the built-in taxonomy."""
-    places = {category.text: place for place, category in enumerate(builtin_taxonomy().categories)}
-    text = pl.col("text")
-    place = pl.when(text.is_first_distinct()).then(text.replace_strict(places, default=None, return_dtype=pl.Int64))
-    return corpus.with_columns(place=place, weight=SEED_WEIGHT)
-
-
 def placed(names: pl.Series, taxonomy: Taxonomy) -> pl.Series:
     """Each category's place, or null."""
     places = {name: taxonomy.place(name) for name in names.drop_nulls().unique()}

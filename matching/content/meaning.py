@@ -5,11 +5,11 @@ from a fixed sample of pages and ads from one of ads, so the time is linear and 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from matching.content.naive_bayes import NaiveBayes
 from matching.content.vectors import blocks, centred, largest, sparse_largest, unit
 
 NEIGHBOURS = 15
@@ -33,9 +33,17 @@ class Reading:
     """The centres of the text's categories, weighted by their probabilities."""
 
 
-def reading_of(classifier: NaiveBayes, words: sparse.csr_array, meaning: np.ndarray) -> Reading:
-    probabilities = classifier.probabilities(words, meaning)
-    return Reading(words, meaning, probabilities, (probabilities @ classifier.centres).astype(np.float32))
+def reading_of(
+    words: sparse.csr_array, meaning: np.ndarray, probabilities: sparse.csr_array, centres: np.ndarray
+) -> Reading:
+    return Reading(words, meaning, probabilities, (probabilities @ centres).astype(np.float32))
+
+
+class Averaged(NamedTuple):
+    meaning: np.ndarray
+    probabilities: sparse.csr_array
+    of_neighbours: sparse.csr_array
+    """The weighted sum of the neighbours' probabilities."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +55,16 @@ class Neighbourhood:
     topical: np.ndarray
     probabilities: sparse.csr_array
 
-    def averaged(self, reading: Reading) -> tuple[np.ndarray, sparse.csr_array]:
+    def averaged(self, reading: Reading) -> Averaged:
         """Each text's meaning and probabilities, averaged with its neighbours' by the square of their likeness."""
         meaning, topical = _without_style(reading, self.style)
         parts = blocks(len(meaning), _ROWS_AT_ONCE)
         nearest = [self._nearest(reading.words[rows], meaning[rows], topical[rows]) for rows in parts]
         weights = sparse.vstack(nearest).power(2)
         shares = sparse.diags_array(1 / (1 + weights.sum(axis=1)))
-        probabilities = shares @ (reading.probabilities + weights @ self.probabilities)
-        return unit(topical + weights @ self.topical), probabilities
+        of_neighbours = weights @ self.probabilities
+        probabilities = shares @ (reading.probabilities + of_neighbours)
+        return Averaged(unit(topical + weights @ self.topical), probabilities, of_neighbours)
 
     def _nearest(self, words: sparse.csr_array, meaning: np.ndarray, topical: np.ndarray) -> sparse.csr_array:
         likeness = (words @ self.by_word).toarray()

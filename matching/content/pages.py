@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from matching.content.examples import page_items
-from matching.content.model import ContentModel
+from matching.content.model import ContentModel, ranked_categories
+from matching.content.naive_bayes import LIKELIEST
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.vectors import Descriptions
 from matching.content.words import spaced
 from matching.sources.pages import PAGE_SCHEMA, distinct_pages, url_pages
 from matching.urls import url_words
 
-_NAMES_A_SEGMENT = 0.15  # a less likely category is a guess, and would mislead in a segment's label
+_COUNTS = 0.02  # so that the sum for a category above them is nearly whole
+_NAMES_A_SEGMENT = 0.35  # a less likely category is a guess, and would mislead in a segment's label
 LIKELY = 0.25  # a page counts as being in every category that is at least this likely
 TEXT_AND_CONTEXT = pl.concat_str("text", "context", separator=" ", ignore_nulls=True)
 _BY_AUTHOR = r"^[^?]*/author/[^/?]+(/page/[0-9]+)?$"  # a writer's name says nothing of what they write about
@@ -113,14 +116,17 @@ class ClassifiedPages:
 
 
 def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
-    texts, most = as_articles(pages).with_columns(TEXT_AND_CONTEXT), int(1 / LIKELY)
+    texts = as_articles(pages).with_columns(TEXT_AND_CONTEXT)
     descriptions = model.describe_pages(texts)
-    # No section, label or taxonomy of the user's may hide that a text is on a sensitive subject.
-    by_text = model.second_opinion(page_items(texts)["text"], most)
-    hidden = by_text.filter(pl.col("category").is_in(sensitive_paths(builtin_taxonomy())))
-    found = pl.concat([model.categories(descriptions, most), hidden])
-    found = found.filter((pl.col("rank") == 1) | (pl.col("probability") >= LIKELY))
-    likely = found.group_by("row").agg(likely="category")
+    found = [_likely(descriptions.probabilities, model.taxonomy)]
+    # No section, label or taxonomy of the user's may hide that a text is in a sensitive category.
+    items = page_items(texts).with_row_index("place")
+    items = items if model.has_learnt else items.filter(pl.col("categories").list.len() > 0)
+    if len(items):
+        by_text = _likely(model.second_opinion(items["text"]), builtin_taxonomy())
+        by_text = by_text.with_columns(row=items["place"].cast(pl.Int64).gather(by_text["row"]))
+        found.append(by_text.filter(pl.col("category").is_in(sensitive_paths(builtin_taxonomy()))))
+    likely = pl.concat(found).unique(maintain_order=True).group_by("row").agg(likely="category")
     names = pages["categories"].explode().drop_nulls().unique()
     paths = {name: model.taxonomy.resolve(name) or name for name in names}
     given = pl.col("categories").list.eval(pl.element().replace(paths))
@@ -132,9 +138,23 @@ def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
     return ClassifiedPages(frame.drop("row"), descriptions)
 
 
+def _likely(probabilities: sparse.csr_array, taxonomy: Taxonomy) -> pl.DataFrame:
+    """(row, category): each row's top category, then those that are `LIKELY` together with all below them.
+
+    An everyday category adds nothing to a sensitive one above it: a page on credit cards tells of nobody's debts.
+    """
+    below, above = taxonomy.lineages.nonzero()
+    sensitive = np.array(taxonomy.sensitive)
+    lineages = sparse.csr_array((1.0 * (sensitive[below] >= sensitive[above]), (below, above)), taxonomy.lineages.shape)
+    totals = probabilities @ lineages
+    totals.data[totals.data < LIKELY] = 0
+    found = [ranked_categories(probabilities, taxonomy, 1), ranked_categories(totals, taxonomy, len(taxonomy))]
+    return pl.concat(found).select("row", "category")
+
+
 def category_table(model: ContentModel, keys: pl.DataFrame, descriptions: Descriptions) -> pl.DataFrame:
-    """The columns of `keys`, then rank, category and probability."""
-    found = model.categories(descriptions)
+    """The columns of `keys`, then rank, category and probability: the three likeliest, and any others that count."""
+    found = model.categories(descriptions, LIKELIEST).filter((pl.col("rank") <= 3) | (pl.col("probability") >= _COUNTS))
     return keys[found["row"]].hstack(found.drop("row"))
 
 
@@ -143,12 +163,18 @@ def sensitive_paths(taxonomy: Taxonomy) -> list[str]:
 
 
 def top_categories(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
-    """(page, category, sensitive). A page is sensitive if any category that it is likely to be in is."""
+    """(page, category, sensitive). A page is sensitive if any category that it is likely to be in is.
+
+    Where the top category is only a guess, the page has the nearest one above it that is not, or none.
+    """
     paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
-    is_sure = pages.descriptions.probabilities.max(axis=1).toarray() >= _NAMES_A_SEGMENT
+    probabilities, taxonomy = pages.descriptions.probabilities, model.taxonomy
+    totals = (probabilities @ taxonomy.lineages).multiply(taxonomy.lineages[probabilities.argmax(axis=1)]).tocoo()
+    sure, narrowest = totals.data >= _NAMES_A_SEGMENT, np.full(len(pages), -1)
+    np.maximum.at(narrowest, totals.row[sure], totals.col[sure])  # a category comes after those above it
     return pages.frame.select(
         "page",
-        pl.when(pl.Series(is_sure)).then("category"),
+        category=pl.Series([*taxonomy.paths, None]).gather(narrowest),
         sensitive=pl.col("likely").list.eval(pl.element().is_in(paths)).list.any(),
     )
 

@@ -75,6 +75,10 @@ class Taxonomy:
         return [category.keywords for category in self.categories]
 
     @cached_property
+    def texts(self) -> list[str]:
+        return [category.text for category in self.categories]
+
+    @cached_property
     def sensitive(self) -> list[bool]:
         """Each category's own mark, or else that of the nearest one above it that has one."""
         marks = ((self.categories[above].sensitive for above in self.lineage(place)) for place in range(len(self)))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from matching.content.examples import ad_items
+from matching.content.model import ranked_categories
 from matching.content.pages import ClassifiedPages, sensitive_paths
 from matching.content.taxonomy import builtin_taxonomy
 from matching.ctr.back_off import Rates
@@ -71,7 +72,7 @@ def _maybe_sensitive(ranker: Ranker) -> pl.DataFrame:
     model, ads = ranker.model, ranker.ads.select("ad_id")
     if not model.understands_language:
         return ads
-    by_text = model.second_opinion(ad_items(ranker.ads)["text"], 1)
+    by_text = ranked_categories(model.second_opinion(ad_items(ranker.ads)["text"]), builtin_taxonomy(), 1)
     categories = pl.concat([model.categories(ranker.described_ads, 1), by_text])
     paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
     return ads[categories.filter(pl.col("category").is_in(paths))["row"].unique()]

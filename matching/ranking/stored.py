@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from matching.content.model import ContentModel
+from matching.content.model import ContentModel, from_format_1
 from matching.content.pages import ClassifiedPages, classify_pages, visible_text
 from matching.content.vectors import Descriptions
 from matching.ctr.back_off import Rates
@@ -112,7 +112,7 @@ def pages_in_target(
 ) -> pl.DataFrame:
     """(page) of those on which an ad with this targeting could run, accepting no risk. No target is run of site."""
     check_ranks_ads(run)
-    rules, taxonomy = load_page_rules(run), load(run, _CONTENT, ContentModel).taxonomy
+    rules, taxonomy = load_page_rules(run), load(run, _CONTENT, ContentModel, from_format_1).taxonomy
     ad = pl.DataFrame(
         [[list(pages), list(categories), list(keywords)]],
         dict.fromkeys(TARGET_COLUMNS, pl.List(pl.String)),
@@ -161,7 +161,7 @@ def check_ranks_ads(run: StoredRun) -> None:
 def load_ranker(run: StoredRun) -> Ranker:
     """It gives the run's own assignments again."""
     check_ranks_ads(run)
-    model, kept = load(run, _CONTENT, ContentModel), load(run, _RANKING, _Ranking)
+    model, kept = load(run, _CONTENT, ContentModel, from_format_1), load(run, _RANKING, _Ranking)
     ads = filled_bids(run.frame("ads").drop("barred"), kept.day)
     rules = Rules.of(ads, model.taxonomy, _page_rules(run, kept))
     rates = kept.rates or _load_learnt_rates(run)

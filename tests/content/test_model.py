@@ -131,7 +131,7 @@ def test_a_category_that_is_no_topic_does_not_swallow_the_topics(content, sample
     model = content.fit(blog, ads)
     agreeing = np.equal(content.answers(model, blog), content.answers(plain, pages))
     assert agreeing.mean() > 0.9
-    assert model.notes == ["These categories of the pages do not tell topics apart, so the text decides: Blog."]
+    assert model.notes == ["The pages of these categories have little in common, so their text decides: Blog."]
 
 
 def test_short_pages_of_one_template_keep_their_own_topics(sample_site):

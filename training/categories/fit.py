@@ -1,6 +1,6 @@
 """Fits the classifier of the built-in categories, and writes it into the package. README.md beside it has the method.
 
-    python training/categories/fit.py build/teacher.npz
+python training/categories/fit.py build/teacher.npz
 """
 
 import sys
@@ -58,7 +58,7 @@ class Knowledge:
         files = sorted((HERE / "texts").glob("*.tsv"))
         self.written = pl.concat(read(file).with_columns(is_whole=file.stem.startswith("whole")) for file in files)
         self.places = np.array([TAXONOMY.ids.index(id) for id in self.written["id"]])
-        keywords, texts = words_of([category.text for category in TAXONOMY.categories]), words_of(self.written["text"])
+        keywords, texts = words_of(TAXONOMY.texts), words_of(self.written["text"])
         filler, words = words_of(read(HERE / "no_category.tsv")["text"]), words_of(teacher["words"].tolist())
         self.stems = pl.concat(each.stems(ENGLISH) for each in (keywords, texts, filler, words)).unique().sort()
         self.keywords, self.texts, self.filler = (by_stem(each, self.stems) for each in (keywords, texts, filler))

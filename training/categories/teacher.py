@@ -1,7 +1,7 @@
 """Writes what all-MiniLM-L6-v2 (Apache 2.0) makes of each English word that it knows, and of each built-in category.
 
-    pip install sentence-transformers
-    python training/categories/teacher.py build/teacher.npz
+pip install sentence-transformers
+python training/categories/teacher.py build/teacher.npz
 """
 
 import csv
