@@ -24,7 +24,7 @@ def same(one, other):
     return sparse_same and np.array_equal(one.meaning, other.meaning) and one.chance == other.chance
 
 
-def test_pages_are_classified_with_no_labels_and_some_doubt(content, sample_site):
+def test_pages_are_classified_with_no_labels(content, sample_site):
     _, _, model = sample_site
     found = model.categories(model.describe_pages(content.pages(GOLF, STARS, BREAD)))
     best = found.filter(rank=1)
@@ -33,7 +33,7 @@ def test_pages_are_classified_with_no_labels_and_some_doubt(content, sample_site
         "Space and Astronomy",
         "Desserts and Baking",
     ]
-    assert best["probability"].is_between(0.2, 0.99).all()
+    assert best["probability"].is_between(0.5, 1).all()
     assert found["rank"].to_list() == [1, 2, 3] * 3
 
 
