@@ -71,6 +71,13 @@ class BeamFiles:
         for path, data in contents.items():
             self.write(path, data)
 
+    def link(self, source: str, path: str) -> None:
+        if not is_remote(path):
+            LOCAL.link(source, path)
+            return
+        with reaching(path) as (store, bucket, name):
+            store.copy(bucket, source.split("/", 3)[3], name)
+
     def delete(self, path: str) -> None:
         if not is_remote(path):
             LOCAL.delete(path)

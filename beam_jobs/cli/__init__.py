@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
-from beam_jobs.cli import bandit, content, ctr, explain, export, fetch, forecast, logs, run, segments
+from beam_jobs.cli import bandit, content, ctr, explain, export, fetch, forecast, logs, run, segments, update
 from beam_jobs.cli.binding import bind
 from beam_jobs.cli.command_line import read_command_line, stop_before_converting
 from beam_jobs.cli.help import PlainHelp
@@ -32,6 +32,7 @@ app = App(
 for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match, export.export):
     app.command(command)
 app.command(fetch.fetch)
+app.command(update.update)
 app.command(explain.explain)
 app.command(forecast.forecast)
 app.command(bandit.bandit)

@@ -30,6 +30,8 @@ class Store(Protocol):
     def write(self, bucket: str, name: str, data: bytes | memoryview) -> None:
         """The object appears whole or not at all."""
 
+    def copy(self, bucket: str, source: str, name: str) -> None: ...
+
     def delete(self, bucket: str, names: Sequence[str]) -> None: ...
 
     def status(self, error: Exception) -> int | None:
@@ -54,6 +56,9 @@ class _S3:
 
     def write(self, bucket: str, name: str, data: bytes | memoryview) -> None:
         self._client.put_object(Bucket=bucket, Key=name, Body=bytes(data))
+
+    def copy(self, bucket: str, source: str, name: str) -> None:
+        self._client.copy_object(Bucket=bucket, Key=name, CopySource={"Bucket": bucket, "Key": source})
 
     def delete(self, bucket: str, names: Sequence[str]) -> None:
         for start in range(0, len(names), 1000):
@@ -90,6 +95,10 @@ class _CloudStorage:
 
     def write(self, bucket: str, name: str, data: bytes | memoryview) -> None:
         self._client.bucket(bucket).blob(name).upload_from_file(io.BytesIO(data), size=len(data))
+
+    def copy(self, bucket: str, source: str, name: str) -> None:
+        found = self._client.bucket(bucket)
+        found.copy_blob(found.blob(source), found, name)
 
     def delete(self, bucket: str, names: Sequence[str]) -> None:
         self._client.bucket(bucket).delete_blobs(names, on_error=lambda already_gone: None)

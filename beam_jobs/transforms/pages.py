@@ -20,8 +20,6 @@ from matching.steps.inputs import PageInputs
 
 PAGE_BYTES_PER_SHARD = 8_000_000
 LOG_BYTES_PER_SHARD = 500_000_000
-# A restricted or noindex page that nobody asked for is no page of the site, and its address stays out of the output.
-_OF_THE_SITE = pl.col("url").is_not_null() | (pl.col("views") > 0)
 
 
 class PageExchange(Exchange):
@@ -105,7 +103,7 @@ def _seen(page_stats: Shard, exchange: PageExchange) -> Iterator[Any]:
 
 def _merge(shard: Shard, job: Job, closed: ClosedPages | None) -> Iterator[Shard]:
     pages = noindex_unlisted(with_traffic(shard.consume(), has_logs=closed is not None))
-    yield as_shard(job, shard.number, closed.restrict(pages) if closed else pages.filter(_OF_THE_SITE))
+    yield as_shard(job, shard.number, closed.restrict(pages) if closed else pages.filter(variants.OF_THE_SITE))
 
 
 def _claim(shard: Shard, exchange: PageExchange) -> Iterator[Any]:
@@ -121,4 +119,4 @@ def _grant(met: tuple[Shard, Shard | None], exchange: PageExchange) -> Iterator[
 def _inherit(met: tuple[Shard, Shard | None], job: Job) -> Iterator[Shard]:
     shard, grants = met
     pages = variants.with_articles(shard.consume(), grants.consume()) if grants else shard.consume()
-    yield as_shard(job, shard.number, pages.filter(_OF_THE_SITE))
+    yield as_shard(job, shard.number, pages.filter(variants.OF_THE_SITE))

@@ -98,7 +98,7 @@ class BuildSessions(beam.PTransform):
         closed = None
         if has_pages:
             signs = AsList(read["passwords"]), AsList(stats.main)
-            found = site.main | Step("Finding pages behind a password", job, _closed_pages, *signs)
+            found = site.main | Step("Finding pages behind a password", job, _closed_pages, job, *signs)
             closed = found.main
             step_counts.append(found.step_counts)
         if moves:
@@ -150,8 +150,10 @@ def _public_pages(sightings: Shard, site: Site) -> np.ndarray:
     return public_pages(sightings.consume(), site)
 
 
-def _closed_pages(site: Site, signs: list[Any], page_stats: list[Shard]) -> tuple[ClosedPages, Counts]:
-    return ClosedPages.find(signs, map(Shard.read, page_stats), site)
+def _closed_pages(site: Site, job: Job, signs: list[Any], page_stats: list[Shard]) -> tuple[ClosedPages, Counts]:
+    closed, counts = ClosedPages.find(signs, map(Shard.read, page_stats), site)
+    closed.save(job.pending)
+    return closed, counts
 
 
 @dataclass(frozen=True)

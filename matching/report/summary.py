@@ -40,6 +40,18 @@ def summary_lines(run: StoredRun) -> Iterator[tuple[str, str]]:
     yield "Tables", f"{', '.join(tables) if len(tables) <= _TABLES_NAMED else len(tables)} in {run.folder}/"
 
 
+def update_lines(run: StoredRun | None) -> Iterator[tuple[str, str]]:
+    if run is None:
+        yield "Updated", "nothing: no page is new or changed"
+        return
+    update = run.manifest["update"]
+    pages = f"{counted(update['new_pages'], 'new page')}, {update['changed_pages']:,} changed"
+    yield "Updated", f"the run of {run.manifest['findings']['date']}: {pages}"
+    yield from (
+        line for line in matching_lines(run.manifest) if line[0] in ("Pages", "Assigned", "Served", "Unassigned")
+    )
+
+
 def _boilerplate(run: StoredRun) -> str | None:
     parts = run.parts("pages", ["page", "url", "title", "text"])
     odd, listed = boilerplate_pages(part.drop_nulls("url") for part in parts)

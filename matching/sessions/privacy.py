@@ -17,7 +17,10 @@ from matching.logs.scanner import Outcome
 from matching.sessions.site_map import are_listed
 from matching.sessions.survey import Site
 from matching.sessions.views import Kind, pages_of
+from matching.storage.archive import load, save
 from matching.storage.counts import Counts
+from matching.storage.pending_runs import PendingRun
+from matching.storage.runs import StoredRun
 
 PUBLIC_BROWSERS = 5
 PUBLIC_USERS = 50
@@ -25,6 +28,7 @@ PUBLIC_USERS = 50
 HIDDEN_QUERY = "?*"
 ANSWERS_TO_A_CHALLENGE = 4
 """A log with no logins shows a password only by its 401s: one for every few views of the page."""
+_CLOSED_PAGES = "model/closed_pages"
 WHOLE_SITE_SHARE = 0.9
 WHOLE_SITE_NOTE = (
     "Nearly all page views carry a login, so the whole site is taken to be behind it, and its pages get ads. "
@@ -111,6 +115,14 @@ class ClosedPages:
         folders = _closed_folders(closed.filter(challenged > 0)["page"], pages.filter(~is_closed)["page"])
         found = cls(tuple(closed["page"].sort()), tuple(folders))
         return found, Counts(notes={WHOLE_SITE_NOTE} if is_whole_site else set())
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self:
+        """As a run found them. An update reads no logs, and must keep them closed too."""
+        return load(run, _CLOSED_PAGES, cls) if run.has("page_stats") else cls()
+
+    def save(self, pending: PendingRun) -> None:
+        save(pending.write_file, _CLOSED_PAGES, self)
 
     def restrict(self, pages: pl.DataFrame) -> pl.DataFrame:
         """Rows of `with_traffic`, of which a closed page keeps its key and its figures, as any restricted page does."""

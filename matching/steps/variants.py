@@ -22,6 +22,8 @@ _EXTENSION = r"\.(?:s?html?|php|aspx?)(\?|$)"
 _TAKEN = ("title", "text", "categories", "sizes", "restricted", "has_text")
 _CLAIMS = pl.Schema({"page": pl.String, "article": pl.String, "tie": pl.Int8, "distance": pl.Int8})
 IS_LISTED = pl.col("url").is_not_null() | pl.col("restricted") | pl.col("noindex")
+# A restricted or noindex page that nobody asked for is no page of the site, and its address stays out of the output.
+OF_THE_SITE = pl.col("url").is_not_null() | (pl.col("views") > 0)
 
 
 class Tie(IntEnum):

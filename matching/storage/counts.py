@@ -32,6 +32,16 @@ class Counts:
             total.findings.update(counts.findings)
         return total
 
+    @classmethod
+    def from_json(cls, manifest: dict[str, Any]) -> Self:
+        totals: Counter[str] = Counter()
+        for name, count in manifest["counts"].items():
+            totals.update(
+                {f"{name}.{member}": count[member] for member in count} if isinstance(count, dict) else {name: count}
+            )
+        tables, parts = Counter(manifest["tables"]), Counter(manifest["parts"])
+        return cls(totals, tables, parts, set(manifest["notes"]), dict(manifest["findings"]))
+
     def as_json(self) -> dict[str, Any]:
         counts: dict[str, Any] = {}
         for name, count in sorted(self.totals.items()):

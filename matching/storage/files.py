@@ -30,6 +30,9 @@ class FileSystem(Protocol):
     def write_all(self, contents: Mapping[str, bytes | memoryview]) -> None:
         """`write` each in turn. A disk that has no room for them all takes none."""
 
+    def link(self, source: str, path: str) -> None:
+        """Give a file that never changes a second name, without reading it where the store allows that."""
+
     def delete(self, path: str) -> None:
         """Remove a file, or a folder with all that it holds, if it is there."""
 
@@ -65,6 +68,14 @@ class LocalFiles:
         finally:
             for replacement in replacements.values():
                 shutil.rmtree(replacement.part.parent, ignore_errors=True)
+
+    def link(self, source: str, path: str) -> None:
+        original, target = Path(source).expanduser(), Path(path).expanduser()
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.hardlink_to(original)
+        except OSError:  # some disks have no links
+            self.write(path, original.read_bytes())
 
     def delete(self, path: str) -> None:
         target = Path(path).expanduser()

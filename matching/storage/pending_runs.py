@@ -57,6 +57,11 @@ class PendingRun:
         self.write_file(f"{table}/part-{str(part).zfill(5)}.parquet", _as_parquet(frame))
         return Counts(tables=Counter({table: len(frame)}), parts=Counter([table]))
 
+    def link_table(self, table: str, part: str, path: str, rows: int) -> Counts:
+        """Take over one file of another run's table."""
+        self.files.link(path, f"{self.folder}/{table}/part-{part}.parquet")
+        return Counts(tables=Counter({table: rows}), parts=Counter([table]))
+
     def write_file(self, name: str, content: bytes | memoryview) -> None:
         self.files.write(f"{self.folder}/{name}", content)
 
@@ -69,9 +74,17 @@ class PendingRun:
             "finished": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
             **description,
             **counts.as_json(),
-            "earlier_runs": _kept_ids(self.replaces)[: self.settings.keep - 1],
+            **self.kept_runs(),
         }
         return StoredRun(self.files, self.folder, manifest)
+
+    def kept_runs(self) -> dict[str, list[str]]:
+        """Updates do not count towards `keep`. The one that is replaced stays a little longer, for its readers."""
+        was_updated = self.replaces is not None and "update" in self.replaces.manifest and self.settings.keep > 1
+        return {
+            "earlier_runs": whole_run_ids(self.replaces)[: self.settings.keep - 1],
+            "earlier_updates": _kept_ids(self.replaces)[:1] if was_updated else [],
+        }
 
     def commit(self, run: StoredRun, copies: Sequence[str] = ()) -> None:
         """Make `run` the current run, with `copies` of its files at their fixed paths. Safe to repeat."""
@@ -139,9 +152,18 @@ def clear_abandoned_runs(out: str) -> None:
             LOCAL.delete(str(folder))
 
 
+def whole_run_ids(current: StoredRun | None) -> list[str]:
+    """Of the kept runs that are no updates, newest first."""
+    if current is None:
+        return []
+    return [current.manifest["id"]] * ("update" not in current.manifest) + current.manifest["earlier_runs"]
+
+
 def _kept_ids(current: StoredRun | None) -> list[str]:
-    """Newest first."""
-    return [current.manifest["id"], *current.manifest["earlier_runs"]] if current else []
+    """The current one first."""
+    if current is None:
+        return []
+    return [current.manifest["id"], *current.manifest["earlier_runs"], *current.manifest.get("earlier_updates", ())]
 
 
 def _as_parquet(frame: pl.DataFrame | pa.Table) -> memoryview:

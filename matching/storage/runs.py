@@ -5,6 +5,7 @@ DIR/runs/<id>/<table>/*.parquet     never changed once written
 """
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -67,6 +68,11 @@ class StoredRun:
     def table(self, table: str) -> "pd.DataFrame":
         """A whole table, as pandas."""
         return self.frame(table).to_pandas()
+
+    def file_names(self) -> list[str]:
+        """Of all the run's files, as `read` takes them."""
+        own = f"/{self.manifest['id']}/"
+        return [file.path.replace(os.sep, "/").rpartition(own)[2] for file in self.files.find(self.folder)]
 
     def read(self, name: str) -> bytes:
         """A file of the run that is no table."""
