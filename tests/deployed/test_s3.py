@@ -79,6 +79,12 @@ def test_a_run_on_s3_equals_a_local_one(on_s3, s3, local_run):
     copy = s3.get_object(Bucket="bucket", Key="main/assignments.csv")["Body"].read()
     assert copy == local_run.read("assignments.csv")
 
+    s3.put_object(Bucket="bucket", Key="new.csv", Body=b"url,text\n/sports/new,Golf lessons to fix your golf swing\n")
+    on_s3("update", "s3://bucket/main", "--pages", "s3://bucket/new.csv")
+    updated = open_run("s3://bucket/main", BeamFiles())
+    assert "/sports/new" in updated.frame("allocations")["page"]
+    assert updated.frame("sessions").equals(local_run.frame("sessions"))
+
 
 def test_a_failed_run_leaves_every_object_as_it_was(on_s3, s3, site):
     log = (site / "access.log").read_bytes()
