@@ -68,11 +68,14 @@ class SiteForecast:
         week = self.total(start, np.arange(8))
         return views // week[-1] * 7 + np.interp(views % week[-1], week, np.arange(8))
 
-    def error(self, first: date, days: int) -> float:
-        """The factor within which four in five totals of these days should fall. The level drifts as a random walk."""
+    def error(self, first: date, days: int, of_share: float = 0) -> float:
+        """The factor within which four in five totals of these days should fall.
+
+        The level drifts as a random walk. For a part of the site, `of_share` is the daily spread of its share.
+        """
         ahead = abs((first - self.logged["date"][-1]).days) + (days - 1) / 3
-        variance = 1 / days + 1 / min(max(self.logged_days, 0.25), 7) + _DRIFT * ahead
-        return float(np.exp(_EIGHTY_PERCENT * self.spread * np.sqrt(variance)))
+        noise = (self.spread**2 + of_share**2) * (1 / days + 1 / min(max(self.logged_days, 0.25), 7))
+        return float(np.exp(_EIGHTY_PERCENT * np.sqrt(noise + self.spread**2 * _DRIFT * ahead)))
 
 
 class Forecast(NamedTuple):

@@ -1,7 +1,6 @@
 """What is left to sell: the views that a target will have, less those that goals and sponsorships have booked."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
@@ -46,7 +45,7 @@ def forecast_inventory(run: StoredRun, asked: ForecastSettings) -> Inventory:
     pages = pages.select("page", part=pl.col("own") + new, served=pl.col("own") + served * new)
 
     site = SiteForecast.fit(run.frame("hourly_views"))
-    site = replace(site, spread=float(np.hypot(site.spread, _spread_of_share(run.frame("daily_views"), target))))
+    spread = _spread_of_share(run.frame("daily_views"), target)
     views, bookings = site.by_weekday[dates.dt.weekday().to_numpy() - 1], run.frame("bookings")
     taken = _taken(bookings, pages, dates) * views
     is_sponsored = (bookings["weight"] > SPONSORSHIP / 2).to_numpy()
@@ -64,8 +63,8 @@ def forecast_inventory(run: StoredRun, asked: ForecastSettings) -> Inventory:
             }
         return pl.DataFrame(columns).select(pl.all().round().clip(0).cast(pl.Int64))
 
-    days = figures(amounts, (site.error(when, 1) for when in dates))
-    total = figures(amounts.sum(axis=1, keepdims=True), [site.error(dates[0], len(dates))]).row(0, named=True)
+    days = figures(amounts, (site.error(when, 1, spread) for when in dates))
+    total = figures(amounts.sum(axis=1, keepdims=True), [site.error(dates[0], len(dates), spread)]).row(0, named=True)
     booked_by = bookings.select("ad_id").with_columns(views=taken.sum(axis=1).round().astype(int))
     return Inventory(
         days.drop("^available_.*$").insert_column(0, dates.alias("date")),

@@ -229,3 +229,9 @@ def test_no_page_gives_more_than_it_has_and_no_ad_gets_more_than_it_may(ads, off
     }
     for page in open_pages:
         assert table.filter(page=page)["share"].sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_a_goal_above_its_cap_stops_at_the_cap_and_a_note_says_so():
+    run = plan({"ad_id": "x", "goal": 500, "max_impressions": 100, **flight(0, 9)})
+    assert (shares(run), outcome(run)) == ({"x": 0.1}, (100, 400, "short"))
+    assert "a goal above their cap, and stop at the cap: x." in run.manifest["notes"][0]
