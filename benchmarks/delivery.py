@@ -138,7 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--months", type=int, default=10)
     parser.add_argument("--views", type=int, default=200_000)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
     options = parser.parse_args()
     print("| publisher | goals within 3% | mean miss | worst miss | caps passed | most over | beyond a day's error |")
     print("|---|---|---|---|---|---|---|")

@@ -12,8 +12,10 @@ from matching.delivery import booking
 from matching.delivery.forecast import SiteForecast
 
 OPEN_ENDED_DAYS = 3  # the fewest in which an ad with no end is used up, so that a wrong forecast can be made good
-FRONT_LOADING = 1.15  # a goal that is planned each night runs ahead, which leaves less to the luck of its last day
-_CAP_MARGIN = 1.2  # a cap still holds on a day that is so much better than expected
+# A goal that is planned each night runs ahead, to leave at most so much of a day to the luck of its last one.
+_FRONT_LOADING, _LAST_DAY = 1.15, 0.3
+# A cap still holds on a day that is so much better than expected: its last, and an earlier one.
+_CAP_MARGIN, _EARLY_CAP_MARGIN = 1.2, 1.5
 _FOR_EVER = 3660  # days
 LIMIT = pl.min_horizontal(pl.col("impression_goal").replace(0, None), "max_impressions")
 HAS_GOAL = pl.col("impression_goal").fill_null(0) > 0
@@ -87,9 +89,11 @@ class Pace:
         paced = booked.filter(pl.col("heaviest") == booking.FIRM)
         least, is_short = np.zeros(len(ads)), np.zeros(len(ads), bool)
         least[paced["ad_row"]], is_short[paced["ad_row"]] = paced["today"], paced["views"] < needs[paced["ad_row"]]
-        ahead = np.where(has_goal & has_end & is_nightly, FRONT_LOADING, 1)
+        early = flight / (flight - (1 - _LAST_DAY) * (site.total(day, stop) - site.total(day, stop - 1)))
+        ahead = np.where(has_goal & has_end & is_nightly, np.maximum(_FRONT_LOADING, early), 1)
         most = np.where(is_sponsor | is_short, np.inf, ahead * np.maximum(least, even))
-        most = np.minimum(most, np.minimum(needs, room / column(pl.when(~HAS_GOAL).then(_CAP_MARGIN), 1)))
+        margin = np.where(stop > 1, _EARLY_CAP_MARGIN, _CAP_MARGIN)
+        most = np.minimum(most, np.minimum(needs, room / np.where(column(HAS_GOAL) > 0, 1, margin)))
         return cls(site, day, needs, room, np.minimum(least, most), most, first, stop, has_goal, booked)
 
     def lasts(self, today: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def test_impressions_in_overlapping_logs_are_counted_once_on_the_sites_days(adma
     assert run.frame("delivered")["impressions", "source"].rows() == [
         (120, "counted"),
         (120, "counted"),
-        (138, "planned"),
+        (157, "planned"),
     ]
     assert "2026-03-02 to 2026-03-03: 240 impressions, 0 clicks, revenue 1.20" in printed
 
@@ -72,9 +72,9 @@ def test_the_night_after_a_run_of_format_1_takes_its_plan_as_delivered(admatch, 
         "--out=out",
     )
     delivered = open_run("out").frame("delivered").filter(date=day, source="planned")
-    # Each of its two ads had half of the site.
-    half = open_run("out").manifest["findings"]["delivery"]["forecast"]["views"] / 2
-    assert dict(delivered["ad_id", "impressions"].rows()) == pytest.approx({"putters": half, "scopes": half}, abs=1)
+    # Each of its two ads had one of its three equally busy pages.
+    third = open_run("out").manifest["findings"]["delivery"]["forecast"]["views"] / 3
+    assert dict(delivered["ad_id", "impressions"].rows()) == pytest.approx({"putters": third, "scopes": third}, abs=1)
 
 
 @pytest.fixture(scope="module")

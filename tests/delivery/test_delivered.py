@@ -104,7 +104,7 @@ def test_a_run_for_a_day_far_ahead_leaves_no_trace_in_the_count():
     folder = Nights()
     night(folder, 0, GOAL)
     night(folder, 60, GOAL, hours=(-24 * 60, -24 * 59))
-    assert night(folder, 1, GOAL) == pytest.approx(460, abs=1)
+    assert night(folder, 1, GOAL) == pytest.approx(1600 / 3.3, abs=1)
 
 
 def pixels(first_minute, last_minute):

@@ -97,7 +97,7 @@ def test_sponsorships_share_a_page_equally_and_a_pin_comes_before_them():
 
 
 def test_a_cap_holds_for_sponsorships_pins_and_house_ads():
-    assert shares(plan({"ad_id": "s", "priority": "sponsorship", "max_impressions": 36}, OPEN)) == {
+    assert shares(plan({"ad_id": "s", "priority": "sponsorship", "max_impressions": 45}, OPEN)) == {
         "open": 0.7,
         "s": 0.3,
     }
