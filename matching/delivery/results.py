@@ -91,7 +91,7 @@ def with_counted(
     priced = counts.sort("date").join_asof(bids, left_on="date", right_on="since", by="ad_id", check_sortedness=False)
     # A day keeps the price at which it was first counted.
     priced = priced.update(earlier.results.drop_nulls("bid").select(*_DAY, "bid", "bid_type"), on=_DAY)
-    now = priced.with_columns(revenue=_REVENUE).select(RESULTS.names()).cast(RESULTS)
+    now = priced.with_columns(revenue=_REVENUE.round(6)).select(RESULTS.names()).cast(RESULTS)
     results = pl.concat([earlier.results.join(now, on=_DAY, how="anti"), now]).sort(_DAY)
     own = pl.concat([hours.select(its_day, "ad_id", *_COUNTS), days]).group_by(_DAY).agg(_SUMS)
     return Results(results, latest_days(hourly, its_day, HOURLY_DAYS), _merged_pages(pages, own, earlier, results))
