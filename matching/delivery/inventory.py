@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from matching.delivery.booking import SPONSORSHIP
 from matching.delivery.forecast import SiteForecast
@@ -77,8 +78,6 @@ def forecast_inventory(run: StoredRun, asked: ForecastSettings) -> Inventory:
 
 def _taken(bookings: pl.DataFrame, pages: pl.DataFrame, dates: pl.Series) -> np.ndarray:
     """Bookings × days: the share of the site's views that each takes on these pages."""
-    from scipy.sparse import csr_array
-
     pairs = bookings.select("pages").with_row_index("booking").explode("pages")
     pairs = pairs.join(pages.select("page").with_row_index("row"), left_on="pages", right_on="page")
     eligible = csr_array((np.ones(len(pairs)), (pairs["row"], pairs["booking"])), (len(pages), len(bookings)))

@@ -110,7 +110,10 @@ def plan_new_pages(offered: Offered, ads: pl.DataFrame, day: date, like: pl.Data
 def _by_sections(pairs: pl.DataFrame, pages: pl.DataFrame, ads: pl.DataFrame, like: pl.DataFrame) -> pl.DataFrame:
     def ration(limited: pl.DataFrame, left: np.ndarray) -> np.ndarray:
         named = pages[limited["page_row"]].with_columns(ads["ad_id"].gather(limited["ad_row"]))
-        return within(shares_of_like_pages(like, named), limited["page_row"].to_numpy(), left)
+        # An ad whose pages are all unseen has no pace to go by. It takes them, unless a cap is at stake.
+        untried = limited["equal"] * ads["max_impressions"].is_null().gather(limited["ad_row"])
+        shares = shares_of_like_pages(like, named).fill_null(untried)
+        return within(shares.to_numpy(), limited["page_row"].to_numpy(), left)
 
     return share_out(pairs, len(pages), ration)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from matching.delivery.forecast import section_of
 
@@ -17,8 +18,6 @@ def section_shares(pages: pl.DataFrame, pairs: pl.DataFrame, ad_ids: pl.Series) 
     weights, tables = pages["weight"].to_numpy()[rows], [SECTION_SHARES.to_frame()]
     if not weights.any():
         return tables[0]
-    from scipy.sparse import csr_array
-
     offered, given = (
         csr_array((values, (rows, pairs["ad_row"].to_numpy())), (len(pages), len(ad_ids)))
         for values in (weights, weights * pairs["share"].to_numpy())
@@ -38,14 +37,14 @@ def section_shares(pages: pl.DataFrame, pairs: pl.DataFrame, ad_ids: pl.Series) 
     return pl.concat(tables, how="diagonal").sort("section", "category", "ad_id")
 
 
-def shares_of_like_pages(table: pl.DataFrame, pairs: pl.DataFrame) -> np.ndarray:
-    """For each (page, category, ad_id), the share in the nearest group of pages that has the ad, or else 0."""
+def shares_of_like_pages(table: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
+    """For each (page, category, ad_id), the share in the nearest group of pages that has the ad, or else null."""
     pairs = _placed(pairs)
     found = []
     for level in _LEVELS:
         known = table.filter(pl.col(name).is_not_null() == (name in level) for name in _LEVELS[0])
         found.append(pairs.join(known, on=[*level, "ad_id"], how="left", maintain_order="left")["share"])
-    return pl.select(pl.coalesce(*found).fill_null(0)).to_series().to_numpy()
+    return pl.select(pl.coalesce(*found)).to_series()
 
 
 def _placed(pages: pl.DataFrame) -> pl.DataFrame:

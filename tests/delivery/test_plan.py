@@ -139,6 +139,21 @@ def test_pages_that_nobody_has_seen_get_the_shares_of_their_section():
     assert dict(added["page", "share"].rows()) == pytest.approx({"/golf/new": 0.25, "/cars/new": 0.125})
 
 
+def test_a_goal_whose_pages_are_all_unseen_takes_them_and_a_cap_waits_for_their_views():
+    offers = [{"page": "/launch/a", "ad_id": ad_id} for ad_id in ("x", "open")]
+    for limit, shown in (("goal", "x"), ("max_impressions", "open")):
+        run = plan({"ad_id": "x", limit: 500}, OPEN, views={"/a": 100, "/launch/a": 0}, offers=offers)
+        assert shares(run, "/launch/a") == {shown: 1}
+
+
+def test_the_farthest_dates_and_largest_numbers_are_planned():
+    endless = {"ad_id": "x", "goal": 10**15, "start": "1900-01-01", "end": "9999-12-31"}
+    run = plan(endless, {"ad_id": "y", "goal": 1, "start": "9999-12-31"}, {"ad_id": "z", "max_impressions": 10**15})
+    assert shares(run)["x"] == pytest.approx(1, abs=0.002)
+    assert run.frame("campaigns")["status"].to_list() == ["short", "not_started", "outranked"]
+    assert all(len(run.table(name)) for name in ("allocations", "campaigns", "bookings"))
+
+
 def clicked(*rows):
     return [dict(zip(("page", "ad_id", "relevance", "pctr"), row, strict=True), score=row[2] * 0.005) for row in rows]
 
