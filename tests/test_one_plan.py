@@ -4,13 +4,14 @@ import contextlib
 import io
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import polars as pl
 import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
+import matching
 from beam_jobs.cli import main
 from matching.storage.runs import open_run
 from tests.delivery.test_commands import TEXTS, log, nightly
@@ -78,8 +79,16 @@ def check_the_exports(out, plan):
     table = by_page(pl.read_csv(out.parent / "plan.csv")["page", "ad_id", "share"].rows())
     public = json.loads((out.parent / "public.json").read_text())["pages"]
     for page in TEXTS:
-        assert table[page] == pytest.approx(plan[page])
+        assert table[page] == pytest.approx(plan[page], abs=1e-6)
         assert public.get(page, {}).get("shares", {}) == pytest.approx(plan[page], abs=1e-4)
+
+
+def check_the_lookup(out, plan):
+    run = matching.load_run(out)
+    for page in TEXTS:
+        picks = Counter(ad.ad_id for draw in range(200) if (ad := run.pick(page, day=DAY, draw=(draw + 0.5) / 200)))
+        for ad_id in picks.keys() | plan[page].keys():
+            assert picks[ad_id] / 200 == pytest.approx(plan[page].get(ad_id, 0), abs=0.006)
 
 
 @pytest.mark.slow
@@ -101,3 +110,4 @@ def test_everything_agrees_with_allocations(tmp_path_factory, ads, has_logs):
     check_the_summary(summary, table, views)
     check_explain(out, plan, [ad["ad_id"] for ad in ads])
     check_the_exports(out, plan)
+    check_the_lookup(out, plan)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.nights import Nights, catalogue, logged, offered
 from matching.delivery import booking
+from matching.delivery.plan import Offered
 from matching.steps.delivery import allocate_new_pages
 
 DAY = date(2026, 3, 11)
@@ -199,6 +200,23 @@ def test_a_sample_of_pages_books_as_all_of_them_do(monkeypatch):
     sampled = booking.book_views(book)
     assert sampled.in_all == pytest.approx(book.needs)
     assert sampled.today == pytest.approx(exact.today, rel=0.05)
+
+
+@given(st.permutations(range(6)), st.integers(0, 6))
+def test_any_sharding_of_the_pages_gives_the_planner_the_same_offers(order, cut):
+    ads = catalogue(OPEN, HOUSE)
+
+    def shard(numbers):
+        pages = pl.DataFrame({"page": [f"/{number}" for number in numbers]}, {"page": pl.String})
+        return offered(
+            ads,
+            pages.join(ads[["ad_id"]], how="cross").with_columns(score=pl.col("page").str.tail(1).cast(float)),
+            pages,
+        )
+
+    whole, parts = Offered.merge([shard(range(6))]), Offered.merge([shard(order[:cut]), shard(order[cut:])])
+    assert parts.pages.equals(whole.pages)
+    assert parts.offers.equals(whole.offers)
 
 
 any_ad = st.fixed_dictionaries(
