@@ -53,9 +53,8 @@ def measure(label: str, ranker: Ranker, shards: list[ClassifiedPages]) -> None:
     pairs, views = pl.concat(reach), sum(pages.frame["views"].sum() for pages in shards)
     print(f"{label}: ranking {ranking_time:.1f} s, the plan's offers {offers_time:.1f} s, {len(pairs):,} pairs")
     if len(booked := pairs.filter(pl.col("ad_id").str.starts_with("campaign")).group_by("ad_id").sum()):
-        print(
-            f"  {len(booked):,} campaigns are offered pages, each with at least {booked['views'].min() / views:.0%} of all views"
-        )
+        least = booked["views"].min() / views
+        print(f"  {len(booked):,} campaigns are offered pages, each with at least {least:.0%} of all views")
 
 
 def main() -> None:

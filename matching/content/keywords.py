@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from matching.content.words import phrases_in, spaced
+from matching.content.words import MATCHED_ALONE, phrases_in
 
 _APOSTROPHE = "\u02bc"  # Unicode counts this one as a letter, so it stays within its word
 _APOSTROPHES = "'\u2019\u2018`\u00b4\u2032\u02bb\uff07"
@@ -11,7 +11,21 @@ _SIGNS = "\u2122\u2120"
 # Accents, Hebrew and Arabic vowel points, and what cannot be seen. Other scripts' marks tell words apart.
 _IGNORED = r"[\u0300-\u036f\u0640\u064b-\u065f\u0670\p{Cf}\ufe00-\ufe0f[\u0591-\u05c7&&\p{Mn}]]"
 # Unicode does not take these apart into a letter and its mark.
-_PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+_PLAIN_LETTERS = {
+    "ø": "o",
+    "ł": "l",
+    "đ": "d",
+    "ð": "d",
+    "ħ": "h",
+    "ı": "i",
+    "æ": "ae",
+    "œ": "oe",
+    "þ": "th",
+    "ß": "ss",
+    "ς": "σ",
+}
+_NO_WORD = r"[^\pL\pM\pN+#]"
+_GAP = rf"{_NO_WORD}{{2,}}|[{_NO_WORD}-- ]"  # not a single space, which would be replaced for nothing
 _SPELT_OUT = {"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"}
 
 
@@ -31,9 +45,11 @@ def keywords_in(texts: pl.Series, keywords: pl.Series) -> pl.DataFrame:
 
 
 def _readings(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The texts `spaced` in plain letters, with words parted at their apostrophes, and joined there."""
+    """The texts' words in plain letters with a space on either side: parted at their apostrophes, and joined there."""
     marked = texts.str.replace_many(dict.fromkeys(_APOSTROPHES, _APOSTROPHE) | dict.fromkeys(_SIGNS, " "))
-    wording = spaced(marked.str.normalize("NFKD").str.replace_all(_IGNORED, "")).str.replace_many(_PLAIN_LETTERS)
-    # One that is a quotation mark leaves a wider gap, which must not break a phrase.
-    parted, joined = (wording.str.replace_all(_APOSTROPHE, gap, literal=True) for gap in ("  ", ""))
-    return parted.str.replace_all(" {3,}", "  "), joined
+    plain = (
+        marked.str.normalize("NFKD").str.replace_all(_IGNORED, "").str.to_lowercase().str.replace_many(_PLAIN_LETTERS)
+    )
+    plain = " " + plain.str.replace_all(rf"[{MATCHED_ALONE}]\pM*", " $0 ") + " "
+    parted, joined = (plain.str.replace_all(_APOSTROPHE, gap, literal=True) for gap in (" ", ""))
+    return parted.str.replace_all(_GAP, " "), joined.str.replace_all(_GAP, " ")

@@ -252,8 +252,8 @@ def _counted(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> s
 
 
 # A script without spaces is matched character by character. `+` and `#` count, so that `C++` is not `C`.
-_ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}+#"
-_TOKEN = rf"[{_ALONE}]|[[\pL\pM\pN]--[{_ALONE}]]+"
+MATCHED_ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}+#"
+_TOKEN = rf"[{MATCHED_ALONE}]|[[\pL\pM\pN]--[{MATCHED_ALONE}]]+"
 
 
 def spaced(texts: pl.Series) -> pl.Series:

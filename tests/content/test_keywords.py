@@ -53,6 +53,7 @@ def test_a_keyword_is_found_in_any_spelling(keyword, text):
         ("C++", "Vitamin C"),
         ("poet", "a pot"),
         ("カス", "ガス"),
+        ("スカ", "スガ"),
         ("कम", "काम"),
         ("?", "Why?"),
         ("'", "It's 'so'"),
