@@ -190,10 +190,10 @@ class Ranker:
                     partial.setdefault(row, set()).add(pool)
             lacking: dict[int, list[int]] = {}
             for row in rows:
-                taken[row], pool = slots.fill(offers[row], self.settings.top_k, partial.get(row, ()))
-                if pool is not None:
-                    lacking.setdefault(pool, []).append(row)
-                    partial[row].remove(pool)
+                taken[row], short_pool = slots.fill(offers[row], self.settings.top_k, partial.get(row, ()))
+                if short_pool is not None:
+                    lacking.setdefault(short_pool, []).append(row)
+                    partial[row].remove(short_pool)
             if not lacking:
                 break
             rows = [row for short in lacking.values() for row in short]
@@ -242,7 +242,7 @@ class Ranker:
         is_worded = pages.descriptions.enough_text[rows]
         closest = self._closest(pages, eligibility, rows[is_worded & standing["reason"].is_null().to_numpy()])
         is_relevant = pl.col("relevance") >= self.relevance.floor
-        cases = [
+        cases: list[tuple[pl.Expr, pl.Expr, pl.Expr | pl.Series]] = [
             (pl.col("reason").is_not_null(), pl.col("reason"), self.rules.of_pages.risk_details(frame, standing)),
             (pl.col("utility"), pl.lit("no_eligible_ad"), pl.lit(_ON_UTILITY_PAGES)),
             (pl.col("unread") == "not_judged", pl.lit("unread"), pl.lit("brand safety cannot judge its text")),

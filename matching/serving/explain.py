@@ -133,7 +133,7 @@ class _PageStory:
             yield "Served in its first slot", ""
             for row in self.served.iter_rows(named=True):
                 yield share(row["share"], 1), f"{self._named(row['ad_id'])}: {how_served(row)}"
-            if (blank := 1 - self.served["share"].sum()) > 1e-6:
+            if (blank := 1 - sum(self.served["share"])) > 1e-6:
                 yield share(blank, 1), _LEFT_BLANK
         elif self.assignments.height:
             yield "Served in its first slot", ""

@@ -107,8 +107,8 @@ class Recommender:
             self._excluded = excluded_by_page(run.frame("interest_bars"), ads["ad_id"])
         self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=Sites.of_settings(settings)))
         self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.of_pages).answering_for)
-        spent = run.frame("campaigns").filter(status="complete")["ad_id"] if run.has("campaigns") else []
-        self._has_impressions_left = ~pl.col("ad_id").is_in(list(spent))
+        spent = run.frame("campaigns").filter(status="complete")["ad_id"].to_list() if run.has("campaigns") else []
+        self._has_impressions_left = ~pl.col("ad_id").is_in(spent)
         self._on = lru_cache(32)(self._ranker_on)
         self._afresh = lru_cache(_REMEMBERED)(self._rank_afresh)
 
