@@ -30,3 +30,19 @@ def admatch(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return Path(__file__).parents[1] / "sample_logs"
+
+
+@pytest.fixture(scope="session")
+def sample_out(sample, tmp_path_factory):
+    """The sample site's run folder with its CTR file, for 8 March 2026."""
+    from beam_jobs.cli import main
+
+    out = tmp_path_factory.mktemp("sample") / "out"
+    files = [f"--{name}={sample / name}.csv" for name in ("pages", "ads", "ctr")]
+    assert main(["run", f"--logs={sample / 'access.log.gz'}", *files, "--date=2026-03-08", f"--out={out}"]) == 0
+    return out

@@ -14,9 +14,10 @@ from matching.errors import InputError
 from matching.ranking.exclusions import PAGE_EXCLUSIONS, today
 from matching.ranking.interests import excluded_by_page, interest_exclusions, leanings_of
 from matching.ranking.offers import IS_PACED
+from matching.ranking.pools import STAGE_OF_POOL, Pool
 from matching.ranking.ranker import Ranker
 from matching.ranking.settings import MAX_PLACES
-from matching.ranking.slots import Filled, Leaning, Offers, OfferTable, SlotFiller
+from matching.ranking.slots import Filled, Leaning, Offers, OfferTable, Placement, SlotFiller
 from matching.ranking.stored import classify_again, load_ranker, stored_page
 from matching.safety.risks import UNREAD
 from matching.segments.visitors import VisitorModel
@@ -61,6 +62,8 @@ class _OnDay(NamedTuple):
     """The same ads run as on the run's own day."""
     foreseen: bool
     """The stored candidates were picked from among all ads that run."""
+    open_ads_differ: bool
+    """Some ad with no goal or cap has started or ended since the run's day."""
 
 
 class _Plan:
@@ -120,11 +123,7 @@ class Recommender:
             raise InputError(f"k={places!r}: give a number from 1 to {MAX_PLACES}.")
         history = _as_history(history)
         page, given = self._named(page, content)
-
-        def fill(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
-            return slots.fill(found.offers, places, partial, self._leaning(page, history, found.excluded))
-
-        return self._answer(fill, page, given, self._day(day), places)
+        return self._recommendations(self._fill(page, given, history, self._day(day), places))
 
     def pick(
         self, page: str, history: Sequence[str], content: Content, day: date | str | None, draw: float
@@ -133,20 +132,21 @@ class Recommender:
             raise InputError(f"draw={draw!r}: give a number from 0 to under 1.")
         history, day = _as_history(history), self._day(day)
         page, given = self._named(page, content)
-        is_known = not given and page in self._parts
-        if is_known and (planned := self._plan.drawn(page, draw, day)):
+        if not given and (planned := self._plan.drawn(page, draw, day)):
             ad, is_open = planned
-            ranker, as_in_run, _ = self._on(day, False)
+            on_day = self._on(day, False)
             # An open share is for the best ad, which another day or the visitor's interests may have changed.
-            is_stale = is_open and (not as_in_run or self._leaning(page, history, self._stored_exclusions(page)))
-            if ranker.slots.running[ad] and not is_stale:
+            is_stale = is_open and (
+                on_day.open_ads_differ or self._leaning(page, history, self._stored_exclusions(page))
+            )
+            if on_day.ranker.slots.running[ad] and not is_stale:
                 return ServedAd(*self._ads[ad])
-
-        def fill(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
-            return slots.fill(found.offers, 1, partial, self._leaning(page, history, found.excluded))
-
-        best = self._answer(fill, page, given, day, 1, unpaced=True)
-        return ServedAd(best[0].ad_id, best[0].title, best[0].url) if best else None
+        first = _first_stage(self._fill(page, given, history, day, self._ranker.settings.top_k, unpaced=True))
+        if not first:
+            return None
+        # Pins, sponsorships and house ads take turns. The draw's later digits are as good as a fresh one.
+        turn = 0 if first[0][4] in (Pool.TARGETED, Pool.RELEVANT) else int(draw * 1009 % 1 * len(first))
+        return ServedAd(*self._ads[first[turn][2]])
 
     def candidates(self, page: str, content: Content, day: date | str | None) -> list[Recommendation]:
         places = self._ranker.settings.top_k
@@ -154,7 +154,16 @@ class Recommender:
         def competing(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
             return slots.candidates(found.offers, places, partial)
 
-        return self._answer(competing, *self._named(page, content), self._day(day), places)
+        found = self._answer(competing, *self._named(page, content), self._day(day), places, unpaced=False)
+        return self._recommendations(_first_stage(found))
+
+    def _fill(
+        self, page: str, content: Content | None, history: Sequence[str], day: date, places: int, unpaced: bool = False
+    ) -> list[Placement]:
+        def fill(slots: SlotFiller, found: _Page, partial: Container[int]) -> Filled:
+            return slots.fill(found.offers, places, partial, self._leaning(page, history, found.excluded))
+
+        return self._answer(fill, page, content, day, places, unpaced)
 
     def _answer(
         self,
@@ -163,20 +172,23 @@ class Recommender:
         content: Content | None,
         day: date,
         places: int,
-        unpaced: bool = False,
-    ) -> list[Recommendation]:
-        ranker, as_in_run, foreseen = self._on(day, unpaced)
-        filled = None
+        unpaced: bool,
+    ) -> list[Placement]:
+        """From the stored offers if they can tell, and else from fresh ones."""
+        ranker, as_in_run, foreseen, _ = self._on(day, unpaced)
         if foreseen and not content and page in self._parts:
             offers, is_exact = self._offers.on(page), as_in_run and places == ranker.settings.top_k
             offers, partial = (offers, ()) if is_exact else ranker.slots.shortlisted(offers)
-            filled = choose(ranker.slots, _Page(offers, self._stored_exclusions(page)), partial)
-        if filled is None or filled.lacking is not None:
-            filled = choose(ranker.slots, self._afresh(page, content, day, places, unpaced), ())
-        ads, has_rates = self._ads, ranker.rates is not None
+            taken, lacking = choose(ranker.slots, _Page(offers, self._stored_exclusions(page)), partial)
+            if lacking is None:
+                return taken
+        return choose(ranker.slots, self._afresh(page, content, day, places, unpaced), ()).taken
+
+    def _recommendations(self, taken: list[Placement]) -> list[Recommendation]:
+        ads, has_rates = self._ads, self._ranker.rates is not None
         return [
             Recommendation(ads[ad][0], -score, -relevance, pctr if has_rates else None, *ads[ad][1:])
-            for score, relevance, ad, pctr, _ in filled.taken
+            for score, relevance, ad, pctr, _ in taken
         ]
 
     def _named(self, page: str, content: Content) -> tuple[str, Content | None]:
@@ -225,6 +237,7 @@ class Recommender:
             ranker,
             as_in_run=bool((running == self._ranker.running()).all()),
             foreseen=bool(self._ranker.in_prospect()[running].all()),
+            open_ads_differ=bool(((running != self._ranker.running()) & ranker.rules.marked(~IS_PACED)).any()),
         )
 
     def _rank_afresh(self, page: str, content: Content | None, day: date, places: int, unpaced: bool) -> _Page:
@@ -251,6 +264,11 @@ class Recommender:
         pages = with_traffic(as_listed(listed), has_logs=False)
         pages = pages if title or text else pages.with_columns(text=url_words(pages["page"]))
         return self._ranker.rules.of_pages.judge(self._ranker.model, pages)
+
+
+def _first_stage(placements: list[Placement]) -> list[Placement]:
+    """Where there are pins or sponsorships, no other ad has a claim on the view."""
+    return [each for each in placements if STAGE_OF_POOL[each[4]] == STAGE_OF_POOL[placements[0][4]]]
 
 
 def _as_history(history: Sequence[str]) -> tuple[str, ...]:

@@ -80,6 +80,7 @@ def test_an_ad_runs_in_its_target_as_far_as_it_accepts_the_pages(book, ad_id, pa
 def test_a_sponsorship_comes_before_a_relevant_ad(book):
     first = book.assignments.query("page == '/golf/putting' and rank <= 2")
     assert first[["ad_id", "placed_by"]].values.tolist() == [["category", "target"], ["golf", "relevance"]]
+    assert ids(book.run.candidates("/golf/putting", DAY)) == ["category"]
 
 
 def test_the_notes_name_what_comes_to_nothing(book):
@@ -121,6 +122,9 @@ def test_house_ads_share_the_pages_that_get_nothing_else_and_need_no_bid():
     assert pages_of(matched, "app") == pages_of(matched, "shop") == ["/food/soup", "/p/48213", "/politics/vote"]
     assert not any("blank bid" in note for note in matched.notes)
     assert matched.recommend("/never-seen") == []
+    for page, text in (("/food/soup", ""), ("/new", PAGES["/food/soup"])):
+        drawn = [matched.run.pick(page, text=text, draw=n / 100).ad_id for n in range(100)]
+        assert drawn.count("app") == drawn.count("shop")
 
 
 def test_of_two_buys_that_suit_no_page_the_higher_bid_wins():

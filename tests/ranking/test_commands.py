@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from polars.testing import assert_frame_equal
 
-from beam_jobs.cli import main
 from beam_jobs.transforms import content, pages
 from matching.storage.runs import open_run
 
@@ -38,10 +37,8 @@ def saved(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def sample_run(tmp_path_factory):
-    out = tmp_path_factory.mktemp("run")
-    assert main(["run", f"--logs={SAMPLE / 'access.log.gz'}", *SAMPLE_FILES, "--date=2026-03-08", f"--out={out}"]) == 0
-    return open_run(str(out))
+def sample_run(sample_out):
+    return open_run(str(sample_out))
 
 
 def test_every_page_gets_ads_or_a_reason(admatch, saved, tmp_path):
