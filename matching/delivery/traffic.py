@@ -48,7 +48,11 @@ def logged_views(sessions: "Sessions") -> LoggedViews:
     views = pl.DataFrame({"page": sessions.page, "hour": sessions.hour, "time": sessions.time})
     views = views.filter(~sessions.inferred)
     hours = views.group_by("hour").agg(views=pl.len(), first=pl.min("time"), last=pl.max("time"))
-    days = views.group_by("page", day=pl.col("hour") // 24).len("views").group_by("page").agg("day", "views")
+    # Sorting one number for each view takes a fraction of the time of grouping by two.
+    keys = views["page"].to_numpy().astype(np.int64) << 32 | views["hour"].to_numpy().clip(0) // 24
+    keys, counts = np.unique(keys, return_counts=True)
+    days = pl.DataFrame({"page": keys >> 32, "day": keys.astype(np.int32), "views": counts.astype(np.int32)})
+    days = days.set_sorted("page").group_by("page").agg("day", "views")
     return LoggedViews(hours, days.with_columns(page=pl.Series(sessions.pages).gather(days["page"])))
 
 

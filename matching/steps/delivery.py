@@ -67,7 +67,7 @@ def write_plan(
         day, history.delivered, history.served, results.results, site, traffic.daily_views, paced
     )
     ads = with_progress(ads, delivered, delivery_rates(delivered, paced, day), day)
-    forecast = site and _forecast(site, traffic.daily_views, everywhere, history)
+    forecast = None if site is None else _forecast(site, traffic.daily_views, everywhere, history)
     if forecast is None:
         plan = plan_without_logs(everywhere, ads, day)
     else:
@@ -218,11 +218,11 @@ def _notes(
     if observed.counted and not is_dated and running.height and history.served:
         yield "The --clicks report has no dates, so what was planned counts as delivered. Add a date column to it."
     if is_dated:
-        counted = before.filter(source="counted")
-        missed = before.join(counted, on="date", how="semi").join(counted, on="ad_id", how="anti")
+        counted = before.filter(pl.col("date") >= day - timedelta(days=7), source="counted")
+        missed = before.join(counted, on="date", how="semi").join(counted, on=["date", "ad_id"], how="anti")
         missed = missed.group_by("ad_id").agg(pl.sum("impressions")).filter(pl.col("impressions") >= _UNCOUNTED)
         if ads := _listed(running.join(missed, on="ad_id", how="semi")):
-            yield f"Nothing was counted for {ads}, so the plan counts as delivered. Check that they are served."
+            yield f"Nothing was counted lately for {ads}, so the plan stands as delivered. Are they being served?"
 
 
 def _listed(ads: pl.DataFrame) -> str:

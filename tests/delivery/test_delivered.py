@@ -92,7 +92,7 @@ def test_an_ad_that_a_report_leaves_out_keeps_its_plan_and_is_named():
     night(folder, 0, GOAL)
     night(folder, 1, GOAL, counted=report(2000, ad_id="open"))
     assert delivered(folder)[0] == (0, "planned", 400)
-    assert "Nothing was counted for x" in folder.run.manifest["notes"][0]
+    assert "Nothing was counted lately for x" in folder.run.manifest["notes"][0]
 
 
 def test_a_renewed_campaign_counts_from_its_new_start():
