@@ -25,6 +25,7 @@ for _class, _characters in (
 ):
     _CLASSES[list(_characters.encode())] = _class
 _BLANK, _NUMBER, _IP, _LIST, _DOTTED, _WORD, _WORDS, _SYMBOLS, _STAMP, _PHRASE, _QUOTED = map(int, Shape)
+_FROM_DOT, _PAST_NINE, _TOP_BITS = np.frombuffer(bytes([128 - DOT] * 8 + [127 - _NINE] * 8 + [128] * 8), np.uint64)
 _BAR, _T = b"|T"
 _UNIX = int.from_bytes(b"unix:", "little")  # nginx's name for a client on a socket
 
@@ -117,6 +118,17 @@ def end_before_port(buffer: np.ndarray, start: int, end: int) -> int:
     """An address with just one colon has a port. An IPv6 address has more."""
     colon = find(buffer, start, end, COLON)
     return colon if start < colon < end and find(buffer, colon + 1, end, COLON) == end else end
+
+
+@inlined
+def is_dotted_number(buffer: np.ndarray, start: int, end: int) -> bool:
+    """Whether a field of 8 to 16 bytes has only those from the dot to the nine. It spares `shape_of` most addresses."""
+    if not 8 <= end - start <= 16:
+        return False
+    first, last = load_word(buffer, start), load_word(buffer, end - 8)
+    # Each sum sets the top bit of the bytes from some value up.
+    inside = (first + _FROM_DOT) & (last + _FROM_DOT) & ~((first + _PAST_NINE) | (last + _PAST_NINE) | first | last)
+    return inside & _TOP_BITS == _TOP_BITS
 
 
 @inlined

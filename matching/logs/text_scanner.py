@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from matching.kernels.intrinsics import inlined, load_word, positions_of
-from matching.logs.formats import SHAPES, Slot
+from matching.logs.formats import SHAPES, Shape, Slot
 from matching.logs.layouts import Layout, LogField
-from matching.logs.spans import COLON, COMMA, DASH, QUOTE, SLASH, SPACE, TAB, find, is_blank, is_escaped, shape_of
+from matching.logs.spans import COLON, COMMA, DASH, QUOTE, SLASH, SPACE, TAB, find, is_blank, is_dotted_number, is_escaped, shape_of
 
 # One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that
 # has `follower` after it (any, if 0), passing over `inner` closers that belong to it. It must have one of `shapes`.
@@ -23,6 +23,7 @@ STEP = np.dtype(
 NO_SLOT = len(Slot)
 _PLAIN, _MAYBE_QUOTED, _WITH_PORT, _TO_THE_END = range(4)  # a step's `manner`
 _MANNERS = {"address_and_port": _WITH_PORT, "message": _TO_THE_END}
+_ANY_ADDRESS = int(Shape.IP | Shape.NUMBER | Shape.SYMBOLS)
 _LINE_END = ord("\n")
 _REFERRER, _AGENT, _TRAILER = map(int, (Slot.REFERRER, Slot.AGENT, Slot.TRAILER))
 _ONE_WORD = {Slot.CLIENT, Slot.FORWARDED, Slot.PEER, Slot.HOST, Slot.STATUS, Slot.BYTES}
@@ -125,10 +126,17 @@ def follow_layout(buffer: np.ndarray, at: int, end: int, steps: np.ndarray, firs
             if at == end and step.closer > SPACE:
                 return False
             stop = at
-        if step.shapes and not shape_of(buffer, start, stop) & step.shapes:
+        if step.shapes and not _has_shape(buffer, start, stop, step):
             return False
         fields[step.slot].start, fields[step.slot].end = start, stop
     return at == end or not steps[first].is_whole
+
+
+@inlined
+def _has_shape(buffer: np.ndarray, start: int, end: int, step: np.record) -> bool:
+    if step.shapes & _ANY_ADDRESS == _ANY_ADDRESS and is_dotted_number(buffer, start, end):
+        return True
+    return shape_of(buffer, start, end) & step.shapes != 0
 
 
 @inlined
