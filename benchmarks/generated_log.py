@@ -64,8 +64,49 @@ FORMATS = {
         | {"ClientRequestURI": "<target>", "ClientRequestReferer": "<referrer>", "ClientRequestUserAgent": "<agent>"}
         | {"EdgeResponseBytes": "[[bytes]]", "EdgeResponseStatus": "[[status]]", "EdgeStartTimestamp": "[[nanos]]"}
     ),
+    "behind a cdn": COMBINED.replace("<client>", "<edge>") + ' "<client>"',
+    "docker": as_json({"log": COMBINED + "\n", "stream": "stdout", "time": "<iso>"}),
+    "kubernetes": "<iso> stdout F " + COMBINED + " 512 0.004 [web-80] [] 10.0.0.9:80 <bytes> 0.004 <status> <port>",
+    "haproxy": "Mar  1 <second> lb1 haproxy[811]: <client>:<port> [<clock>.000] web~ pages/node1 0/0/1/12/13 <status> "
+    '<bytes> - - ---- 3/3/0/0/0 0/0 "GET <target> HTTP/2.0"',
+    "istio": '[<iso>] "GET <target> HTTP/2" <status> - via_upstream - "-" 0 <bytes> 4 3 "<client>" "<agent>" "<port>" '
+    '"www.example.com" "10.0.0.9:80" outbound|80||web 10.0.0.2:<port> 10.0.0.2:8443 <address>:0 www.example.com -',
+    "s3": "79a59df900b949e55d96a1e698fbaced www.example.com [<clock> +0000] <client> - <port> WEBSITE.GET.OBJECT key "
+    '"GET <target> HTTP/1.1" <status> - <bytes> <bytes> 7 6 "<referrer>" "<agent>" - s9lzHYrFp76ZVxRcpX9 - - - s3 -',
+    "bunny": "HIT|<status>|<millis>|<bytes>|42|<client>|<referrer>|https://www.example.com<target>|DE|<agent>|<port>|DE",
+    "quoted-w3c": '"<date>" "<second>" "<client>" "GET" "<path>" "<query>" "<agent>" "<referrer>" "<status>"',
+    "google": as_json(
+        {
+            "httpRequest": {"requestMethod": "GET", "requestUrl": "https://www.example.com<target>"}
+            | {"status": "[[status]]", "responseSize": "<bytes>", "userAgent": "<agent>", "remoteIp": "<client>"}
+            | {"referer": "<referrer>", "latency": "0.004s"},
+            "insertId": "<port>",
+            "jsonPayload": {"statusDetails": "response_sent_by_backend"},
+            "resource": {"type": "http_load_balancer", "labels": {"project_id": "site", "zone": "global"}},
+            "timestamp": "<iso>",
+        }
+    ),
+    "azure": as_json(
+        {"time": "<iso>", "category": "FrontDoorAccessLog", "operationName": "Microsoft.Cdn/Profiles/AccessLog/Write"}
+        | {
+            "properties": {"httpMethod": "GET", "requestUri": "https://www.example.com:443<target>"}
+            | {"responseBytes": "<bytes>", "userAgent": "<agent>", "clientIp": "<client>", "clientPort": "<port>"}
+            | {"httpStatusCode": "<status>", "referer": "<referrer>", "cacheStatus": "HIT", "pop": "LON"}
+        }
+    ),
+    "fastly": as_json(
+        {"timestamp": "<date>T<second>+0000", "client_ip": "<client>", "host": "www.example.com", "url": "<target>"}
+        | {"request_method": "GET", "request_referer": "<referrer>", "request_user_agent": "<agent>"}
+        | {"response_state": "HIT", "response_status": "[[status]]", "response_body_size": "[[bytes]]"}
+    ),
+    "cloudfront-json": as_json(
+        {"date": "<date>", "time": "<second>", "x-edge-location": "LHR3-C1", "sc-bytes": "<bytes>", "c-ip": "<client>"}
+        | {"cs-method": "GET", "cs-uri-stem": "<path>", "sc-status": "<status>", "cs(Referer)": "<referrer>"}
+        | {"cs(User-Agent)": "<percent_agent>", "cs-uri-query": "<query>", "x-host-header": "www.example.com"}
+    ),
 }
 HEADERS = {
+    "quoted-w3c": "#Fields: date time c-ip cs-method cs-uri-stem cs-uri-query cs(User-Agent) cs(Referer) sc-status\n",
     "iis": "#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) "
     "cs(Referer) sc-status sc-substatus sc-win32-status sc-bytes\n",
     "cloudfront": "#Fields: date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status "
@@ -100,7 +141,9 @@ def requests_of_day(day: int, lines: int, users: int, proxy_share: float, articl
 def fields() -> dict[str, pl.Expr]:
     user, noise, time = pl.col("user"), pl.col("noise"), pl.col("time").cast(pl.Datetime)
     version4 = pl.format("{}.{}.{}.{}", 11 + user % 200, user // 200 % 250, user // 50_000, user % 7)
-    client = pl.when(user % 5 == 4).then(pl.format("2001:db8:{}::{}", user // 9_000, user % 9_000)).otherwise(version4)
+    client = (
+        pl.when(user % 5 == 4).then(pl.format("2001:db8:{}:{}::1", user // 9_000, user % 9_000)).otherwise(version4)
+    )
     browser = pl.format(
         "Mozilla/5.0 (Linux; Android 15; SM-A{}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{}.0.0.0 Safari/537.36",
         user % BROWSERS // 20,
@@ -120,6 +163,8 @@ def fields() -> dict[str, pl.Expr]:
         "second": time.dt.strftime("%H:%M:%S"),
         "iso": time.dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ"),
         "epoch": pl.col("time") / 1e6,
+        "edge": pl.format("172.68.{}.{}", noise % 4, noise % 251),
+        "millis": pl.col("time") // 1000,
         "nanos": pl.col("time") * 1000,
         "path": path,
         "query": query.fill_null("-"),

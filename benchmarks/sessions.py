@@ -71,6 +71,9 @@ def formats(scratch: Path, lines: int) -> None:
         row(f"{form}, h2", log, "--heuristics", "h2")
         if form in ("combined", "caddy"):
             row(f"{form}, h2 and h3", log)
+        if form == "cloudfront-json":
+            pl.scan_ndjson(log).sink_parquet(scratch / "access.parquet")
+            row("cloudfront parquet, h2", scratch / "access.parquet", "--heuristics", "h2")
     (archives := scratch / "archives").mkdir()
     for day, content in enumerate(days(lines)):
         (archives / f"{day}.gz").write_bytes(igzip.compress(content))

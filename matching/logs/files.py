@@ -16,6 +16,7 @@ import polars as pl
 
 from matching.errors import InputError
 from matching.kernels.hashing import hash_of_bytes
+from matching.logs.formats import FORWARDING_HEADERS, W3C_FIELDS
 from matching.storage.compression import is_archive, open_decompressed
 from matching.storage.files import FileSystem, find_inputs
 
@@ -26,11 +27,11 @@ _EXPANSION = 10  # about what an archived log grows by
 _MOST_W3C_RANGES = 4  # each must search back for the #Fields line that governs it
 _OPENING_LINES = 4
 _PARQUET = b"PAR1"
-_UNUSED_COLUMN = re.compile("x_edge_|ssl_|fle_|sc_range_|cs_protocol|time_t")  # most of a row of CloudFront's
+_AS_W3C: dict[str, Any] = {"separator": "\t", "quote_style": "never", "null_value": "-"}
 # What AWS's load balancers and Cloudflare's Logpush write to a bucket, to see that they may.
 _TEST_FILE_NAME = re.compile(r"ELB\w*LogTestFile|aws-programmatic-access-test-object|ownership-challenge-\w+\.txt")
 _TEST_FILE_TEXT = re.compile(rb'\s*(Enable \w+Log for ELB: [^\n]*|\{"content": ?"tests?"[^\n]*\})\s*')
-_CLOUDFRONT_JSON = re.compile(rb'\{.*"cs[-_]uri[-_]stem" ?:')
+_CLOUDFRONT_JSON = re.compile(rb'\{.*"cs-uri-stem" ?:')
 
 
 class Opening(NamedTuple):
@@ -134,7 +135,7 @@ def find_logs(files: FileSystem, patterns: Sequence[str]) -> LogFiles:
 
 @contextmanager
 def open_log(files: FileSystem, path: str) -> Iterator[BinaryIO]:
-    """The lines of a file, plain or compressed. The rows of a Parquet file are lines of JSON."""
+    """The lines of a file, plain or compressed. The rows of CloudFront's Parquet are given as its W3C lines."""
     with open_decompressed(files, path) as content:
         is_table = content.read(len(_PARQUET)) == _PARQUET
         content.seek(0)
@@ -147,15 +148,16 @@ class _ParquetLines(io.RawIOBase):
 
     @staticmethod
     def _rendered(content: BinaryIO, path: str) -> Iterator[bytes]:
-        from pyarrow import ArrowException, parquet
-
         try:
-            table = parquet.ParquetFile(content)
-            names = [name for name in table.schema_arrow.names if not _UNUSED_COLUMN.match(name)]
-            for rows in table.iter_batches(1 << 13, columns=names):
-                pl.DataFrame(rows).write_ndjson(lines := io.BytesIO())
+            table = pl.scan_parquet(content)
+            known = {_letters(name): name for names in (*W3C_FIELDS.values(), FORWARDING_HEADERS) for name in names}
+            names = [name for name in table.collect_schema() if _letters(name) in known]
+            # The first field marks the lines as CloudFront's.
+            yield f"#Fields: x-edge- {' '.join(known[_letters(name)] for name in names)}\n".encode()
+            for rows in table.select(pl.lit("-"), *names).collect_batches(chunk_size=1 << 14):
+                rows.write_csv(lines := io.BytesIO(), include_header=False, **_AS_W3C)
                 yield lines.getvalue()
-        except (ArrowException, OSError, pl.exceptions.PolarsError) as error:
+        except (OSError, pl.exceptions.PolarsError) as error:
             raise InputError(f"{path}: the Parquet file is cut short or damaged ({error}). Copy it again.") from None
 
     def readinto(self, buffer: Any) -> int:
@@ -175,6 +177,11 @@ class _ParquetLines(io.RawIOBase):
         return True
 
     seekable = readable
+
+
+def _letters(name: str) -> str:
+    """CloudFront's Parquet files spell cs(User-Agent) as cs_User_Agent."""
+    return re.sub("[^a-z]", "", name.lower())
 
 
 def _normal(path: str) -> str:
@@ -233,11 +240,14 @@ def _ranges(file: LogFile, size: int) -> Iterator[Range]:
 
 _COMBINED = rb"\S+ \S+ \S+ \[\d"
 _ADDRESS = rb"(?:\d{1,3}(?:\.\d{1,3}){3} |[0-9a-f]*:[0-9a-f]*:)"
-# Read as they are, these would put something else in the place of the address, the host or the path.
+# Read as they are, the first two would put something else in the place of the address, the host or the path.
 _MANGLED = {
     rb".*\x1b\[[0-9;]*m": "hold colour codes. Save them again with `--no-color` (Docker) or `--color=never` (grep)",
     rb"(?:[^\s:]*[./_][^\s:]*:(?=%s|[\w.-]*[a-z]|\d+:|\{)|\d+:(?=\d+\.))(?:(?:\S+ )?%s|\S*\{\")"
     % (_ADDRESS, _COMBINED): "start with a file's name or a line's number, as grep writes. Run `grep -h`, without -n",
+    rb'\s+"[^"]+": |\[ ?\{ ?"|\{ ?"records"': (
+        "hold a list of JSON, not a request each. Convert it with `jq -c '.[]'`, or Azure's with `jq -c '.records[]'`"
+    ),
 }
 _START = 2_000  # bytes of a line, which keeps the patterns quick
 

@@ -5,7 +5,6 @@ be missing, or have other fields before it. No line may fit two templates: `SHAP
 A JSON format lists the keys of each field, the most trusted first.
 """
 
-import re
 from enum import IntEnum, IntFlag, auto
 from itertools import product
 
@@ -289,11 +288,7 @@ JSON_FORMATS: dict[str, dict[Slot, list[str]]] = {
         Slot.REFERRER: ["properties.referer"],
         Slot.AGENT: ["properties.userAgent"],
     },
-    # Its Parquet files spell cs(User-Agent) as cs_User_Agent.
-    "cloudfront": {
-        slot: [spelt for name in names for spelt in (name, re.sub("[-(]", "_", name).rstrip(")"))]
-        for slot, names in W3C_FIELDS.items()
-    },
+    "cloudfront": W3C_FIELDS,
     "nginx-json": VARIABLES,
 }
 JSON_WITH_USUAL_KEYS = ("nginx-json", "json", "fastly", "envoy", "istio")

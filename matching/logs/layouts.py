@@ -116,7 +116,9 @@ def w3c_grammar(directive: str, settings: LogSettings, path: str) -> Grammar:
         fields = (LogField(separator if column else "", name, maybe_quoted=True) for column, name in enumerate(names))
         layouts.append(_with_slots(Layout(tuple(fields), is_whole=True), known))
     needed = _NEEDED if "timestamp(ms)" in names else {**_NEEDED, "the date": {Slot.DATE}}
-    _check_complete(layouts[0], needed, f"{path}: its #Fields line", "Turn that field on in the server's log settings.")
+    _check_complete(
+        layouts[0], needed, f"{path}: its list of fields", "Turn that field on in the server's log settings."
+    )
     dialect = Dialect.W3C if "time" in names or "time-local" not in names else Dialect.W3C_LOCAL
     # SHOUTcast, which alone has c-status, encodes as CloudFront does.
     is_encoded = any(name.startswith(("x-edge-", "x-host-header", "c-status")) for name in names)

@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -147,8 +148,8 @@ def _read_line(
                 if cause < _UNKNOWN:
                     return cause, _slots_in(fields)
                 if fields[_MESSAGE].end and cause in (_UNKNOWN, Outcome.NO_STATUS.value):
-                    start = np.int64(fields[_MESSAGE].start)
-                    start, end = _trimmed(buffer, start, unescape(buffer, start, np.int64(fields[_MESSAGE].end)))
+                    start, end = _span(fields, _MESSAGE)
+                    start, end = _trimmed(buffer, start, unescape(buffer, start, end))
                     depth, cause = depth + 1, _UNKNOWN
                     restart = start, end, depth
                     continue
@@ -163,7 +164,7 @@ def _read_line(
                 outcome = _finish(buffer, fields, line, lines)
                 if outcome != _UNKNOWN:
                     route[depth] = layout
-                    return outcome, np.int64(steps[layout].slots) | 1 << _CLIENT | (host[1] > 0) << _HOST
+                    return outcome, int(steps[layout].slots) | 1 << _CLIENT | (host[1] > 0) << _HOST
             layout = steps[layout].next_layout if searching else len(steps)
         if layout == len(steps):
             if searching:
@@ -173,9 +174,9 @@ def _read_line(
             return Outcome.SERVER_MESSAGE.value, 0
         else:
             if fields[_HOST].end:
-                host = np.int64(fields[_HOST].start), np.int64(fields[_HOST].end)
+                host = _span(fields, _HOST)
             route[depth] = layout
-            start, end = _trimmed(buffer, np.int64(fields[_MESSAGE].start), np.int64(fields[_MESSAGE].end))
+            start, end = _trimmed(buffer, *_span(fields, _MESSAGE))
             depth += 1
     # What a wrapper holds beside requests is the server's talk, which has no quotation mark and no protocol.
     is_talk = depth > 0 and find(buffer, start, end, QUOTE) == end
@@ -183,6 +184,11 @@ def _read_line(
         start = find(buffer, start + 1, end, SLASH)
         is_talk = start == end or np.uint32(load_word(buffer, max(start - 4, 0))) != _HTTP
     return Outcome.SERVER_MESSAGE.value if is_talk else cause, 0
+
+
+@inlined
+def _span(fields: np.ndarray, slot: int) -> tuple[Any, Any]:
+    return np.int64(fields[slot].start), np.int64(fields[slot].end)
 
 
 @inlined

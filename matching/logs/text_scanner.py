@@ -8,7 +8,20 @@ import numpy as np
 from matching.kernels.intrinsics import inlined, load_word, positions_of
 from matching.logs.formats import SHAPES, Shape, Slot
 from matching.logs.layouts import Layout, LogField
-from matching.logs.spans import COLON, COMMA, DASH, QUOTE, SLASH, SPACE, TAB, find, is_blank, is_dotted_number, is_escaped, shape_of
+from matching.logs.spans import (
+    COLON,
+    COMMA,
+    DASH,
+    QUOTE,
+    SLASH,
+    SPACE,
+    TAB,
+    find,
+    is_blank,
+    is_dotted_number,
+    is_escaped,
+    shape_of,
+)
 
 # One row for each field. The `length` bytes of `text` must come first. The field then runs to the `closer` byte that
 # has `follower` after it (any, if 0), passing over `inner` closers that belong to it. It must have one of `shapes`.

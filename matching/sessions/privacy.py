@@ -131,7 +131,14 @@ class ClosedPages:
         is_closed = pl.col("page").is_in(pl.Series(self.pages).implode())
         if self.folders:
             is_closed |= ("\n" + pl.col("page") + "/").str.contains_any([f"\n{folder}" for folder in self.folders])
-        blank = {"url": None, "title": "", "text": "", "categories": [], "sizes": [], "has_text": False}
+        blank: dict[str, object] = {
+            "url": None,
+            "title": "",
+            "text": "",
+            "categories": [],
+            "sizes": [],
+            "has_text": False,
+        }
         return pages.with_columns(
             pl.when(is_closed).then(pl.lit(value, pages.schema[name])).otherwise(name).alias(name)
             for name, value in {**blank, "restricted": True}.items()
@@ -145,4 +152,4 @@ def _closed_folders(challenged: pl.Series, open_pages: pl.Series) -> pl.Series:
     folders = folders.filter(folders.str.contains("/[^/]+/"))
     ordered = (open_pages + "/").sort().extend_constant("", 1)
     following = ordered.gather(ordered.head(-1).search_sorted(folders))
-    return folders.filter(~following.str.starts_with(folders))
+    return folders.filter(pl.select(~pl.lit(following).str.starts_with(pl.lit(folders))).to_series())

@@ -226,6 +226,8 @@ def test_what_is_no_log_is_refused_by_name(parse, content, clue):
         (b"17:%s", "grep -h"),
         (b"logs/other_vhosts.log:example.com:443 %s", "grep -h"),
         (b"\x1b[36mweb-1  | \x1b[0m%s", "--no-color"),
+        (b'[{"request": "%s"}]', "jq -c"),
+        (b'    "request": "%s",', "jq -c"),
     ],
 )
 def test_a_log_that_another_program_has_mangled_is_refused_with_the_way_to_undo_it(parse, wrapped, clue):
