@@ -5,6 +5,7 @@ from typing import Any
 
 from matching.errors import InputError
 from matching.report.summary import summary_lines
+from matching.sessions.privacy import private_notes
 from matching.sessions.survey import PROXY_NOTE
 from matching.storage.counts import Counts
 from matching.storage.pending_runs import PendingRun
@@ -34,6 +35,7 @@ def finish_run(pending: PendingRun, counts: Counts, description: dict[str, Any])
 
 def _last_notes(run: StoredRun, replaced: StoredRun | None) -> Iterator[str]:
     """What only the whole run can tell."""
+    yield from private_notes(run.manifest["counts"])
     if run.has("assignments"):
         from matching.ranking.stored import unmatched_notes
 

@@ -25,10 +25,6 @@ from matching.storage.files import FileSystem
 
 FEW_REJECTS = 20
 """So many rejected lines never fail a file."""
-FORWARDED_NOTE = (
-    "The log's addresses are a proxy's, so visitors are known by their forwarded address. "
-    "To turn that off, add --forwarded-for none."
-)
 _REASONS = pl.Series("reason", [outcome.name.lower().replace("_", " ") for outcome in Outcome])
 
 
@@ -42,14 +38,11 @@ class LogReader:
     """Whether the logs themselves show that the forwarded address is the visitor's."""
     shared_logins: tuple[str, ...] = ()
     """Those that come from too many addresses to be one person's."""
+    notes: frozenset[str] = frozenset()
 
     @property
     def forwarded(self) -> bool:
         return self.found_forwarded or self.settings.forwarded_for not in (None, "none")
-
-    @property
-    def notes(self) -> set[str]:
-        return {FORWARDED_NOTE} if self.found_forwarded else set()
 
     def decoders(self) -> dict[str, Decoder]:
         """For the columns of the requests table."""

@@ -24,6 +24,16 @@ FORWARDED_VISITORS = 5
 SHARED_LOGIN_ADDRESSES = 40
 _TELLING_LINES = 20
 _IP = r"^(\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)$"
+# The larger of the ranges at cloudflare.com/ips.
+_CLOUDFLARE = r"^(172\.(6[4-9]|7[01])|162\.15[89]|104\.(1[6-9]|2[0-7])|108\.162|141\.101)\.|^2400:cb00:"
+FORWARDED_NOTE = (
+    "The log's addresses are a proxy's, so visitors are known by their forwarded address. "
+    "To turn that off, add --forwarded-for none."
+)
+CDN_NOTE = (
+    "The log's addresses are Cloudflare's, so one visitor counts as several users and sessions. "
+    "Add the header CF-Connecting-IP to the log, in quotes at the end of each line."
+)
 _TEXTS = ("client", "peer", "host", "user", "referrer", "agent", "trailer")
 _DECODERS: dict[str, Decoder] = dict.fromkeys(("target", "forwarded", *_TEXTS), values.decode_text)
 
@@ -45,7 +55,10 @@ def reader_for(
     address = pl.coalesce("forwarded_address", "client") if found_forwarded or reader.forwarded else pl.col("client")
     logins = lines.drop_nulls("user").group_by("user").agg(addresses=address.n_unique())
     shared = logins.filter(pl.col("addresses") >= SHARED_LOGIN_ADDRESSES)["user"].sort()
-    return replace(reader, found_forwarded=found_forwarded, shared_logins=tuple(shared))
+    notes = {FORWARDED_NOTE} if found_forwarded else set()
+    if (lines.select(address.str.contains(_CLOUDFLARE).mean()).item() or 0) > 0.8:
+        notes.add(CDN_NOTE)
+    return replace(reader, found_forwarded=found_forwarded, shared_logins=tuple(shared), notes=frozenset(notes))
 
 
 def _stretches(logs: LogFiles) -> list[Range]:

@@ -3,9 +3,9 @@
 One person has many IP addresses but few browsers, so readers are counted by their browsers.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -72,6 +72,16 @@ def are_unknown(keys: np.ndarray, public: Sequence[np.ndarray], site_map: np.nda
 def with_hidden_queries(pages: pl.Series, rows: np.ndarray) -> pl.Series:
     """The pages in these `rows` lose their query, but stay apart from the page that has none."""
     return pages.scatter(rows, pages.gather(rows).str.replace(r"\?.*", HIDDEN_QUERY))
+
+
+def private_notes(counts: dict[str, Any]) -> Iterator[str]:
+    """From the counts of `run.json`. A site whose articles have tokens for addresses would lose them in silence."""
+    private = counts.get("dropped", {}).get("private", 0)
+    if private > max(counts.get("pageviews", 0) / 4, PUBLIC_USERS):
+        yield (
+            f"{private:,} requests were dropped as private. If they are for articles with a code in their address, "
+            "list those in --pages or --links."
+        )
 
 
 def password_signs(batch: Batch, selection: Selection, several_sites: bool) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Each server's lines, through `admatch parse`."""
+"""Each server's lines, and the requests that they are."""
 
 import gzip
 import io
@@ -239,13 +239,8 @@ LINES = {
 
 
 @pytest.fixture
-def parse(admatch, tmp_path):
-    def run(content, *options):
-        (tmp_path / "access.log").write_bytes(content if isinstance(content, bytes) else content.encode())
-        admatch("parse", "--logs", tmp_path / "access.log", "--out", tmp_path / "out", *options)
-        return open_run(str(tmp_path / "out")).frame("requests").sort("offset").drop("file", "offset").to_dicts()
-
-    return run
+def parse(requests_in):
+    return lambda content, **options: requests_in(content, **options).to_dicts()
 
 
 def test_every_format_is_recognised_and_files_of_all_of_them_mix_in_one_run(admatch, tmp_path):
@@ -284,7 +279,7 @@ def test_cloudfronts_parquet_is_read_as_its_json_is(parse):
     ids=range(5),
 )
 def test_a_servers_own_clock_is_in_the_sites_zone_and_w3c_is_in_utc(parse, line, hour):
-    assert parse(line, "--timezone", "Europe/Paris")[0]["time"] == EXPECTED["time"].replace(hour=hour)
+    assert parse(line, timezone="Europe/Paris")[0]["time"] == EXPECTED["time"].replace(hour=hour)
 
 
 def test_formats_mix_within_one_file(parse):
@@ -310,7 +305,7 @@ def test_the_papers_short_form_is_read_with_or_without_its_spaces(parse):
         'a.example[29:23:53:25]"GET/HTTP/1.0"200 4889',
         'a.example[29:23:53:25]"GET/logos/small.gifHTTp/1.0"200 935',
     ]
-    requests = parse("\n".join(lines), "--month", "1995-08-0400")
+    requests = parse("\n".join(lines), month="1995-08-0400")
     assert [request["path"] for request in requests] == ["/Software.html", "/Software.html", "/", "/logos/small.gif"]
     assert {(request["client"], request["time"]) for request in requests} == {
         ("a.example", datetime(1995, 8, 30, 3, 53, 25, tzinfo=UTC))
@@ -341,7 +336,7 @@ OWN_FORMATS = [
 
 @pytest.mark.parametrize(("log_format", "line"), OWN_FORMATS)
 def test_the_users_own_format_string_is_followed(parse, log_format, line):
-    assert parse(line, "--log-format", log_format) == [EXPECTED]
+    assert parse(line, log_format=log_format) == [EXPECTED]
 
 
 @pytest.mark.parametrize(
@@ -354,8 +349,8 @@ def test_the_users_own_format_string_is_followed(parse, log_format, line):
     ],
 )
 def test_only_a_time_that_names_no_offset_is_in_the_sites_zone(parse, form, time):
-    options = "--log-format", f'%h %{{{form}}}t "%r" %>s', "--timezone", "Europe/Paris"
-    assert parse(f'192.0.2.7 {time} "GET / HTTP/1.1" 200', *options)[0]["time"] == EXPECTED["time"]
+    options = {"log_format": f'%h %{{{form}}}t "%r" %>s', "timezone": "Europe/Paris"}
+    assert parse(f'192.0.2.7 {time} "GET / HTTP/1.1" 200', **options)[0]["time"] == EXPECTED["time"]
 
 
 @pytest.mark.parametrize(
@@ -368,7 +363,7 @@ def test_only_a_time_that_names_no_offset_is_in_the_sites_zone(parse, form, time
 )
 def test_one_forwarded_address_counts_only_when_it_is_named(parse, line):
     assert parse(line)[0]["client"] == "10.0.0.1"
-    assert parse(line, "--forwarded-for", "X-Forwarded-For")[0]["client"] == "192.0.2.7"
+    assert parse(line, forwarded_for="X-Forwarded-For")[0]["client"] == "192.0.2.7"
 
 
 @pytest.mark.parametrize(

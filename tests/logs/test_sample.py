@@ -7,11 +7,6 @@ import shlex
 import pytest
 
 from matching.errors import InputError
-from matching.logs.files import find_logs
-from matching.logs.requests import check_readable, file_accounts, request_table
-from matching.logs.sample import reader_for
-from matching.logs.settings import LogSettings
-from matching.storage.files import LOCAL
 
 TIME, REQUEST = "[09/Jun/2026:14:30:05 +0200]", '"GET /tents HTTP/1.1"'
 VISITORS = [f"192.0.2.{n // 3}" for n in range(60)]
@@ -19,7 +14,7 @@ AGENTS = [f"Mozilla/5.0 (X11; Linux) Firefox/{n // 3}.0" for n in range(60)]
 
 
 @pytest.fixture
-def parse(tmp_path):
+def parse(requests_in):
     """Reads 60 lines of 20 visitors. In the template, <edge> differs on every line, and <server> takes three values."""
 
     def run(template, log_format=None):
@@ -36,12 +31,7 @@ def parse(tmp_path):
                 "n": n,
             }
             lines.append(re.sub(r"<(\w+)>", lambda name, values=values: str(values[name[1]]), line))
-        (log := tmp_path / "access.log").write_text("\n".join(lines))
-        settings, logs = LogSettings((str(log),), log_format), find_logs(LOCAL, [str(log)])
-        reader = reader_for(LOCAL, logs, settings, None)
-        *_, batch = reader.batches(logs.pieces(1 << 30)[0], reader.decoders())
-        check_readable(dict(file_accounts(batch)), reader)
-        return request_table(batch)
+        return requests_in("\n".join(lines), log_format=log_format)
 
     return run
 

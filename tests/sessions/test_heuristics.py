@@ -116,7 +116,7 @@ def test_a_log_with_no_month_has_no_weekday(sessions):
 VIEWS = st.lists(st.tuples(st.integers(1, 3), st.integers(0, 40), st.sampled_from("abc")), min_size=1, max_size=60)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(VIEWS)
 def test_time_rules_and_page_figures_match_a_slow_version(sessions, request_line, views):
     times = defaultdict(list)

@@ -133,6 +133,15 @@ def test_a_proxy_is_noticed_and_its_visitors_come_back_with_the_forwarded_field(
     assert sessions(lines).manifest["counts"]["users"] == 101
 
 
+@pytest.mark.parametrize(
+    ("field", "users", "clue"), [('"192.0.2.{}"', 10, "forwarded address"), ('"-"', 30, "Cloudflare")]
+)
+def test_behind_a_cdn_the_summary_says_whose_addresses_count(sessions, request_line, field, users, clue):
+    run = sessions(request_line("/a", client=f"172.68.0.{n}", trailer=" " + field.format(n // 3)) for n in range(30))
+    (note,) = run.manifest["notes"]
+    assert (run.manifest["counts"]["users"], clue in note) == (users, True)
+
+
 def test_a_device_that_changes_its_ipv6_address_is_one_user(sessions, request_line):
     phone = [
         "2001:db8:0:34:a1f1:77b1:9c:1d1",

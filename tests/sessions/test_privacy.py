@@ -65,6 +65,12 @@ def test_it_takes_five_browsers_to_name_a_query_and_links_too_for_a_token_and_no
     assert pages(sessions(lines, "--links", tmp_path / "links.csv")) == [*public, f"/passed-round/{TOKEN}"]
 
 
+def test_a_site_that_loses_many_views_as_private_is_told_how_to_keep_them(sessions, request_line):
+    lines = [request_line(f"/story/{TOKEN}{n}", client=f"192.0.2.{n}") for n in range(60)]
+    (note,) = sessions([*lines, request_line("/")]).manifest["notes"]
+    assert note.startswith("60 requests were dropped as private")
+
+
 @pytest.fixture
 def restricted(admatch, tmp_path):
     """Of these listed pages, those that a run of the lines does not name as public."""
