@@ -82,7 +82,8 @@ class Nights:
             shards = [
                 count_by_day(counted.with_columns(**{k: v for k, v in blanks.items() if k not in counted}), Clock())
             ]
-        counts = write_plan(pending, ads, day, [offers], Observed(logs, shards, counted_in_logs))
+        observed = Observed(logs, counted_in_logs=shards) if counted_in_logs else Observed(logs, shards)
+        counts = write_plan(pending, ads, day, [offers], observed)
         described = pending.write_table("ads", 0, ads), Counts(findings={"date": day.isoformat()})
         self.run = pending.finished(Counts.merge([counts, *described]), {})
         return self.run

@@ -29,11 +29,14 @@ class RunInputs:
 def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
     by_page = PageExchange.sized_for(job, inputs.pages, inputs.logs.logs.weight)
     listed = pipeline | ReadPages(by_page, inputs.pages)
-    sessions = listed.links | BuildSessions(job, inputs.logs, inputs.ads.clicks_in_logs)
+    sessions = listed.links | BuildSessions(job, inputs.logs, with_ad_requests=True)
     pages = listed.partitions | MergePages(by_page, sessions) | JoinVariants(by_page)
     classified = pages | ClassifyPages(job, inputs.pages, inputs.ads, (by_page, sessions.user_views))
     reading: Any = {"user_views": sessions.user_views, "categories": classified.categories}
-    segments = reading | FindSegments(job, inputs.segments, with_user_pages=inputs.ads.learns_rates)
+    learns_rates = (
+        beam.pvalue.AsList(sessions.any_ad_requests) if inputs.ads.clicks_in_logs else inputs.ads.learns_rates
+    )
+    segments = reading | FindSegments(job, inputs.segments, with_user_pages=learns_rates)
     offset = sessions.site | "Offset" >> beam.Map(lambda site: site.offset_minutes)
     audience = Audience(inputs.logs, sessions, segments)
     ranked = classified.pages | RankAds(job, inputs.ads, classified.model, offset, audience)

@@ -7,7 +7,7 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.runners.staging import by_reference
-from beam_jobs.transforms.clicks import Audience, LearnRates
+from beam_jobs.transforms.clicks import Audience, CountAdEvents, LearnRates
 from beam_jobs.transforms.delivery import PlanDelivery
 from beam_jobs.transforms.shuffle import Packed, as_shard
 from beam_jobs.transforms.steps import Step
@@ -52,9 +52,12 @@ class RankAds(beam.PTransform):
         offsets = [] if self._offset is None else beam.pvalue.AsList(self._offset)
         ready = self._model | Step("Describing ads", job, _prepare, job, self._inputs, offsets)
         rated, step_counts = by_reference(job, ready.main, Ranker), [ready.step_counts]
-        counted = None
+        counted = events = None
+        if self._audience:
+            events = pages | CountAdEvents(job, self._inputs, rated, self._audience)
+            step_counts += events.step_counts
         if self._inputs.learns_rates:
-            learnt = pages | LearnRates(job, self._inputs, rated, self._audience)
+            learnt = pages | LearnRates(job, self._inputs, rated, self._audience, events)
             rated, step_counts = by_reference(job, learnt.ranker, Ranker), [*step_counts, *learnt.step_counts]
             counted = learnt.counted
         if self._inputs.bandit is not None:
@@ -63,7 +66,7 @@ class RankAds(beam.PTransform):
         ranker = beam.pvalue.AsSingleton(rated)
         ranked = pages | Step("Ranking ads", job, _rank, job, ranker, has_logs, outputs=["offered"])
         views = self._audience and self._audience.sessions.logged_views
-        planned = rated | PlanDelivery(job, self._inputs, ranked.offered, views, counted, self._offset)
+        planned = rated | PlanDelivery(job, self._inputs, ranked.offered, views, counted, events, self._offset)
         step_counts += [ranked.step_counts, planned]
         return Ranked(rated, ranked.main, step_counts)
 

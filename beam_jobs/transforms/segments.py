@@ -51,7 +51,7 @@ class FindSegments(beam.PTransform):
     The inputs are only read, so other transforms may read them too, but none may consume them.
     """
 
-    def __init__(self, job: Job, settings: SegmentSettings, with_user_pages: bool = False) -> None:
+    def __init__(self, job: Job, settings: SegmentSettings, with_user_pages: bool | AsList = False) -> None:
         super().__init__()
         self._job, self._settings, self._with_user_pages = job, settings, with_user_pages
         self._lineage = read_lineage(job.pending, settings.previous)

@@ -17,7 +17,7 @@ from matching.delivery.traffic import logged_views
 from matching.logs.batches import Batch, Decoder
 from matching.logs.files import LogFiles
 from matching.logs.page_views import PageViewRules, select_page_views
-from matching.sessions.ad_events import ad_requests, marks_of_machines
+from matching.sessions.ad_events import ad_requests, has_ad_requests, marks_of_machines
 from matching.sessions.build import build_sessions
 from matching.sessions.privacy import ClosedPages, password_signs, personal_sightings, public_pages
 from matching.sessions.robots import without_crowds
@@ -54,6 +54,8 @@ class SessionOutputs(NamedTuple):
     """The one `Site`."""
     ad_requests: tuple[beam.PCollection, ...]
     """Partitions, by user, of what `impressions_of` takes."""
+    any_ad_requests: beam.PCollection
+    """Empty unless the logs have some, or the user's patterns promise them. Work on them waits for this sign."""
 
 
 class BuildSessions(beam.PTransform):
@@ -78,7 +80,7 @@ class BuildSessions(beam.PTransform):
         ads = Exchange(job, "ads", shards) if self._with_ad_requests else None
         has_pages = isinstance(pages, beam.PCollection)
         keep = partial(_keep_page_views, rules, has_pages, by_user, sightings, ads)
-        outputs = ["rows", "sightings", "passwords", "survey", "ads"]
+        outputs = ["rows", "sightings", "passwords", "survey", "ads", "any_ads"]
         read = pages.pipeline | ReadLogs(job, inputs.logs, rules.reader, partial(_decoders, rules), keep, outputs)
 
         survey = read["survey"] | beam.CombinePerKey(Survey.merge)
@@ -90,7 +92,7 @@ class BuildSessions(beam.PTransform):
             site_map = AsSingleton(maps | beam.Flatten() | beam.CombineGlobally(merge_maps).without_defaults())
 
         builder = _Builder(job, inputs.settings, inputs.secret, totals, moves, ads, with_user_views=has_pages)
-        sides = AsSingleton(site.main), site_map, AsList(public)
+        sides = AsSingleton(site.main), site_map, AsList(public), AsList(read["any_ads"])
         build = Step("Building sessions", job, builder, *sides, outputs=["totals", "moves", "ads", "logged"])
         built = read["rows"] | "By user" >> Gather() | build
         stats = built.totals | "By page" >> Gather() | Step("Counting pages", job, _count_pages, job)
@@ -104,9 +106,8 @@ class BuildSessions(beam.PTransform):
         if moves:
             paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
             step_counts.append(paths.step_counts)
-        return SessionOutputs(
-            step_counts, stats.main, closed, built.main, built.logged, site.main, (read["ads"], built.ads)
-        )
+        ad_events = (read["ads"], built.ads), read["any_ads"]
+        return SessionOutputs(step_counts, stats.main, closed, built.main, built.logged, site.main, *ad_events)
 
 
 def _logs_per_shard(weight: int) -> int:
@@ -137,9 +138,9 @@ def _keep_page_views(
         yield TaggedOutput("passwords", password_signs(batch, selection, several_sites=len(rules.sites) > 1))
     yield from by_user.send(rows, rows["user"].to_numpy())
     yield from sightings.send(seen, seen["key"].to_numpy())
-    if ads:
+    if ads and (rules.settings.click_url or has_ad_requests(batch)):
         requests, dropped = ad_requests(batch)
-        yield from (dropped, *ads.send(requests, requests["user"].to_numpy()))
+        yield from (TaggedOutput("any_ads", True), dropped, *ads.send(requests, requests["user"].to_numpy()))
 
 
 def _find_site(keyed: tuple[int, Survey], rules: PageViewRules, _checked: list[Counts]) -> tuple[Site, Counts]:
@@ -166,10 +167,12 @@ class _Builder:
     ads: Exchange | None
     with_user_views: bool
 
-    def __call__(self, shard: Shard, site: Site, site_map: np.ndarray, public: list[np.ndarray]) -> Iterator[Any]:
-        users = shard.read()["user"].unique().to_numpy() if self.ads else np.empty(0, np.uint64)
+    def __call__(
+        self, shard: Shard, site: Site, site_map: np.ndarray, public: list[np.ndarray], any_ads: list[bool]
+    ) -> Iterator[Any]:
+        users = shard.read()["user"].unique().to_numpy() if any_ads else np.empty(0, np.uint64)
         sessions = build_sessions(shard.consume(), self.settings, self.secret, site, site_map, public)
-        if self.ads:
+        if self.ads and any_ads:
             yield self.ads.send_to(shard.number, marks_of_machines(users, sessions.user))
         yield sessions.counts
         yield self.job.pending.write_table("pageviews", shard.number, sessions.pageview_table())

@@ -102,7 +102,10 @@ class ClickSource(NamedTuple):
         return cls(path, "Check it against the days and ads that ran.", advice)
 
     @classmethod
-    def of_logs(cls, views: ViewSettings) -> Self:
+    def of_logs(cls, views: ViewSettings) -> Self | None:
+        """None for the snippet's beacons alone."""
+        if views.impression_url is None:
+            return None
         advice = "Compare the pattern with a line of the log."
         return cls(
             "--impression-url",
@@ -111,11 +114,24 @@ class ClickSource(NamedTuple):
         )
 
 
-def sum_up(digests: Sequence[Digest], catalogue: Catalogue, origin: ClickSource) -> tuple[Totals, Counts]:
-    """Fails the run if the clicks are of no use."""
-    source = origin.name
+def sum_up(digests: Sequence[Digest], catalogue: Catalogue, origin: ClickSource | None) -> tuple[Totals, Counts]:
+    """Fails the run if the clicks that the user gave are of no use. Beacons never do, since anybody can send them."""
     counts: Counter[str] = sum((digest.counts for digest in digests), Counter())
     joined = counts["rows"] - counts["unknown_ad"] - counts["unknown_page"]
+    if origin:
+        _check_useful(counts, joined, digests, catalogue, origin)
+    times = _lowest(pl.concat(digest.times for digest in digests))["time"].sort()
+    held_out_from = times[int(len(times) * (1 - HELD_OUT))] if len(times) else None
+    shown = Counter(ctr_rows=counts["rows"], ctr_joined=joined)
+    shown.update({f"clicks.{name}": counts[name] for name in ("impressions", "clicks", "unknown_ad", "unknown_page")})
+    findings = {"unknown_ad": _stranger(digests, "ad_id")} if counts["unknown_ad"] else {}
+    return Totals(counts["impressions"], counts["clicks"], held_out_from), Counts(shown, findings=findings)
+
+
+def _check_useful(
+    counts: Counter[str], joined: int, digests: Sequence[Digest], catalogue: Catalogue, origin: ClickSource
+) -> None:
+    source = origin.name
     if not counts["all_impressions"]:
         raise InputError(f"{source}: there is no impression to learn from. {origin.if_no_impression}")
     joined_impressions = counts["impressions"] - counts["lost_impressions"]
@@ -136,12 +152,6 @@ def sum_up(digests: Sequence[Digest], catalogue: Catalogue, origin: ClickSource)
         raise InputError(
             f"{source}: there are {counts['impressions']:,} impressions and not one click. {origin.if_no_click}"
         )
-    times = _lowest(pl.concat(digest.times for digest in digests))["time"].sort()
-    held_out_from = times[int(len(times) * (1 - HELD_OUT))] if len(times) else None
-    shown = Counter(ctr_rows=counts["rows"], ctr_joined=joined)
-    shown.update({f"clicks.{name}": counts[name] for name in ("impressions", "clicks", "unknown_ad", "unknown_page")})
-    findings = {"unknown_ad": _stranger(digests, "ad_id")} if counts["unknown_ad"] else {}
-    return Totals(counts["impressions"], counts["clicks"], held_out_from), Counts(shown, findings=findings)
 
 
 def _stranger(digests: Sequence[Digest], key: str) -> str:

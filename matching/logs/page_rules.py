@@ -76,7 +76,7 @@ _NOT_PAGES = {
     Drop.PREFETCH: r"[?&]_rsc=",
 }
 _CAN_BE_INCLUDED = (Drop.FEED, Drop.HEALTH_CHECK, Drop.API, Drop.PRIVATE)
-_PRIVATE = (
+PRIVATE_PAGE = (
     r"^(/[a-z]{2}([-_][a-z]{2})?)?(/(users?|auth|customer|members?|shop|store))?"
     r"/(admin|administrator|phpmyadmin|log-?(in|out|on)|sign[-_]?(in|out|up)|register|oauth2?|sso|auth"
     r"|(my-?)?accounts?|settings|dashboard|checkouts?|cart|basket|orders?|billing|invoices?|unsubscribe"
@@ -128,7 +128,7 @@ def judge_pages(pages: pl.Series, settings: ViewSettings) -> pl.Series:
     """The `Drop` of each key, which has no site."""
     page = pl.col("page")
     reasons = {}
-    for drop, rule in {**_NOT_PAGES, Drop.PRIVATE: _PRIVATE}.items():
+    for drop, rule in {**_NOT_PAGES, Drop.PRIVATE: PRIVATE_PAGE}.items():
         # A pattern rescues the pages that it names outright: '/api/*' those under /api, but not their assets.
         rescuers = [pattern for pattern in settings.include if drop in _CAN_BE_INCLUDED and _is_about(pattern, rule)]
         reasons[drop] = _found(page, rule) & ~_matches(page, rescuers)

@@ -11,7 +11,7 @@ import polars as pl
 from matching.kernels.hashing import hash_text
 from matching.kernels.intrinsics import kernel
 from matching.logs import values
-from matching.logs.ad_urls import judge_ad_urls
+from matching.logs.ad_urls import Event, are_beacons, judge_ad_urls
 from matching.logs.batches import Batch, Decoder, Lines
 from matching.logs.page_rules import (
     Drop,
@@ -70,8 +70,8 @@ class PageViewRules:
         if texts.str.contains("#", literal=True).any():  # no browser sends a fragment, but some other clients do
             query = query.str.splitn("#", 2).struct[0].set(path.str.contains("#", literal=True).fill_null(False), None)
             path = path.str.splitn("#", 2).struct[0]
-        events = judge_ad_urls(path, query, self.settings) if self.settings.click_url else None
-        if events is not None:  # a random number in each pixel's query would make it a page of its own
+        events = self._ad_events(path, query, target["method"])
+        if events["event"].max():  # a random number in each one's query would make it a page of its own
             query = query.set(events["event"] > 0, None)
         page = keys_of(path, query, self.sites)
         drop = judge_pages(page, self.settings)
@@ -88,9 +88,19 @@ class PageViewRules:
             .cast(pl.UInt8),
             robots=are_for_machines(page),
         ).with_columns(ignored=pl.col("drop").is_between(1, int(Drop.ASSET)) & ~pl.col("robots"))
-        if events is None:
-            return judged
-        return judged.with_columns(*events, target["method"], ignored=judged["ignored"] & (events["event"] == 0))
+        return judged.with_columns(*events, ignored=judged["ignored"] & (events["event"] == 0))
+
+    def _ad_events(self, path: pl.Series, query: pl.Series, method: pl.Series) -> pl.DataFrame:
+        """(event, beacon, get_or_post), and what the user's patterns find. `beacon` is a beacon's query."""
+        is_beacon = pl.lit(are_beacons(path))
+        events = judge_ad_urls(path, query, self.settings) if self.settings.click_url else pl.DataFrame()
+        fitting = pl.lit(events["event"]) if self.settings.click_url else Event.NONE.value
+        return pl.select(
+            *events.drop("event", strict=False),
+            event=pl.when(is_beacon).then(Event.BEACON.value).otherwise(fitting).cast(pl.UInt8),
+            beacon=pl.when(is_beacon).then(query),
+            get_or_post=method.is_in(["GET", "POST"]).fill_null(True),
+        )
 
     def _referrers(self, texts: pl.Series) -> pl.DataFrame:
         """`site` is null unless the referrer is an address, and `key` 0 unless it could be a page view."""
@@ -137,7 +147,7 @@ def select_page_views(batch: Batch) -> Selection:
     for column in map(batch.__getitem__, _JUDGED):
         if column.values["drop"].max():
             _add_verdicts(column.codes, column.values["drop"].to_numpy(), drops)
-    if "event" in batch["target"].values.columns:
+    if batch["target"].values["event"].max():
         drops[(batch["target"].array("event") > 0) & (drops != _NO_REQUEST)] = Drop.AD_EVENT
     _count(drops, counts)
     dropped = count_drops({reason: int(counts[reason]) for reason in Drop if reason})

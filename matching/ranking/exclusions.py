@@ -20,7 +20,7 @@ PAGE_EXCLUSIONS = ("blocklist", "restricted", "brand_safety", "too_few_users")
 MARKED_UNSAFE = "override"
 """Stands among the risks of a page that an override marks unsafe. No ad can accept it."""
 
-_UTILITY_PAGE = (
+UTILITY_PAGE = (
     r"(?i)^[^/]*(/[a-z]{2}([-_][a-z]{2})?)?(/(about|about-us|legal|policies|pages|info|help|company|site))?"
     r"/(privacy([-_]?(policy|notice|statement))?|cookies?[-_]?(policy|notice|settings)(-[a-z]{2})?"
     r"|terms([-_](and[-_])?conditions|[-_]of[-_](use|service|sale))?|tos|legal([-_]notice)?|disclaimer|imprint"
@@ -59,7 +59,7 @@ def in_prospect(day: date) -> pl.Expr:
 
 def is_utility_page(pages: pl.Series) -> pl.Series:
     """Legal and contact pages are about no product, whatever their words. A bare /cookies may well hold recipes."""
-    return pages.str.contains(_UTILITY_PAGE)
+    return pages.str.contains(UTILITY_PAGE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ class AdInputs:
     clicks: "ClickFiles | None" = None
     ctr_model: "SavedModel | None" = None
     clicks_in_logs: bool = False
-    """The rates are to come from the ad events in the logs."""
+    """The rates are to come from the ad events in the logs, should they have any."""
     bandit: "State | None" = None
     notes: tuple[str, ...] = ()
     views: ViewSettings = field(default_factory=ViewSettings)

@@ -75,6 +75,8 @@ class RankingSettings:
     """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""
     explore: float = 0.05
     """With --bandit-state, the share of places for relevant ads whose click rate is still uncertain."""
+    holdout: float = added(0.0)
+    """The share of unbooked views that the snippet gives a random eligible ad, to measure the lift in click rate."""
     min_users: int = 5
     """A page that only the logs know gets ads once this many users have seen it, so a private address gets none."""
 
@@ -97,6 +99,8 @@ class RankingSettings:
         ]
         if not 0 <= self.explore <= 1:
             mistakes.append(f"--explore {self.explore}: give a share from 0 to 1.")
+        if not 0 <= self.holdout < 1:
+            mistakes.append(f"--holdout {self.holdout:g}: give a share below 1, such as 0.05 for 5%.")
         if self.min_users < 1:
             mistakes.append(f"--min-users {self.min_users}: give 1 or more.")
         if mistakes:

@@ -12,6 +12,9 @@ _LEFT_OUT = {
     "crawler": "by crawlers",
     "outside_dates": "outside the dates",
     "other_site": "of other sites",
+    "malformed": "malformed",
+    "unknown_ad": "of ads that are not in --ads",
+    "repeated": "repeated",
     "robot_behaviour": "by users who behave like robots",
     "double_click": "double clicks",
     "click_without_impression": "clicks without an impression",
@@ -29,11 +32,32 @@ def click_lines(manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if clicks["unknown_page"]:
             text += f"; {clicks['unknown_page']:,} rows on other pages count only for their ad"
         yield "Clicks", text
-    if dropped := counts.get("dropped_ad_events"):
-        reasons = ", ".join(f"{dropped[name]:,} {words}" for name, words in _LEFT_OUT.items() if name in dropped)
-        yield "Ad events", f"{sum(dropped.values()):,} left out: {reasons}"
+    if events := "; ".join(_ad_events(counts)):
+        yield "Ad events", events
+    if holdout := manifest["findings"].get("holdout"):
+        yield "Holdout", lift_in_words(holdout)
     if verdict := contest_verdict(manifest):
         yield "Model", verdict
+
+
+def _ad_events(counts: dict[str, Any]) -> Iterator[str]:
+    if used := counts.get("ad_events"):
+        yield f"{counted(used['impressions'], 'impression')} and {counted(used.get('clicks', 0), 'click')} in the logs"
+    if dropped := counts.get("dropped_ad_events"):
+        reasons = ", ".join(f"{dropped[name]:,} {words}" for name, words in _LEFT_OUT.items() if name in dropped)
+        yield f"{sum(dropped.values()):,} left out: {reasons}"
+
+
+def lift_in_words(holdout: dict[str, Any]) -> str:
+    """From the fields of a `Lift`."""
+    arms = ", ".join(
+        f"{arm} ads {counted(holdout[f'{arm}_clicks'], 'click')} on {holdout[f'{arm}_impressions']:,} impressions"
+        for arm in ("matched", "random")
+    )
+    if holdout["lift"] is None:
+        return f"{arms}; about {holdout['impressions_needed']:,} more impressions are needed to tell the lift"
+    interval = f"95% interval {holdout['low']:+.0%} to {holdout['high']:+.0%}"
+    return f"{arms}; the lift in click rate is {holdout['lift']:+.0%} ({interval})"
 
 
 def contest_verdict(manifest: dict[str, Any]) -> str | None:

@@ -22,6 +22,7 @@ from matching.ctr.model_selection import MIN_EARLIER_CLICKS, MIN_LATER_CLICKS, M
 from matching.ctr.pair_scoring import USES, LearntRates, ModelRates
 from matching.ctr.smoothing import CountedRates, calibration_of_counts
 from matching.errors import InputError
+from matching.ranking.bids import check_comparable
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
@@ -115,6 +116,16 @@ def with_learnt_rates(
     assert rates.counted is not None
     written = pending.write_table("click_rates", 0, rates.counted.nodes), save_learnt_rates(pending, rates)
     return replace(learning.ranker, rates=rates), Counts.merge([left_out, learnt, *written])
+
+
+def check_needs_no_rates(ranker: Ranker) -> None:
+    """For a run whose rates were to come from its logs, once those have proved to hold no impression."""
+    check_comparable(ranker.ads, ranker.day)
+    if (name := ranker.settings.click_model) not in ("auto", "none"):
+        raise InputError(
+            f"--click-model {name} learns from clicks, and the logs hold none of the snippet's counts. "
+            "Add --clicks, or --impression-url and --click-url."
+        )
 
 
 def with_saved_model(

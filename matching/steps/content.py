@@ -11,6 +11,7 @@ from matching.content.pages import ClassifiedPages, category_table, sampled
 from matching.content.taxonomy import taxonomy_table
 from matching.ranking.exclusions import ad_exclusion
 from matching.ranking.exploration import exploration_of
+from matching.ranking.holdout import holdout_ads
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker, Ranking
 from matching.ranking.stored import save_exploration, save_ranker
@@ -58,6 +59,8 @@ def rank_pages(pending: PendingRun, part: int, ranker: Ranker, pages: Classified
     """Writes assignments, unassigned and candidates."""
     ranking = ranker.rank(pages)
     tables = {name: getattr(ranking, name) for name in ("assignments", "unassigned", "candidates")}
+    if ranker.settings.holdout:
+        tables["holdout_ads"] = holdout_ads(ranker, pages)
     return ranking, Counts.merge([_write(pending, part, tables), assignment_counts(ranker, pages.frame, ranking)])
 
 

@@ -12,6 +12,7 @@ from matching.content.pages import ClassifiedPages
 from matching.delivery.delivered import delivered_before, delivery_rates, new_pages_served, with_plan
 from matching.delivery.forecast import Forecast, SiteForecast, page_forecast
 from matching.delivery.history import History
+from matching.delivery.holdout import holdout_counts, lift_of
 from matching.delivery.pacing import HAS_GOAL, LIMIT, with_progress
 from matching.delivery.plan import Offered, Plan, plan_delivery, plan_new_pages, plan_without_logs
 from matching.delivery.results import Counted, with_counted
@@ -42,7 +43,10 @@ class Observed(NamedTuple):
 
     views: Sequence[LoggedViews] = ()
     counted: Sequence[Counted] = ()
-    counted_in_logs: bool = False
+    """By a report."""
+    counted_in_logs: Sequence[Counted] = ()
+    holdout: Sequence[pl.DataFrame] = ()
+    """The `holdout_hours` of the logs."""
     clock: Clock = Clock()
 
 
@@ -59,8 +63,9 @@ def write_plan(
     """
     history, everywhere = History.of(pending.replaces), Offered.merge(offered)
     traffic, site = _traffic(history.traffic, observed, day)
-    logged = site.logged if site and observed.counted_in_logs else None
-    results = with_counted(history.results, observed.counted, _bids(ads, history, day), logged, day)
+    bids = _bids(ads, history, day)
+    results = with_counted(history.results, observed.counted_in_logs, bids, site.logged if site else None, day)
+    results = with_counted(results, observed.counted, bids, None, day)  # a report of the same ad and day wins
 
     paced = ads.filter(LIMIT.is_not_null())["ad_id"]
     delivered = delivered_before(
@@ -82,9 +87,11 @@ def write_plan(
     tables = {"allocations": plan.allocations, "campaigns": campaigns, "delivered": delivered, **plan.tables}
     tables["hourly_views"] = latest_days(traffic.hourly_views, pl.col("hour").dt.date(), SITE_DAYS)
     tables["daily_views"] = latest_days(traffic.daily_views, pl.col("date"), PAGE_DAYS).sort("date", "page")
+    findings = {"delivery": _findings(plan, campaigns, forecast, results.results, day)}
+    if (holdout := holdout_counts(observed.holdout, pending.replaces)).height:
+        tables["holdout_counts"], findings["holdout"] = holdout, lift_of(holdout)._asdict()
     written = (pending.write_table(name, 0, table) for name, table in (tables | results._asdict()).items())
     notes = set(_notes(plan, campaigns, delivered, observed, history, day))
-    findings = {"delivery": _findings(plan, campaigns, forecast, results.results, day)}
     return Counts.merge(
         [*written, allocation_counts(plan.allocations, everywhere.pages), Counts(notes=notes, findings=findings)]
     )
@@ -214,7 +221,7 @@ def _notes(
             f"Nothing is known of what was delivered before {day}, so these ads are paced from nothing, though they "
             f"have started: {ads}. If they have run, give --clicks a report with a date column."
         )
-    is_dated = any(shard.hours.height or shard.days.height for shard in observed.counted)
+    is_dated = any(shard.hours.height or shard.days.height for shard in (*observed.counted, *observed.counted_in_logs))
     if observed.counted and not is_dated and running.height and history.served:
         yield "The --clicks report has no dates, so what was planned counts as delivered. Add a date column to it."
     if is_dated:

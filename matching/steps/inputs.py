@@ -69,7 +69,7 @@ def load_ads(
     views: ViewSettings | None = None,
 ) -> AdInputs:
     """`views` is for a run with logs."""
-    clicks_in_logs = views is not None and views.impression_url is not None and not paths.rate_options
+    clicks_in_logs = views is not None and not paths.rate_options
     clicks = ctr_model = bandit = None
     with Mistakes() as mistakes:
         ads = mistakes.attempt(read_ads, files, paths.ads)
@@ -83,9 +83,7 @@ def load_ads(
 
             bandit = mistakes.attempt(lambda folder: read_state(folder, files).condensed(), paths.bandit_state)
         if settings.click_model not in ("auto", "none"):
-            mistakes.attempt(
-                _check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs, views
-            )
+            mistakes.attempt(_check_click_model, settings.click_model, paths.clicks is not None or clicks_in_logs)
         blocklist, overrides = PagePatterns(), Overrides()
         if paths.blocklist is not None:
             blocklist = mistakes.attempt(read_blocklist, files, paths.blocklist, site.sites)
@@ -123,12 +121,11 @@ def load_ads(
     )
 
 
-def _check_click_model(name: str, has_clicks: bool, views: ViewSettings | None) -> None:
+def _check_click_model(name: str, has_clicks: bool) -> None:
     from matching.ctr.training import check_available
 
     if not has_clicks:
-        from_logs = ", or --impression-url and --click-url" if views else ""
-        raise InputError(f"--click-model {name} learns from clicks. Add --clicks{from_logs}.")
+        raise InputError(f"--click-model {name} learns from clicks. Add --clicks.")
     check_available(name, has_browsing=True)
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from matching.content.pages import as_listed, category_table, with_traffic
 from matching.delivery.plan import Offered
+from matching.ranking.holdout import holdout_ads
 from matching.ranking.interests import interest_exclusions
 from matching.ranking.ranker import Ranker
 from matching.ranking.stored import load_page_rules, load_ranker
@@ -127,6 +128,8 @@ def _ranked(run: StoredRun, ranker: Ranker, listed: pl.DataFrame) -> tuple[dict[
     tables = {"pages": pages.frame.drop("likely"), "page_risks": risk_table(pages.frame)}
     tables["page_categories"] = category_table(ranker.model, pages.frame.select("page", "url"), pages.descriptions)
     tables |= {name: getattr(ranking, name) for name in ("assignments", "unassigned", "candidates")}
+    if ranker.settings.holdout:
+        tables["holdout_ads"] = holdout_ads(ranker, pages)
     if run.has("interest_bars"):
         tables["interest_bars"] = interest_exclusions(ranker, pages, run.frame("segment_interests"))
         # Each segment's ads on a page come with the next night's logs.
