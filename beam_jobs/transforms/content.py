@@ -88,7 +88,7 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
     yield Counts(notes=set(access_notes(inputs.sources)))
     model = fit_on_sample(sample.consume(), last, inputs, ads, job.seed)
     yield model
-    yield write_taxonomy(job.pending, model, has_ads=ads is not None)
+    yield write_taxonomy(job.pending, model)
 
 
 def _classify(shard: Shard, job: Job, model: ContentModel, rules: PageRules) -> Iterator[Any]:

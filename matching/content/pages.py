@@ -13,7 +13,6 @@ from matching.content.model import ContentModel, ranked_categories
 from matching.content.naive_bayes import LIKELIEST
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.vectors import Descriptions
-from matching.content.words import spaced
 from matching.sources.pages import PAGE_SCHEMA, distinct_pages, url_pages
 from matching.urls import url_words
 
@@ -177,10 +176,6 @@ def top_categories(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
         category=pl.Series([*taxonomy.paths, None]).gather(narrowest),
         sensitive=pl.col("likely").list.eval(pl.element().is_in(paths)).list.any(),
     )
-
-
-def page_wording(pages: pl.DataFrame) -> pl.Series:
-    return spaced(visible_text(pages))
 
 
 def visible_text(pages: pl.DataFrame) -> pl.Series:

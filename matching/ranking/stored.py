@@ -26,7 +26,6 @@ from matching.ranking.relevance_settings import RelevanceSettings
 from matching.ranking.settings import RankingSettings
 from matching.ranking.targeting import TARGET_COLUMNS, Targeting
 from matching.ranking.terms import not_a_category
-from matching.safety.pages import with_risks
 from matching.storage.archive import load, save
 from matching.storage.counts import Counts
 from matching.storage.pending_runs import PendingRun
@@ -97,13 +96,7 @@ def unmatched_notes(run: StoredRun) -> list[str]:
 
 def page_standings(run: StoredRun, rules: PageRules) -> pl.DataFrame:
     """`PageRules.standing` of each row of `pages`, with its `page`."""
-    columns = ["page", "url", "variant_of", "restricted", "has_text", "users"]
-    if run.has("page_risks"):
-        pages = run.frame("pages", [*columns, "risks"])
-    else:  # format 1 tells only which pages it kept clear
-        unsafe = run.frame("unassigned", ["page", "reason"]).filter(reason="brand_safety")["page"].implode()
-        risks = pl.when(pl.col("page").is_in(unsafe)).then(pl.lit(["unsafe"])).otherwise([])
-        pages = run.frame("pages", columns).with_columns(risks=risks)
+    pages = run.frame("pages", ["page", "url", "variant_of", "restricted", "has_text", "users", "risks"])
     return rules.standing(pages).with_columns(pages["page"])
 
 
@@ -171,7 +164,7 @@ def load_ranker(run: StoredRun) -> Ranker:
 
 def classify_again(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
     """Rows of a run's `pages` table, as the run saw them."""
-    return classify_pages(model, (pages if "risks" in pages else with_risks(pages)).drop("category"))
+    return classify_pages(model, pages.drop("category"))
 
 
 def stored_page(run: StoredRun, page: str, part: int) -> pl.DataFrame:

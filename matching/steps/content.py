@@ -5,7 +5,6 @@ from datetime import date
 import polars as pl
 
 from matching.bandits.state import State
-from matching.content.languages import ENGLISH
 from matching.content.model import ContentModel, fit_content
 from matching.content.pages import ClassifiedPages, category_table, sampled
 from matching.content.taxonomy import taxonomy_table
@@ -16,18 +15,15 @@ from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker, Ranking
 from matching.ranking.stored import save_exploration, save_ranker
 from matching.safety.pages import risk_table
-from matching.safety.terms import OTHER_LANGUAGES
 from matching.steps.counts import assignment_counts, catalogue_counts, page_counts
 from matching.steps.inputs import PageInputs
 from matching.storage.counts import Counts
 from matching.storage.pending_runs import PendingRun
 
 
-def write_taxonomy(pending: PendingRun, model: ContentModel, has_ads: bool) -> Counts:
+def write_taxonomy(pending: PendingRun, model: ContentModel) -> Counts:
     counts = pending.write_table("taxonomy", 0, taxonomy_table(model.taxonomy))
     counts.notes.update(model.notes)
-    if has_ads and model.language != ENGLISH:
-        counts.notes.add(OTHER_LANGUAGES)
     return counts
 
 

@@ -8,7 +8,13 @@ from matching.ctr.back_off import Rates
 from matching.ranking.exclusions import ad_exclusion
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker, Ranking
+from matching.safety.risks import UNREAD
 from matching.storage.counts import Counts
+
+_OTHER_LANGUAGES = (
+    "Brand safety reads English, German, French, Spanish, Italian, Portuguese, Dutch and Polish, so pages in other "
+    "languages get house ads alone. For other ads, put their grim sections on the --blocklist and pass --allow unread."
+)
 
 
 def page_counts(pages: pl.DataFrame) -> Counts:
@@ -60,4 +66,5 @@ def assignment_counts(ranker: Ranker, pages: pl.DataFrame, ranking: Ranking) -> 
         counts.update(places=assignments.height, exploring_places=int(assignments["exploring"].sum()))
     if ranker.rates is not None:
         counts.update({f"ctr_sources.{name}": n for name, n in assignments["ctr_source"].value_counts().rows()})
-    return Counts(counts)
+    is_unread = UNREAD not in ranker.settings.allow and pages["risks"].list.contains(UNREAD).any()
+    return Counts(counts, notes={_OTHER_LANGUAGES} if is_unread else set())

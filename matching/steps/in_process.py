@@ -26,14 +26,14 @@ _PAGES_AT_ONCE = 5_000
 
 def write_classified(pending: PendingRun, pages: PageInputs, seed: int) -> Iterator[Counts]:
     model, batches = _classified(pending, pages, None, PageRules(), seed)
-    yield write_taxonomy(pending, model, has_ads=False)
+    yield write_taxonomy(pending, model)
     for part, batch in enumerate(batches):
         yield write_pages(pending, part, model, batch)
 
 
 def write_matched(pending: PendingRun, pages: PageInputs, ads: AdInputs, seed: int) -> Iterator[Counts]:
     model, batches = _classified(pending, pages, ads.ads, ads.page_rules, seed)
-    yield write_taxonomy(pending, model, has_ads=True)
+    yield write_taxonomy(pending, model)
     ranker, counts = prepare_ranker(pending, model, ads, ads.settings.date or today(ads.timezone))
     yield counts
     counted: list[Counted] = []

@@ -31,3 +31,15 @@ def from_format_1(table: str, part: pl.DataFrame) -> pl.DataFrame:
         if column.meta.output_name() not in part.columns:
             part = part.with_columns(column)
     return part
+
+
+def with_format_1_risks(pages: pl.DataFrame, unassigned: pl.DataFrame | None) -> pl.DataFrame:
+    """Format 1 told a page's risks only in `unassigned`, as in `crime: stabbed, police; death: died`."""
+    if unassigned is None:
+        unassigned = pl.DataFrame(schema=dict.fromkeys(["page", "reason", "detail"], pl.String))
+    found = unassigned.filter(reason="brand_safety").select("page", pl.col("detail").str.split("; ")).explode("detail")
+    risk, evidence = (pl.col("detail").str.splitn(": ", 2).struct[part] for part in (0, 1))
+    found = found.select("page", risk=risk, probability=1.0, evidence=evidence)
+    by_page = found.group_by("page").agg(risks="risk", risk_evidence=pl.struct("risk", "probability", "evidence"))
+    judged = pages.join(by_page, on="page", how="left", maintain_order="left")
+    return judged.with_columns(pl.col("risks", "risk_evidence").fill_null([]))

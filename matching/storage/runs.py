@@ -15,7 +15,7 @@ import polars as pl
 
 from matching.errors import InputError
 from matching.storage.files import LOCAL, FileSystem
-from matching.storage.migrations import ADDED_COLUMNS, from_format_1
+from matching.storage.migrations import ADDED_COLUMNS, from_format_1, with_format_1_risks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,10 @@ class StoredRun:
         with self.files.open(path) as content:
             try:
                 if self.manifest["format_version"] == 1 and table in ADDED_COLUMNS:
-                    return from_format_1(table, pl.read_parquet(content)).select(columns or pl.all())
+                    part = from_format_1(table, pl.read_parquet(content))
+                    if table == "pages" and not (columns and set(columns) <= set(part.columns)):
+                        part = with_format_1_risks(part, self.frame("unassigned") if self.has("unassigned") else None)
+                    return part.select(columns or pl.all())
                 return pl.read_parquet(content, columns=list(columns) if columns else None)
             except pl.exceptions.ComputeError as error:
                 raise InputError(f"{path} is damaged ({error}). Copy the run folder again, or rerun.") from None

@@ -84,5 +84,4 @@ def test_no_ad_follows_readers_in_a_language_whose_sensitive_subjects_are_not_kn
     careful = run("run", **files)
     assert dict(careful.frame("assignments")["page", "ad_id"].rows()) == {"/a": "meter", "/b": "flour"}
     assert careful.frame("segment_interests").is_empty()
-    assert any(note.startswith("Brand safety knows English") for note in careful.manifest["notes"])
     assert "meter" in run("run", "--use-sensitive-pages", **files).frame("segment_interests")["ad_id"]

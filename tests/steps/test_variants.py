@@ -31,7 +31,7 @@ POSTS = {
     "/golf-lessons.php": GRIM,
     "/fourth.html": GOLF,
     "/?p=7": GRIM,
-    "/killer-round": "I murdered the golf course and killed it dead, a massacre with my new putter and golf clubs.",
+    "/killer-round": "Police arrested me for murder, a massacre, after what my new putter and golf clubs did.",
     "/first-clubs": GOLF,
     "/second-clubs": GOLF,
     "/third-clubs": GOLF,

@@ -1,0 +1,173 @@
+"""Texts cut into passages, and each passage's terms: the words and phrases of it that the classifier knows."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import pyarrow.compute as pc
+from scipy import sparse
+
+PASSAGE_WORDS = 80  # a headline and the opening of a report, which is what the classifier is taught on
+_SHORTEST_STEM, _SHORTEST_ENDING, _LONGEST_WORD = 5, 6, 30
+_INFLECTION = 3  # letters: `stabbings` is read as `stabbing`, but `drugstore` not as `drugs`
+_OTHER_LETTER = r"[\pL--[a-zàáâãäçèéêëìíîïñòóôõöùúûüœąćęłńśźżºª]]"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = rf"[{_UNSPACED}]{{1,2}}|[[\pL\pM\pN]--[{_UNSPACED}]]+"
+_UNKNOWN = 0
+_STRANGE_PER_KNOWN, _FEWEST_STRANGE = 0.4, 2
+_FEWEST_KNOWN, _ENOUGH_WORDS = 0.25, 20
+
+
+class Language(IntEnum):
+    """English has terms of its own, since `war` and `die` are harmless in German."""
+
+    ENGLISH = 0
+    EUROPEAN = 1  # German, French, Spanish, Italian, Portuguese, Dutch and Polish
+    UNREAD = 2  # its words are listed only so that it is noticed
+
+
+def words_of(texts: pl.Series) -> pl.Series:
+    """A list of words in lower case for each text."""
+    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(["ß", "\xad"], ["ss", ""])
+    return plain.str.extract_all(_WORD)
+
+
+@dataclass(frozen=True, eq=False)
+class Passages:
+    text: np.ndarray
+    """The row of each passage's text. A text's passages are in order, and one with no words has none."""
+    words: np.ndarray
+    """How many each has."""
+    is_unread: np.ndarray
+    terms: sparse.csr_array
+    """Passages × terms: 1 where it has the term, however often, as a figure of speech may well be repeated."""
+    spellings: pl.Series
+    """The texts' distinct words, and then the vocabulary's phrases."""
+    occurrences: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """The passage, the term and the spelling of each word or phrase."""
+
+    def as_written(self, texts: np.ndarray) -> pl.DataFrame:
+        """(passage, term, written) for the marked texts."""
+        passage, term, spelling = self.occurrences
+        kept = np.flatnonzero(texts[self.text][passage])
+        found = pl.DataFrame({"passage": passage[kept], "term": term[kept], "written": spelling[kept]})
+        found = found.unique(["passage", "term"], keep="first", maintain_order=True)
+        return found.with_columns(written=self.spellings.gather(found["written"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    entries: pl.DataFrame
+    """(term, language). The first stands for an unknown word. Each word of a phrase is a term too."""
+
+    def passages(self, texts: pl.Series) -> Passages:
+        words, word, text = _cut(texts)
+        first_of_text = np.searchsorted(text, np.arange(len(texts)))
+        starts = (np.arange(len(text)) - first_of_text[text]) % PASSAGE_WORDS == 0
+        passage, first = np.cumsum(starts, dtype=np.int32) - 1, np.flatnonzero(starts)
+        uses = sparse.csr_array(
+            (np.ones(len(word), np.float32), word, np.r_[first, len(word)]), (len(first), len(words))
+        )
+
+        exact = self._exact(words)
+        is_european, is_unread = _languages(words, exact, uses)
+        term = self._with_stems(words, exact[:, : Language.UNREAD])[word, is_european.view(np.uint8)[passage]]
+        self._join_phrases(term, word, text, len(words))
+        known = np.flatnonzero(term)
+        passage, term = passage[known], term[known]
+        ends = np.searchsorted(passage, np.arange(len(first) + 1))
+        terms = sparse.csr_array((np.ones(len(term), bool), term, ends), (len(first), len(self.entries))).tocsc()
+        terms.sum_duplicates()  # cheap, since converting has sorted them
+        spellings = pl.concat([words, self._phrases["term"]])
+        lengths = np.diff(uses.indptr)
+        return Passages(text[first], lengths, is_unread, terms.tocsr(), spellings, (passage, term, word[known]))
+
+    @cached_property
+    def _numbered(self) -> pl.DataFrame:
+        return self.entries.with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32))
+
+    def _exact(self, words: pl.Series) -> np.ndarray:
+        """Words × languages: the term's number."""
+        found = words.to_frame("term").with_row_index("word").join(self._numbered, on="term")
+        numbers = np.full((len(words), len(Language)), _UNKNOWN, np.int32)
+        numbers[found["word"], found["language"]] = found["number"]
+        return numbers
+
+    def _with_stems(self, words: pl.Series, exact: np.ndarray) -> np.ndarray:
+        """An unknown word is read as the longest known one that it starts with, or outside English ends with."""
+        word, size, length = pl.col("word"), pl.col("size"), pl.col("word").str.len_chars()
+        is_unknown = pl.Series((exact == _UNKNOWN).any(axis=1))
+        unknown = words.to_frame("word").with_row_index("row").filter(is_unknown, length <= _LONGEST_WORD)
+        sizes = unknown.with_columns(size=pl.int_ranges(_SHORTEST_STEM, length)).explode("size").drop_nulls()
+        starts = sizes.select("row", "size", term=word.str.head(size), inflected=length - size <= _INFLECTION)
+        ends = sizes.filter(size >= _SHORTEST_ENDING).select("row", "size", term=word.str.tail(size), inflected=False)
+        found = pl.concat([starts, ends]).join(self._numbered, on="term")
+        language = pl.col("language")
+        found = found.filter((language == Language.EUROPEAN) | ((language == Language.ENGLISH) & pl.col("inflected")))
+        best = found.sort("size", "number").unique(["row", "language"], keep="last")
+        stems = np.full_like(exact, _UNKNOWN)
+        stems[best["row"], best["language"]] = best["number"]
+        return np.where(exact == _UNKNOWN, stems, exact)
+
+    @cached_property
+    def _phrases(self) -> pl.DataFrame:
+        """(term, number, words): the words as numbers of terms."""
+        phrases = self._numbered.filter(pl.col("term").str.contains(" ", literal=True))
+        words = phrases.select("language", phrase="number", term=pl.col("term").str.split(" ")).explode("term")
+        words = words.join(self._numbered, on=["term", "language"], maintain_order="left")
+        return phrases.with_columns(words=words.group_by("phrase", maintain_order=True).agg("number")["number"])
+
+    def _join_phrases(self, term: np.ndarray, spelling: np.ndarray, text: np.ndarray, first_spelling: int) -> None:
+        """Puts each phrase in place of its words, the longest first."""
+        phrases = self._phrases.with_row_index("place")
+        may_be = np.zeros((2, len(self.entries)), bool)
+        for place in (0, 1):
+            may_be[place, phrases["words"].list.get(place)] = True
+        starts = np.flatnonzero(may_be[0][term[:-1]] & may_be[1][term[1:]])
+        pairs = phrases["words"].list.head(2).list.to_array(2).to_numpy()
+        starts = starts[pl.Series(_key(np.c_[term[starts], term[starts + 1]])).is_in(pl.Series(_key(pairs)).implode())]
+        lengths = phrases["words"].list.len()
+        for length in lengths.unique().sort(descending=True):
+            alike = phrases.filter(lengths == length)
+            spans = starts[starts + length <= len(term), None] + np.arange(length)
+            spans = spans[text[spans[:, 0]] == text[spans[:, -1]]]
+            keys = alike.with_columns(key=_key(alike["words"].list.to_array(length).to_numpy()))
+            found = pl.DataFrame({"key": _key(term[spans])}).with_row_index("span").join(keys, on="key")
+            spans = spans[found["span"]]
+            term[spans] = _UNKNOWN
+            term[spans[:, 0]], spelling[spans[:, 0]] = found["number"], found["place"] + first_spelling
+
+
+def _cut(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """The distinct words, and for each word as it occurs, its place among them and its text.
+
+    Splitting at spaces is many times faster than a pattern, so the pattern reads each distinct piece only once.
+    """
+    split = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
+    pieces = split.flatten().dictionary_encode()
+    parts = words_of(pl.Series(pieces.dictionary))
+    found = parts.explode().drop_nulls().rechunk().to_arrow().dictionary_encode()
+    piece, sizes = pieces.indices.to_numpy(), parts.list.len().to_numpy().astype(np.int32)
+    counts = sizes[piece]
+    shift = np.cumsum(sizes, dtype=np.int32)[piece] - np.cumsum(counts, dtype=np.int32)
+    places = np.repeat(shift, counts) + np.arange(counts.sum(), dtype=np.int32)
+    text = np.repeat(pc.list_parent_indices(split).to_numpy(), counts)
+    return pl.Series(found.dictionary), found.indices.to_numpy()[places], text
+
+
+def _languages(words: pl.Series, exact: np.ndarray, uses: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """For each passage, whether more of its words are European than English, and whether it is in neither."""
+    is_known = exact != _UNKNOWN
+    is_known[:, Language.UNREAD] |= words.str.contains(_OTHER_LETTER).to_numpy()
+    has_letters = words.str.contains(r"^\pL\pL").to_numpy()
+    english, european, strange, total = (uses @ (np.c_[is_known, has_letters] & has_letters[:, None])).T
+    known = np.maximum(english, european)
+    is_strange = (strange >= np.minimum(_FEWEST_STRANGE, total.clip(1))) & (strange > _STRANGE_PER_KNOWN * known)
+    return european > english, is_strange | ((total >= _ENOUGH_WORDS) & (known < _FEWEST_KNOWN * total))
+
+
+def _key(terms: np.ndarray) -> np.ndarray:
+    """One number for each row of terms."""
+    return terms.astype(np.uint64) @ np.uint64(0x9E3779B97F4A7C15) ** np.arange(terms.shape[1], dtype=np.uint64)
