@@ -24,12 +24,14 @@ setup(
         "feedparser>=6.0.11",
         "filelock>=3.16",
         "grpcio>=1.60",
+        "huggingface-hub>=1.0",
         "isal>=1.7",
         "jinja2>=3.1",
         "llvmlite>=0.50,<0.51",
         "lxml>=5.3",
         "markdown-it-py>=3.0",
         "markupsafe>=2.1",
+        "nltk>=3.9",
         "numba>=0.68,<0.69",  # see matching/kernels/intrinsics.py
         "numpy>=2.2",
         "packaging>=24",
@@ -57,7 +59,7 @@ setup(
         "aws": ["apache-beam[aws]>=2.79"],
         "gcp": ["apache-beam[gcp]>=2.79"],
         "neural": ["jax>=0.7"],
-        "onnx": ["huggingface-hub>=1.0", "onnxruntime>=1.20"],
+        "onnx": ["onnxruntime>=1.20"],
         "dev": [
             "build>=1.2",
             "duckdb>=1.4",

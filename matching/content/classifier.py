@@ -8,8 +8,10 @@ from scipy import sparse
 
 from matching.content.builtin_classifier import BuiltinClassifier
 from matching.content.naive_bayes import LIKELIEST, NaiveBayes
+from matching.content.paper_classifier import PaperClassifier
 from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import sparse_largest
+from matching.storage.stored_fields import added
 
 STRAY = 0.2  # the neighbours that every top category is taken to have, so that a page may differ from its site
 
@@ -22,6 +24,8 @@ class Classifier:
     """None if the user gave nothing to learn from."""
     is_taught: np.ndarray
     """For each category, whether `learnt` decides it. If any is not, the first categories are the built-in ones."""
+    paper: PaperClassifier | None = added(None)
+    """If the user asked for it, it gives the categories, and the others only help with the meaning."""
 
     @property
     def uses_builtin(self) -> bool:

@@ -1,10 +1,9 @@
-"""Text as a vector of meaning: WordLlama, or an ONNX sentence model. Each is loaded once in a process."""
+"""Text as a vector of meaning: WordLlama, or a sentence model. Each is loaded once in a process."""
 
 import importlib.util
-import json
 import threading
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +15,16 @@ from tokenizers import Tokenizer
 
 from matching.content.settings import WORDLLAMA
 from matching.content.vectors import unit
-from matching.content.words import Texts
-from matching.errors import InputError
+from matching.content.words import Texts, cut
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_MAX_TOKENS = 256
-_REMEMBERED_TEXTS, _REMEMBERED_WORDS = 1 << 14, 1 << 18
+_REMEMBERED_WORDS = 1 << 18
 _WORDS_AT_ONCE = 5_000  # the tokenizer's answer takes a kilobyte a word
+_TRANSLATIONS = (  # no word of a sentence looks like its translation
+    ("the horse runs fast", "we buy cheap vegetables", "she is afraid of the dark", "my bicycle was stolen"),
+    ("das Pferd läuft schnell", "wir kaufen billiges Gemüse", "sie hat Angst im Finstern", "mein Fahrrad ist geklaut"),
+    ("le cheval court vite", "nous achetons des légumes", "elle a peur du noir", "on a volé mon vélo"),
+)
 _LOADING = threading.Lock()
 
 
@@ -43,7 +45,20 @@ def word_vectors(words: pl.Series) -> np.ndarray:
 
 @cache
 def _loaded(embedding: str) -> Callable[[Texts], np.ndarray]:
-    return _WordLlama() if embedding.lower() == WORDLLAMA else _SentenceModel(embedding)
+    if embedding.lower() == WORDLLAMA:
+        return _WordLlama()
+    from matching.content.sentence_models import SentenceModel
+
+    return SentenceModel(embedding)
+
+
+@cache
+def is_multilingual(embedding: str) -> bool:
+    """Whether the model finds the English for each of a few sentences, whatever its name says."""
+    if embedding.lower() == WORDLLAMA:
+        return False
+    english, *others = (embed(embedding, cut(pl.Series(sentences))) for sentences in _TRANSLATIONS)
+    return all(((other @ english.T).argmax(axis=1) == np.arange(len(english))).all() for other in others)
 
 
 class _WordLlama:
@@ -83,53 +98,3 @@ class _WordLlama:
         if len(known) <= _REMEMBERED_WORDS:
             self.known = known
         return wanted.join(known, on="word", how="left", maintain_order="left")["tokens"]
-
-
-class _SentenceModel:
-    """A Sentence Transformers model, as its ONNX export."""
-
-    def __init__(self, name: str) -> None:
-        try:
-            import onnxruntime
-        except ImportError:
-            raise InputError(f"--embedding {name} needs ONNX Runtime. Install `admatch[onnx]`.") from None
-        graph = _model_file(name, "onnx/model.onnx") or _model_file(name, "model.onnx")
-        tokenizer = graph and _model_file(name, "tokenizer.json")
-        if not graph or not tokenizer:
-            raise InputError(
-                f"--embedding {name}: found no model.onnx with a tokenizer.json, in a folder or on the Hugging Face "
-                f"hub. Check the name and the network, or use `{WORDLLAMA}`."
-            )
-        try:
-            self.session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-            self.tokenizer = Tokenizer.from_file(tokenizer)
-        except Exception as error:  # neither library has a narrower class
-            raise InputError(f"--embedding {name}: the model cannot be loaded ({error}). Fetch it again.") from None
-        self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(_MAX_TOKENS)
-        pooling = _model_file(name, "1_Pooling/config.json")
-        self.first_token = bool(pooling and json.loads(Path(pooling).read_bytes()).get("pooling_mode_cls_token"))
-        self.vector = lru_cache(_REMEMBERED_TEXTS)(self._vector)  # the fit's sample is read again by the run
-        self.size = len(self.vector("text"))
-
-    def __call__(self, texts: Texts) -> np.ndarray:
-        # One at a time: padding to a batch's longest text would change the last digits, and saves no time on a CPU.
-        return np.array([self.vector(text) for text in texts.whole], np.float32).reshape(-1, self.size)
-
-    def _vector(self, text: str) -> np.ndarray:
-        tokens = self.tokenizer.encode(text.strip() or "?")
-        known = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
-        inputs = {wanted.name: np.array([known[wanted.name]], np.int64) for wanted in self.session.get_inputs()}
-        states = np.atleast_2d(self.session.run(None, inputs)[0][0])
-        return states[0].copy() if self.first_token else states.mean(axis=0)
-
-
-def _model_file(model: str, name: str) -> str | None:
-    if (folder := Path(model).expanduser()).is_dir():
-        return str(folder / name) if (folder / name).is_file() else None
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        return hf_hub_download(model, name)
-    except (OSError, errors.HFValidationError, errors.EntryNotFoundError):
-        return None

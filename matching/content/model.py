@@ -1,7 +1,7 @@
 """The content model: fitted once on a sample, it describes any page or ad by its words, categories and meaning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from zipfile import ZipFile
 
@@ -16,6 +16,7 @@ from matching.content.classifier import Classifier, among_neighbours, softened
 from matching.content.languages import ENGLISH
 from matching.content.meaning import Neighbourhood, reading_of
 from matching.content.naive_bayes import LIKELIEST
+from matching.content.paper_classifier import fit_paper_classifier
 from matching.content.products import product_model
 from matching.content.settings import WORDLLAMA, ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
@@ -87,8 +88,8 @@ class ContentModel:
 
     @property
     def has_learnt(self) -> bool:
-        """Whether the user's taxonomy, labels or sections have a say in the categories."""
-        return self._classifier.learnt is not None
+        """Whether the user's taxonomy, labels, sections or choice of classifier have a say in the categories."""
+        return bool(self._classifier.learnt or self._classifier.paper)
 
     def shared_words(self, page: Descriptions, ad: Descriptions, k: int = 5) -> pl.Series:
         """Row by row, the words that add most to sim_bow, stop words apart."""
@@ -107,9 +108,11 @@ class ContentModel:
         is_calibrated = classifier.builtin is not None
         reading = reading_of(words, meaning, softened(own) if is_calibrated else own, classifier.centres)
         near = side.neighbourhood.averaged(reading)
-        found = among_neighbours(own, near.of_neighbours, self.taxonomy) if is_calibrated else near.probabilities
+        found = about = classifier.paper.probabilities(items["text"]) if classifier.paper else near.probabilities
+        if is_calibrated and not classifier.paper:
+            found = among_neighbours(own, near.of_neighbours, self.taxonomy)
         known = examples.known_places(items, side.labelled, self.taxonomy, side.passed_over)
-        about = _with_known(near.probabilities, known.filter(~pl.col("listed") | ~pl.col("place").is_in(side.broad)))
+        about = _with_known(about, known.filter(~pl.col("listed") | ~pl.col("place").is_in(side.broad)))
         return Descriptions(
             self._reader.vocabulary.page_vectors(tfidf, LEAST_PAGE_WORDS),
             sparse_unit(about @ self.taxonomy.with_ancestors),
@@ -138,7 +141,9 @@ class ContentModel:
         by_text = softened(self._probabilities(texts, reader.vocabulary.vectors(tfidf), meaning))
         labelled = self._pages.labelled.clear() if self._labelled_ads is None else self._labelled_ads
         known = examples.known_places(items, labelled, self.taxonomy)
-        probabilities = _with_known(ad_side.categories_of(products, by_text, self.taxonomy), known)
+        paper = self._classifier.paper
+        found = paper.probabilities(items["text"]) if paper else ad_side.categories_of(products, by_text, self.taxonomy)
+        probabilities = _with_known(found, known)
         given = sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=by_text.shape)
         return Descriptions(
             reader.vocabulary.ad_vectors(tfidf),
@@ -177,7 +182,7 @@ def fit_content(
     taxonomy = examples.taxonomy_for(taxonomy, labels["category"], in_files, keep_builtin)
     labels = labels.with_columns(examples.placed(labels["category"], taxonomy))
     seeds = pl.DataFrame(schema=examples.EXAMPLES)
-    if not keeps_builtin or len(labels) or len(in_files):
+    if not keeps_builtin or len(labels) or len(in_files) or settings.classifier == "paper":
         seeds = examples.seeds(taxonomy, settings.embedding)
     if labels_alone:  # the ancestors of the labels are no answers
         seeds = seeds.join(labels, on="place", how="semi", maintain_order="left")
@@ -199,6 +204,9 @@ def fit_content(
     notes = reader.notes(settings.language) + examples.unused(labels, page_items, ad_items, in_files, taxonomy)
     notes += _section_notes(taxonomy, set(kept.filter("listed")["place"]), set(broad) - set(passed_over), passed_over)
     classifier, neighbourhood = learn(corpus, builtin_classifier(settings.embedding), len(taxonomy), keeps_builtin)
+    if settings.classifier == "paper":
+        paper = fit_paper_classifier(kept, len(taxonomy), reader.vocabulary.language, reader.stop_words)
+        classifier = replace(classifier, paper=paper)
     page_side = _Side(neighbourhood, _labelled(labels, "page"), passed_over, broad)
     return ContentModel(taxonomy, notes, reader, classifier, page_side, _labelled(labels, "ad_id"))
 

@@ -1,6 +1,7 @@
 """How text is read."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from matching.errors import InputError
 
@@ -13,7 +14,9 @@ class ContentSettings:
     language: str = AUTO
     """The language whose stemmer and stop words are used: `auto` tells it from the text, and `none` uses neither."""
     embedding: str = WORDLLAMA
-    """What measures meaning: `wordllama`, or an ONNX sentence model by hub name or folder (extra `onnx`)."""
+    """What measures meaning: `wordllama`, or a Sentence Transformers model by hub name or folder."""
+    classifier: Literal["default", "paper"] = "default"
+    """`paper` puts pages and ads into categories as the paper does, by Naive Bayes on their words alone."""
 
     def __post_init__(self) -> None:
         from matching.content.languages import language_named

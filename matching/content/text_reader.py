@@ -9,7 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from matching.content.builtin_classifier import builtin_classifier
-from matching.content.embeddings import MULTILINGUAL, embed
+from matching.content.embeddings import MULTILINGUAL, embed, is_multilingual
 from matching.content.languages import ENGLISH, NO_LANGUAGE, likely_language, stop_words_of
 from matching.content.settings import AUTO, ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
@@ -75,7 +75,7 @@ class TextReader:
         if not self.understands:
             notes.append(
                 "The embedding and the built-in keywords are English, so this text is matched mostly by its words, and "
-                f"its built-in categories are unreliable. Install admatch[onnx] and pass --embedding {MULTILINGUAL}."
+                f"its built-in categories are unreliable. Pass --embedding {MULTILINGUAL}."
             )
         return notes
 
@@ -125,7 +125,7 @@ def stop_words_for(language: str, taxonomy: Taxonomy) -> frozenset[str]:
 
 
 def _understands(embedding: str, language: str) -> bool:
-    return language == ENGLISH or "multilingual" in embedding.lower()
+    return language == ENGLISH or is_multilingual(embedding)
 
 
 def _probe(embedding: str) -> np.ndarray:

@@ -1,7 +1,5 @@
 """IAB's categories for pages that a site files under names of its own, such as "Baking"."""
 
-from dataclasses import fields
-
 import polars as pl
 from threadpoolctl import threadpool_limits
 
@@ -20,7 +18,7 @@ def builtin_categories(run: StoredRun, pages: pl.Series) -> tuple[pl.DataFrame, 
     the runner-up is an unrelated one.
     """
     settings = run.manifest["settings"]
-    content = ContentSettings(**{field.name: settings[field.name] for field in fields(ContentSettings)})
+    content = ContentSettings(settings["language"], settings["embedding"])
     unfiled = run.frame("pages").drop("category").with_columns(pl.col("categories").list.head(0))
     sample = in_sample_order(unfiled, None, settings["min_users"], settings["seed"]).head(FIT_PAGES)
     model = fit_content(

@@ -54,8 +54,8 @@ def test_real_posts_get_ads_of_their_own_topic(content, shared_data):
     assert pl.Series.eq_missing(*topics).mean() > 0.55
 
 
-def test_class_names_alone_reach_the_papers_accuracy(content, shared_data):
+def test_class_names_alone_classify_most_real_posts(content, shared_data):
     posts = pl.read_csv(shared_data / "topics" / "labelled.csv")
     pages = content.pages(*posts["text"])
     model = content.fit(pages, taxonomy=Taxonomy().with_paths(posts["category"].unique()))
-    assert (pl.Series(content.answers(model, pages)) == posts["category"]).mean() > 0.9247
+    assert (pl.Series(content.answers(model, pages)) == posts["category"]).mean() > 0.93

@@ -166,8 +166,9 @@ def test_a_gam_value_is_within_the_limits_and_tells_like_names_apart(name):
 
 def test_prebid_states_the_iab_categories_that_are_likelier_than_not(export):
     def stating(*ids):
-        data = {"name": "example.com", "ext": {"segtax": 9}, "segment": [{"id": id} for id in ids]}
-        return {"ortb2": {"site": {"content": {"data": [data]}}}}
+        segments = [{"id": id} for id in ids]
+        data = [{"name": "example.com", "ext": {"segtax": segtax}, "segment": segments} for segtax in (9, 6)]
+        return {"ortb2": {"site": {"content": {"data": data}}}}
 
     pages = json.loads(export("prebid.json", "--format", "prebid").read_text())
 
