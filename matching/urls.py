@@ -260,7 +260,7 @@ def _content_query(query: str, kept: frozenset[str] = frozenset()) -> str:
 
 def _parameters(query: str) -> Iterator[tuple[str, str]]:
     """Each one's name, and the whole of it. None that holds an e-mail address."""
-    for parameter in query.replace("+", " ").split("&"):
+    for parameter in filter(None, query.replace("+", " ").split("&")):
         name, _, value = (_respelt(part, _UNSAFE_IN_QUERY) for part in parameter.partition("="))
         name = _ESCAPED_AMPERSAND.sub("", name)
         parameter = f"{name}={value}" if value else name

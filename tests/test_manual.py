@@ -11,7 +11,10 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import polars as pl
 import pytest
@@ -51,11 +54,22 @@ def after_the_demo(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def live_site(after_the_demo):
+    """The address at which that site is served here, in place of the manual's."""
+    root = after_the_demo / "public_html"
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 @each_page
-def test_the_examples_run(page, after_the_demo, tmp_path, monkeypatch):
+def test_the_examples_run(page, after_the_demo, live_site, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(after_the_demo, tmp_path / "reader"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     script = "".join(blocks(page, "sh")).replace("/var/log/nginx", "sample_logs")
+    script = re.sub(r"admatch fetch \S+", f"no_proxy='*' admatch fetch {live_site} --rate 1000", script)
     done = subprocess.run(["bash", "-c", SHELL_START + script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     names = {}

@@ -52,8 +52,6 @@ class Hugo:
     """Also for a folder with no settings: most generators make a file's path its address, as Hugo does."""
 
     settings: Matter = field(default_factory=dict)
-    bundles: frozenset[str] = frozenset()
-    """The folders with an index.md. Their other files are parts of that page."""
     cascades: Mapping[str, Any] = field(default_factory=dict)
     """What each section's _index.md hands down."""
 
@@ -62,8 +60,6 @@ class Hugo:
         stem, language = self._language(posixpath.splitext(name)[0])
         parts = folder.split("/") if folder else []
         above = ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
-        if self.settings and self.bundles.intersection(above[1 : -1 if stem == "index" else None]):
-            return None
         cascades = [self.settings.get("cascade"), *map(self.cascades.get, above)]
         handed_down = [each for found in cascades for each in (found if type(found) is list else [found])]
         handed_down = [each for each in handed_down if _is_aimed_at(each, below)]
@@ -72,13 +68,13 @@ class Hugo:
             stem = parts.pop()
         path = _first(matter, "url", "permalink") or language + self._path(parts, stem, matter)
         build = _named(matter.get("build") or matter.get("_build"))
-        is_built = not is_true(matter.get("headless")) and str(build.get("render")).lower() not in _NOT_RENDERED
+        is_built = not is_true(matter.get("headless")) and _first(build, "render").lower() not in _NOT_RENDERED
         is_published = is_built and not is_true(matter.get("draft")) and not _is_false(matter.get("published"))
         start = (
             _first(matter, "publishdate", "pubdate", "date") if not is_true(self.settings.get("buildfuture")) else ""
         )
         url = _first(self.settings, "baseurl").rstrip("/") + "/" + quote(path.lstrip("/"), safe="/%+@~")
-        return Post(url, matter, start, is_published and path != "false", str(build.get("list")).lower() not in _NEVER)
+        return Post(url, matter, start, is_published and path != "false", _first(build, "list").lower() not in _NEVER)
 
     def _language(self, stem: str) -> tuple[str, str]:
         """`post.fr` is `post` below `/fr`."""
@@ -133,8 +129,7 @@ class Jekyll:
         stem = posixpath.splitext(parts.pop())[0]
         place = next((depth for depth, part in enumerate(parts) if part.startswith("_")), None)
         kind = "pages" if place is None else parts[place][1:]
-        excluded = [*names_in(self.settings.get("exclude")), "vendor/bundle", "node_modules"]
-        if stem.startswith(("_", "#")) or any(_lies_in(below, pattern) for pattern in excluded):
+        if stem.startswith(("_", "#")) or self._excludes(below):
             return None
         matter = {**self._defaults(below, kind), **(own or {})}
         dated = _DATED_NAME.fullmatch(stem)
@@ -168,6 +163,13 @@ class Jekyll:
         matter["categories"] = categories
         is_published = not _is_false((own or {} if kind == "pages" else matter).get("published"))
         return Post(url, matter, start, is_published, not _is_false(matter.get("sitemap")))
+
+    def copies(self, below: str) -> bool:
+        """Whether a file with no front matter is served as it is."""
+        return "/_" not in f"/{below}" and not self._excludes(below)
+
+    def _excludes(self, below: str) -> bool:
+        return any(_lies_in(below, pattern) for pattern in [*names_in(self.settings.get("exclude")), "vendor/bundle"])
 
     def _defaults(self, below: str, kind: str) -> Matter:
         """The values of each scope that holds the file, the narrowest last."""

@@ -1,6 +1,7 @@
 """One HTML file as a page: its address, title, main text and links."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ _LONGEST_LINK = 8192  # web servers refuse longer addresses
 _AFTER_TITLE = tuple(f" {mark} " for mark in "|–—·»-")
 _SAME_ON_EVERY_PAGE = re.compile(r"/|https?://[^/?#]")
 _NEARLY_ALL = 0.9
+
+warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # on importing trafilatura, whose downloads are not used
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import PurePosixPath
 from typing import Any
 
 from matching.errors import InputError
@@ -58,11 +59,11 @@ def plan_site(files: FileSystem, folder: str, paths: Sequence[str]) -> tuple[str
                 settings.setdefault(name, _find_settings(files, top, own_files))
             root = posixpath.join(top, *names_in(settings.get("contentdir")) or ["content"])
             if pages := _lying_in(root, paths, MARKDOWN_NAME):
-                return root, _hugo(files, root, pages, settings), pages
+                return root, Hugo(settings, _cascades(files, root, pages)), _without_resources(root, pages)
     if any("_posts" in path.split("/") for path in paths):
         return project, Jekyll(), _lying_in(project, paths, _JEKYLL_NAME)
     pages = _lying_in(folder, paths, MARKDOWN_NAME)
-    return folder, _hugo(files, folder, pages, {}), pages
+    return folder, Hugo({}, _cascades(files, folder, pages)), pages
 
 
 def _find_settings(files: FileSystem, folder: str, names: Sequence[str]) -> dict[str, Any]:
@@ -76,15 +77,19 @@ def _lying_in(folder: str, paths: Sequence[str], name: re.Pattern[str]) -> list[
     return [path for path in paths if name.search(path) and not posixpath.relpath(path, folder).startswith("../")]
 
 
-def _hugo(files: FileSystem, root: str, paths: Sequence[str], settings: dict[str, Any]) -> Hugo:
-    bundles, cascades = set(), {}
-    for path in paths:
-        folder, name = posixpath.split(posixpath.relpath(path, root))
-        if name.startswith("index."):
-            bundles.add(folder)
-        elif name.startswith("_index."):
-            cascades[folder] = (read_post(files, path)[0] or {}).get("cascade")
-    return Hugo(settings, frozenset(bundles), cascades)
+def _cascades(files: FileSystem, root: str, paths: Sequence[str]) -> dict[str, Any]:
+    return {
+        posixpath.dirname(posixpath.relpath(path, root)): (read_post(files, path)[0] or {}).get("cascade")
+        for path in paths
+        if posixpath.basename(path).startswith("_index.")
+    }
+
+
+def _without_resources(root: str, paths: Sequence[str]) -> list[str]:
+    """To Hugo, a folder with an index.md is one page, and its other files are parts of that."""
+    below = {path: PurePosixPath(posixpath.relpath(path, root)) for path in paths}
+    bundles = {file.parent for file in below.values() if file.name.startswith("index.")} - {PurePosixPath()}
+    return [path for path, file in below.items() if bundles.isdisjoint(file.parents[file.name.startswith("index.") :])]
 
 
 def read_markdown(files: FileSystem, path: str, below: str, generator: Generator) -> Iterator[dict[str, Any]]:
@@ -123,7 +128,7 @@ def read_post(files: FileSystem, path: str) -> tuple[dict[str, Any] | None, str]
 
 
 def _read_text(files: FileSystem, path: str) -> str:
-    return read_page_text(files, path).removeprefix("\ufeff").replace("\r\n", "\n")
+    return read_page_text(files, path).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _settings(text: str, language: str, path: str) -> dict[str, Any]:

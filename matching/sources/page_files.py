@@ -14,7 +14,7 @@ import polars as pl
 from matching.errors import InputError, Mistakes
 from matching.sources import markdown_pages
 from matching.sources.feeds import is_feed, read_feed
-from matching.sources.generators import MARKDOWN_NAME, Generator
+from matching.sources.generators import MARKDOWN_NAME, Generator, Jekyll
 from matching.sources.html_pages import SiteTemplate, location_of, parse_file, read_html
 from matching.sources.pages import COLUMNS, pages_of_records, pages_of_table, telling_parameters
 from matching.sources.product_feeds import is_merchant_xml
@@ -156,22 +156,30 @@ def _folder_sources(files: FileSystem, path: str, sizes: dict[str, int]) -> list
     listing = None if wild else set(below.values())
     visible = [file for file in sizes if not _HIDDEN.search(below[file])]
     markdown = {file: sizes[file] for file in visible if MARKDOWN_NAME.search(file)}
-    if markdown and listing and markdown_pages.is_generators_folder(listing):  # its HTML files are templates
-        return _markdown_sources(files, folder, {file: sizes[file] for file in visible})
+    if markdown and listing and markdown_pages.is_generators_folder(listing):
+        sources = _markdown_sources(files, folder, {file: sizes[file] for file in visible})
+        # Jekyll copies an HTML file that has no front matter. Other HTML here is a template, or was built.
+        copied = {
+            file: sizes[file]
+            for source in sources
+            for file in source.paths
+            if isinstance(source.generator, Jekyll) and source.generator.copies(_below(file, source.folder))
+            if _HTML_NAME.search(file) and b"---" not in read_head(files, file, 6)
+        }
+        return sources + (_html_sources(files, sources[0].folder, copied) if copied else [])
     kinds = {file: kind for file in visible if (kind := _kind(files, file, is_named=False))}
     html = {file: sizes[file] for file, kind in kinds.items() if kind == "html"}
-    sources = _html_sources(files, folder, html, listing) if html else []
     markdown = {file: size for file, size in markdown.items() if not _ABOUT_THE_CODE.match(os.path.basename(file))}
-    if len(markdown) > len(html):  # a web root may hold some notes, but serves none as a page
-        sources += _markdown_sources(files, folder, markdown)
-    is_site, mistakes = bool(sources), []
+    sources, mistakes = _html_sources(files, folder, html, listing) if html else [], []
     for file, kind in kinds.items():
-        if kind in ("table", "wordpress") or (kind == "feed" and not is_site):
+        if kind in ("table", "wordpress") or (kind == "feed" and not html):
             try:
                 sources.append(_file_source(files, kind, file, sizes[file], is_alone=len(kinds) == 1))
             except InputError as mistake:
                 mistakes.append(str(mistake))
-    if mistakes and not is_site:  # a site's folder also holds tables that are downloads
+    if len(markdown) > sum(len(source.paths) for source in sources):  # or else they are notes beside the pages
+        sources += _markdown_sources(files, folder, markdown)
+    elif mistakes and not html:  # a site's folder also holds tables that are downloads
         raise InputError("\n".join(mistakes[:_MISTAKES_NAMED]))
     if not sources:
         endings = sorted({os.path.splitext(file)[1] for file in visible} - {""})[:_MISTAKES_NAMED]
@@ -238,6 +246,8 @@ def _access(files: FileSystem, folder: str, pages: Iterable[str], listing: set[s
 
 def _markdown_sources(files: FileSystem, folder: str, sizes: dict[str, int]) -> list[PageSource]:
     root, generator, paths = markdown_pages.plan_site(files, folder, list(sizes))
+    if not paths:
+        raise InputError(f"{folder}: no Markdown file lies in {root}, where its settings expect them. Check the path.")
     return [
         PageSource("markdown", tuple(batch), sum(map(sizes.__getitem__, batch)), root, generator=generator)
         for batch in _batched(paths, _FILES_PER_SOURCE)

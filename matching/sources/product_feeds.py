@@ -98,8 +98,8 @@ def product_ads(cells: pl.DataFrame, source: str) -> pl.DataFrame:
     cells_of(feed, "availability", source).refuse(
         ~stock.is_in(_FOR_SALE + _SOLD_OUT + _YES + _NO), "is not known. Write in_stock or out_of_stock."
     )
-    stopped = (stock.is_in(_SOLD_OUT + _NO), plain_words(feed["pause"]).is_in(["ads", "all"]), feed["paused"])
-    stopped += tuple(~is_running(cells_of(feed, name, source)) for name in STATUSES)
+    stopped = [stock.is_in(_SOLD_OUT + _NO), plain_words(feed["pause"]).is_in(["ads", "all"]), feed["paused"]]
+    stopped += [~is_running(cells_of(feed, name, source)) for name in STATUSES]
     # A type is words that describe the product. As a category, each shop's own would join the site's taxonomy.
     types = (pl.col(name).str.replace(r"^\d+$", "").str.extract_all("[^>,;]+").fill_null([]) for name in _TYPES)
     feed = feed.with_columns(

@@ -26,7 +26,7 @@ _BLOCK_SETTINGS = re.compile(r"<!-- wp:[\w/-]+ (\{[^<>]*\}) /-->")  # of a block
 _SHORTCODE_TEXT = re.compile(r'\s(?:heading|subhead|content|description)="([^"\[\]<>]{3,2000})"(?=[^\[\]<>]{0,5000}\])')
 _SERIALISED = re.compile(r"[aO]:\d+:")
 _PHP_TEXT = re.compile(r's:\d+:"(.*?)(?:";(?=[abdiOs]:|N;|\}|$)|$)', re.DOTALL)
-_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _PROSE = re.compile(
     r"(?<![\w-])(?:[^\W\d_]++[,.:;!?]? ){2}[^\W\d_]|[\u2e80-\ud7af]{4}"
 )  # three words, or East Asian script

@@ -13,7 +13,7 @@ from matching.ranking.exclusions import PageRules, today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.ranking.settings import RankingSettings
-from matching.sources.page_files import read_pages
+from matching.sources.page_files import access_notes, read_pages
 from matching.sources.pages import PAGE_SCHEMA
 from matching.steps.content import fit_on_sample, prepare_ranker, rank_pages, with_bandit, write_pages, write_taxonomy
 from matching.steps.delivery import Observed, offered_on, write_plan
@@ -27,6 +27,7 @@ _PAGES_AT_ONCE = 5_000
 def write_classified(pending: PendingRun, pages: PageInputs, seed: int) -> Iterator[Counts]:
     model, batches = _classified(pending, pages, None, PageRules(), seed)
     yield write_taxonomy(pending, model)
+    yield Counts(notes=set(access_notes(pages.sources)))
     for part, batch in enumerate(batches):
         yield write_pages(pending, part, model, batch)
 
@@ -34,6 +35,7 @@ def write_classified(pending: PendingRun, pages: PageInputs, seed: int) -> Itera
 def write_matched(pending: PendingRun, pages: PageInputs, ads: AdInputs, seed: int) -> Iterator[Counts]:
     model, batches = _classified(pending, pages, ads.ads, ads.page_rules, seed)
     yield write_taxonomy(pending, model)
+    yield Counts(notes=set(access_notes(pages.sources)))
     ranker, counts = prepare_ranker(pending, model, ads, ads.settings.date or today(ads.timezone))
     yield counts
     counted: list[Counted] = []

@@ -17,6 +17,7 @@ from matching.logs.settings import ViewSettings
 from matching.sources.fetching import client, site
 from matching.sources.fetching.settings import FetchSettings
 from matching.storage.locks import sole_writer
+from matching.storage.runs import open_run
 from tests.sources.sites import STORY, access_in, log_of, pages_in
 
 
@@ -147,6 +148,17 @@ def test_links_are_followed_where_nothing_lists_the_pages_but_none_that_may_be_s
     live.fetch()
     assert live.pages() == {"/a", "/b"}
     assert not set(live.asked()) & set(risky)
+
+
+def test_links_stand_in_for_a_sitemap_that_never_was_but_not_for_one_that_fails_today(live):
+    live.files |= {"/robots.txt": "Sitemap: /sitemap.xml\nSitemap: http://[", "/": page("Home", "/a"), "/a": page("A")}
+    assert "/sitemap.xml (status 404)" in live.fetch()
+    assert live.pages() == {"/a"}
+    live.publish("/a")
+    live.fetch()
+    live.files |= {"/sitemap.xml": (500, {}, ""), "/": page("Home", "/b"), "/b": page("B")}
+    live.fetch()
+    assert live.pages() == {"/a"}
 
 
 def test_no_private_address_is_requested_even_from_a_sitemap_or_a_redirect(live):
@@ -353,3 +365,21 @@ def test_the_command_fetches_what_several_people_read(admatch, live, tmp_path):
     admatch("fetch", live.url, "--logs", tmp_path / "access.log", "--rate", 1000, "--out", live.out)
     assert [path for path in live.asked() if path in {*readers, "/linked"}] == ["/bread", "/golf", "/gone"]
     assert live.pages() == {"/golf", "/bread"}
+
+
+@pytest.mark.parametrize("with_agent", [True, False])
+def test_its_requests_are_no_page_views(admatch, live, tmp_path, with_agent):
+    live.publish("/a", "/b")
+    live.fetch()
+    own = "".join(
+        f'192.0.2.7 - - [15/Mar/2026:10:00:00 +0000] "GET {path} HTTP/1.1" {status} 9'
+        + f' "-" "{agent}"' * with_agent
+        + "\n"
+        for path, status, _, agent in live.log
+    )
+    readers = log_of({"/golf": 3})
+    (tmp_path / "access.log").write_text(
+        own + (readers if with_agent else readers.replace(' "-" "Mozilla/5.0 Safari"', ""))
+    )
+    admatch("sessions", "--logs", tmp_path / "access.log", "--out", tmp_path / "out")
+    assert open_run(str(tmp_path / "out")).frame("page_stats")["page"].to_list() == ["/golf"]

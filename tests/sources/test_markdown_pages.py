@@ -108,6 +108,7 @@ JEKYLL_SETTINGS = "timezone: UTC\nexclude: [notes]\ncollections:\n  recipes: {ou
 )
 def test_addresses_are_jekylls(tmp_path, settings):
     others = {"_config.yml": JEKYLL_SETTINGS + settings, "README.md": "# Site", "_layouts/a.html": "---\n---\nA"}
+    others |= {"copied.html": "<p>mark90end</p>", "notes/left.html": "<p>mark91end</p>"}
     site = save(tmp_path / "site", posts(JEKYLL_FILES) | others)
     expected = built(["jekyll", "build"], site, tmp_path / "out")
     # Jekyll adds .html to the file of an address with no ending, and servers take it off again.
@@ -140,3 +141,7 @@ def test_a_plain_folder_gives_titles_texts_and_categories_and_keeps_drafts_out(t
 def test_broken_front_matter_is_refused_by_name(tmp_path, text):
     with pytest.raises(InputError, match=r"a\.md: the (settings|front matter)"):
         pages_in(save(tmp_path, {"a.md": text, "b.md": "B"}))
+
+
+def test_notes_beside_a_table_of_pages_are_no_pages(tmp_path):
+    assert set(pages_in(save(tmp_path, {"pages.csv": "url,text\n/a,Golf\n", "notes.md": "Ask Ann"}))) == {"/a"}

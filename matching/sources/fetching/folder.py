@@ -12,6 +12,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,7 @@ class Held(NamedTuple):
     file: Path
 
 
+@lru_cache(1 << 20)
 def identity(url: str) -> str:
     """What all spellings of a page's address share. A part that its key leaves out may still select the page."""
     return " ".join([page_key(url), *sorted(dropped_parameters(url).values())])

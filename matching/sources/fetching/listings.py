@@ -41,10 +41,12 @@ class Listings:
     faults: list[str] = field(default_factory=list)
     _asked: set[str] = field(default_factory=set)
 
-    def read(self, home: Answer) -> None:
-        """From the answer to the address that the user named, which may itself be a sitemap or a feed."""
+    def start_with(self, home: Answer) -> None:
+        """The address that the user named may itself be a sitemap or a feed."""
         self._read_all(self._take(home) or [])
-        self._read_all(urljoin(home.url, url) for url in self.client.robots(home.url).sitemaps)
+
+    def read(self, home: Answer) -> None:
+        self._read_all(filter(None, (resolved(home.url, url) for url in self.client.robots(home.url).sitemaps)))
         self._try(home, _USUAL_SITEMAPS, lambda: self.sitemaps)
         if is_html(home):
             links = parse_html(decoded(home.body, home.charset), home.url).xpath(_FEED_LINKS)

@@ -23,6 +23,7 @@ from matching.sources.html_pages import (
     decoded,
     html_page,
     redirect_in,
+    resolved,
     titles_in,
 )
 from matching.sources.markup import parse_html
@@ -83,7 +84,11 @@ class _Call:
             home = self._home()
             busiest = read_in_logs() if read_in_logs else []
             self._listings.read(home)
-            self._follows_links = not (read_in_logs or self._listings.pages or self._listings.faults)
+            # A sitemap that fails today must not set off a crawl.
+            was_listed = self._listings.faults and any(
+                seen.changed is not None for seen in self._folder.visits.values()
+            )
+            self._follows_links = not (read_in_logs or self._listings.pages or was_listed)
             self._plan(home, busiest)
             for asked in range(max_pages + 1):
                 while self._waiting and self._waiting[0] in self._done:
@@ -105,6 +110,7 @@ class _Call:
             home = self._listings.get(url)
             if home.status != 200:
                 raise Failed(f"status {home.status}")
+            self._listings.start_with(home)
             if is_html(home):
                 tree = parse_html(decoded(home.body, home.charset), url)
                 self._template = SiteTemplate(titles=frozenset(titles_in(tree)[:2]) - {""})
@@ -129,12 +135,15 @@ class _Call:
         read = self._allowed([urljoin(home.url, split_url(key)[1]) for key in own if not key.endswith("?*")], False)
         self._in_logs = len(read)
         held = {key: page.url for key, page in self._folder.pages.items()}
-        for key in held.keys() - set(map(identity, self._allowed(list(held.values())))):
+        unlisted = {key: url for key, url in held.items() if spelt.get(key) != url}
+        for key in unlisted.keys() - set(map(identity, self._allowed(list(unlisted.values())))):
             self._drop(key, _GONE)
             del held[key]
         self._known = {identity(url): url for url in read} | spelt | held
         if self._follows_links:
             self._known = self._linked(self._folder.links()) | self._known
+        if not self._listings.faults:
+            self._folder.visits = {key: visit for key, visit in self._folder.visits.items() if key in self._known}
         self._waiting.extend(self._due(key for key in self._known if key != identity(home.url)))
         if is_html(home) and self._allowed([home.url]):
             self._finish(identity(home.url), home.url, self._outcome(home))
@@ -196,7 +205,7 @@ class _Call:
             return self._drop(key, _NO_HTML)
         tree = parse_html(decoded(answer.body, answer.charset), answer.url)
         if (target := redirect_in(tree)) is not None:
-            self._queue([urljoin(answer.url, target)])
+            self._queue(filter(None, [resolved(answer.url, target)]))
             return self._drop(key, _MOVED)
         page: dict[str, Any] = html_page(tree, answer.url, self._template)
         page["noindex"] |= bool(NOINDEX.search(answer.headers.get("X-Robots-Tag", "")))
@@ -233,10 +242,8 @@ class _Call:
         urls = self._allowed(sorted({link.partition("#")[0] for link in links}), False)
         keys = page_keys(pl.Series(urls, dtype=pl.String))
         plain = (personal_parts(keys) == int(PersonalPart.NONE)).to_list()
-        bare = (
-            urljoin(url, "?" + key.partition("?")[2]) if "?" in key else url.partition("?")[0]
-            for url, key in zip(urls, keys, strict=True)
-        )
+        # Asked for as it was written, closing slash and all, but with only the query that its key keeps.
+        bare = (url.partition("?")[0] + "".join(key.partition("?")[1:]) for url, key in zip(urls, keys, strict=True))
         return {key: url for key, url, is_plain in zip(keys, bare, plain, strict=True) if is_plain}
 
     def _validators(self, url: str) -> dict[str, str]:
