@@ -134,7 +134,9 @@ def held_out(products: list[Product], wording: dict[str, list[str]], fold: int, 
         for product in products
     ]
     model, kinds = fit(rest, wording)
-    return np.stack([weighted(model, kinds, one).scores(ads, pl.Series([""] * len(ads))) for one in np.eye(4)], axis=-1)
+    return np.stack(
+        [weighted(model, kinds, one).read(ads, pl.Series([""] * len(ads)))[0] for one in np.eye(4)], axis=-1
+    )
 
 
 def save(model: ProductModel) -> None:

@@ -4,11 +4,13 @@ Each ad is read by itself, so no ad changes another's description.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from matching.content.classifier import Classifier
 from matching.content.products import likeliest, product_model
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
 from matching.content.vectors import sparse_rounded, unit
@@ -18,22 +20,38 @@ PRODUCT_SHARE = 0.5  # of an ad's categories come from its product, and the rest
 PRODUCT_PULL, CATEGORY_PULL = 1.5, 0.5  # on the ad's meaning, which itself weighs 1
 _HINT_WEIGHT = 2.0  # of the words of an ad's `category`, beside its text's 1
 _RULED_OUT = -50.0  # nats
+_TYPICAL, _LEAST_GENERALITY = 0.5, 0.3  # the first is the cosine of a plain ad with the centre of its product's
 _NEGLIGIBLE = 0.04
+_BRANCHES = "483", "422", "655", "453"  # Sports, Pets, Travel Locations and Religion, whose children exclude each other
+_NO_ALTERNATIVES = "551", "508", "524", "428", "430", "431", "455"  # but for those such as Sports Equipment
+_NAMED = 0.3, 0.6  # the probabilities from which an ad begins to be for some of those children only, and wholly is
 SURE, _A_GUESS = 0.5, 0.05  # probabilities of a product
 
 
-def products_of(ads: pl.DataFrame, taxonomy: Taxonomy, is_english: bool) -> sparse.csr_array:
-    """Ads × products: the probabilities of each ad's likeliest. In another language only a `category` can name one."""
+class Sold(NamedTuple):
+    products: sparse.csr_array
+    """Ads × products: the probabilities of each ad's likeliest."""
+    embedding: np.ndarray
+    generality: np.ndarray
+    """1 for an ad that speaks of its product as a whole. One for a single model or a niche suits fewer of its pages."""
+
+
+def what_is_sold(ads: pl.DataFrame, taxonomy: Taxonomy, is_english: bool) -> Sold:
+    """`ads` has text, names and categories. In another language, only a category can name the product."""
     model = product_model()
-    scores = model.scores(ads["text"], ads["names"]) * is_english
-    cells = ads["categories"].list.join("; ")
-    given = cells.filter(cells != "").unique()
-    hints = _HINT_WEIGHT * model.scores(given, given) * is_english
-    for cell, hint in zip(given, hints, strict=True):
-        allowed = [place for name in cell.split("; ") for place in _products_in(name, taxonomy)]
-        hint[allowed] -= _RULED_OUT
-        scores[(cells == cell).to_numpy()] += hint
-    return likeliest(scores)
+    scores, embedding = model.read(ads["text"], ads["names"])
+    scores *= is_english
+    cells, of_ad = np.unique(ads["categories"].list.join("; ").to_numpy(), return_inverse=True)
+    given = pl.Series(cells, dtype=pl.String)
+    hints, is_named = _HINT_WEIGHT * model.read(given, given)[0] * is_english, np.zeros(len(cells), bool)
+    for row, cell in enumerate(cells):
+        allowed = [place for name in cell.split("; ") if name for place in _products_in(name, taxonomy)]
+        hints[row, allowed] -= _RULED_OUT
+        is_named[row] = bool(allowed)
+    products = likeliest(scores + hints[of_ad])
+    likeness = (embedding * (products @ unit(model.ad_centres))).sum(axis=1)
+    generality = (likeness / _TYPICAL).clip(_LEAST_GENERALITY, 1)
+    return Sold(products, embedding, np.where(is_named[of_ad] | (not is_english), 1, generality))
 
 
 def _products_in(name: str, taxonomy: Taxonomy) -> list[int]:
@@ -89,39 +107,70 @@ def discounted(tfidf: sparse.csr_array, vocabulary: Vocabulary) -> sparse.csr_ar
     return sparse.csr_array((tfidf.data * worths[of_entry], tfidf.indices, tfidf.indptr), tfidf.shape)
 
 
-def categories_of(products: sparse.csr_array, by_text: sparse.csr_array, taxonomy: Taxonomy) -> sparse.csr_array:
+def categories_of(
+    sold: Sold, by_text: sparse.csr_array, classifier: Classifier, taxonomy: Taxonomy
+) -> sparse.csr_array:
     """Ads × categories: probabilities from the text, blended with those of the categories that the product suits.
 
-    The text chooses among the latter: tickets suit every sport, and the ad says which.
+    The text chooses among the latter: tickets suit every sport, and the ad says which. What the user
+    taught stands.
     """
     best = _suitability(taxonomy).power(3)
     usual = sparse.diags_array(1 / best.sum(axis=1).clip(1e-9)) @ best
-    suited = products @ usual
-    named = (products @ best).multiply(by_text)
-    of_product = _scaled(named + 0.3 * suited, PRODUCT_SHARE * suited.sum(axis=1))
+    suited = sold.products @ usual
+    named = (sold.products @ best).multiply(by_text)
+    of_product = _scaled(
+        named + 0.3 * suited, PRODUCT_SHARE * suited.sum(axis=1) * (1 - by_text @ classifier.is_taught).clip(0)
+    )
     return of_product + sparse.diags_array(1 - of_product.sum(axis=1)) @ by_text
 
 
 def suited_categories(
-    products: sparse.csr_array, probabilities: sparse.csr_array, given: sparse.csr_array, taxonomy: Taxonomy
+    sold: Sold, by_text: sparse.csr_array, given: sparse.csr_array, classifier: Classifier, taxonomy: Taxonomy
 ) -> sparse.csr_array:
     """Ads × categories: how well a page of that category suits the ad, from 0 to 1.
 
-    The ad's own categories stand in as far as its product is unknown, and for the categories that no product knows.
+    The ad's own categories stand in as far as its product is unknown, and for the categories that the user taught.
     """
-    suitability = _suitability(taxonomy)
-    own = _scaled(probabilities, np.ones(products.shape[0]), by="max")
+    products, suitability = sold.products, _suitability(taxonomy)
+    own = _scaled(by_text, np.ones(products.shape[0]), by="max")
     unknown = sparse.diags_array((1 - products @ (suitability.sum(axis=1) > 0)).clip(0)) @ own
-    is_users = np.array([iab_id is None for iab_id in taxonomy.iab_ids], float)
-    suits = (products @ suitability + unknown).maximum(own @ sparse.diags_array(is_users))
-    suits = suits.maximum((given @ _below(taxonomy)).sign()).tocsr()
+    suits = sparse.diags_array(sold.generality) @ (_narrowed(products @ suitability, by_text, taxonomy) + unknown)
+    suits = (
+        suits.maximum(own @ sparse.diags_array(classifier.is_taught * 1.0))
+        .maximum((given @ _below(taxonomy)).sign())
+        .tocsr()
+    )
     suits.data = np.where(suits.data < _NEGLIGIBLE, 0, suits.data.clip(max=1))
     return sparse_rounded(suits)
 
 
-def meaning_of(own: np.ndarray, products: sparse.csr_array | None, categories: np.ndarray) -> np.ndarray:
-    """The embedding, drawn towards the centres of its `categories`, and of the pages where its product fits."""
-    pages = 0 if products is None else products @ product_model().page_centres
+def _narrowed(suits: sparse.csr_array, probabilities: sparse.csr_array, taxonomy: Taxonomy) -> sparse.csr_array:
+    """Tickets suit every sport, but tickets for the tennis only that one; and so with pets, continents and faiths."""
+    for members, branch in _alternatives(taxonomy):
+        named = (probabilities.multiply(suits.sign()) @ members).toarray()
+        narrowness = np.clip((named.sum(axis=1) - _NAMED[0]) / (_NAMED[1] - _NAMED[0]), 0, 1)
+        kept = sparse.csr_array(np.clip(3 * named / named.max(axis=1, keepdims=True).clip(1e-9) - 0.5, 0, 1))
+        in_branch = suits @ sparse.diags_array(branch)
+        suits = suits - sparse.diags_array(narrowness) @ (in_branch - in_branch.multiply(kept @ members.T))
+    return suits
+
+
+@lru_cache(4)
+def _alternatives(taxonomy: Taxonomy) -> list[tuple[sparse.csr_array, np.ndarray]]:
+    """For each of `_BRANCHES`: categories × its children, and the categories that an ad for one child gives up."""
+    found = []
+    for top in (place for place, iab_id in enumerate(taxonomy.iab_ids) if iab_id in _BRANCHES):
+        children = [place for place, parent in enumerate(taxonomy.parents) if parent == top]
+        if children := [place for place in children if taxonomy.iab_ids[place] not in _NO_ALTERNATIVES]:
+            members = _below(taxonomy)[children].T.tocsr()
+            found.append((members, members.sum(axis=1) + 0.5 * (np.arange(len(taxonomy)) == top)))
+    return found
+
+
+def meaning_of(own: np.ndarray, sold: Sold | None, categories: np.ndarray) -> np.ndarray:
+    """The embedding, drawn towards the centre of the pages where its product fits, and that of its `categories`."""
+    pages = categories if sold is None else sold.products @ product_model().page_centres
     return unit(own + PRODUCT_PULL * pages + CATEGORY_PULL * categories)
 
 

@@ -14,10 +14,9 @@ from matching.content import examples
 from matching.content.builtin_classifier import builtin_classifier
 from matching.content.classifier import Classifier, among_neighbours, softened
 from matching.content.languages import ENGLISH
-from matching.content.meaning import Neighbourhood, reading_of
 from matching.content.naive_bayes import LIKELIEST
+from matching.content.neighbours import Neighbourhood, reading_of
 from matching.content.paper_classifier import fit_paper_classifier
-from matching.content.products import product_model
 from matching.content.settings import WORDLLAMA, ContentSettings
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
 from matching.content.text_reader import TextReader, fit_reader
@@ -29,6 +28,7 @@ from matching.storage.stored_fields import added, stored_as
 FIT_PAGES = 4_000
 FIT_LABELS = 20_000
 LEAST_PAGE_WORDS = 16  # rare ones: a page known by two words has more, and one in common is no match of subject
+RARE_IDF = 19.4  # of a word that one page in 1,000 has: a smaller site cannot show that a word is so rare
 KNOWN_SHARE = 0.6  # of the probability goes to the categories that the user gave; the rest says what else the text is
 
 
@@ -112,14 +112,16 @@ class ContentModel:
         if is_calibrated and not classifier.paper:
             found = among_neighbours(own, near.of_neighbours, self.taxonomy)
         known = examples.known_places(items, side.labelled, self.taxonomy, side.passed_over)
-        about = _with_known(about, known.filter(~pl.col("listed") | ~pl.col("place").is_in(side.broad)))
+        narrow = known.filter(~pl.col("listed") | ~pl.col("place").is_in(side.broad))
+        vocabulary = self._reader.vocabulary
+        small_site = max(RARE_IDF / vocabulary.rarest, 1) ** 2 if is_calibrated and self.understands_language else 1
         return Descriptions(
-            self._reader.vocabulary.page_vectors(tfidf, LEAST_PAGE_WORDS),
-            sparse_unit(about @ self.taxonomy.with_ancestors),
+            vocabulary.page_vectors(tfidf, round(LEAST_PAGE_WORDS * small_site)),
+            sparse_unit(_with_known(about, narrow) @ self.taxonomy.with_ancestors),
             near.meaning,
             enough_text,
             _with_known(found, known),
-            sparse_rounded(about),
+            sparse_rounded(side.neighbourhood.filled_up(_with_known(found, narrow), self.taxonomy)),
         )
 
     def _probabilities(self, texts: Texts, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
@@ -130,29 +132,28 @@ class ContentModel:
     def _describe_ads(self, items: pl.DataFrame) -> Descriptions:
         reader, is_english = self._reader, self.language == ENGLISH
         texts, tfidf, meaning, enough_text = reader.read(items["text"])
-        products, is_wordllama = (
-            ad_side.products_of(items, self.taxonomy, is_english),
-            reader.embedding.lower() == WORDLLAMA,
-        )
+        sold = ad_side.what_is_sold(items, self.taxonomy, is_english)
+        is_wordllama = reader.embedding.lower() == WORDLLAMA  # the products' own embedding
         if is_english:
             tfidf = ad_side.discounted(tfidf, reader.vocabulary)
-        if is_english and is_wordllama:
-            meaning = centred(product_model().embedded(product_model().cut(items["text"])), reader.origin)
+            meaning = centred(sold.embedding, reader.origin) if is_wordllama else meaning
         by_text = softened(self._probabilities(texts, reader.vocabulary.vectors(tfidf), meaning))
         labelled = self._pages.labelled.clear() if self._labelled_ads is None else self._labelled_ads
         known = examples.known_places(items, labelled, self.taxonomy)
-        paper = self._classifier.paper
-        found = paper.probabilities(items["text"]) if paper else ad_side.categories_of(products, by_text, self.taxonomy)
+        if paper := self._classifier.paper:
+            found = paper.probabilities(items["text"])
+        else:
+            found = ad_side.categories_of(sold, by_text, self._classifier, self.taxonomy)
         probabilities = _with_known(found, known)
         given = sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=by_text.shape)
         return Descriptions(
             reader.vocabulary.ad_vectors(tfidf),
             sparse_unit(probabilities @ self.taxonomy.with_ancestors),
-            ad_side.meaning_of(meaning, products if is_wordllama else None, probabilities @ self._classifier.centres),
+            ad_side.meaning_of(meaning, sold if is_wordllama else None, probabilities @ self._classifier.centres),
             enough_text,
             probabilities,
-            ad_side.suited_categories(products, probabilities, given, self.taxonomy),
-            products,
+            ad_side.suited_categories(sold, by_text, given, self._classifier, self.taxonomy),
+            sold.products,
         )
 
 

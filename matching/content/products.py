@@ -24,6 +24,7 @@ from matching.content.words import Texts, cut, stems_of
 FOLDER = Path(__file__).parent / "data" / "products"
 LIKELIEST_PRODUCTS = 4
 UNKNOWN_WORTH = 0.8  # of a word that no written ad has
+_NUMBER_WORTH = 0.4  # mostly a price or a date
 _TERMS_FOR_FULL_TRUST = 3.0  # the terms of a longer text repeat each other, which Naive Bayes takes for new evidence
 
 
@@ -45,7 +46,7 @@ class ProductModel:
         return cut(texts, self.stop_words)
 
     def worth_of_stems(self, stems: pl.Series) -> np.ndarray:
-        return self._worth(stems).fill_null(UNKNOWN_WORTH).to_numpy()
+        return np.where(stems.str.contains(r"^\d+$"), _NUMBER_WORTH, self._worth(stems).fill_null(UNKNOWN_WORTH))
 
     def embedded(self, texts: Texts) -> np.ndarray:
         """WordLlama's embedding, with little weight on the words that any ad may use."""
@@ -53,15 +54,16 @@ class ProductModel:
         worth = self._worth("=" + texts.words).fill_null(self._worth(stems)).fill_null(UNKNOWN_WORTH).to_numpy()
         return unit(texts.bags.sign() @ (worth[:, None] ** 2 * word_vectors(texts.words)))
 
-    def scores(self, ads: pl.Series, names: pl.Series) -> np.ndarray:
-        """Ads × products, in nats. Made-up words in the `names` of advertisers would only blur the embedding."""
+    def read(self, ads: pl.Series, names: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, as ads × products in nats, and the embeddings, which made-up `names` would only blur."""
         texts = self.cut(ads)
         found = pl.concat([terms_in(texts), terms_in(self.cut(names))]).unique().join(self._places, on="term")
         held = sparse.csr_array((np.ones(len(found)), (found["row"], found["place"])), (len(texts), len(self.terms)))
         telling = held @ (self.terms["worth"].to_numpy() ** 2)
         trust = np.sqrt(_TERMS_FOR_FULL_TRUST / np.maximum(telling / 2, _TERMS_FOR_FULL_TRUST))
-        by_meaning = sparse.csr_array(self.embedded(texts)) @ self.ad_centres.T  # sparse sums are the same in any batch
-        return trust[:, None] * (held @ self.evidence).toarray() + by_meaning
+        embedding = self.embedded(texts)
+        by_meaning = sparse.csr_array(embedding) @ self.ad_centres.T  # sparse sums are the same in any batch
+        return trust[:, None] * (held @ self.evidence).toarray() + by_meaning, embedding
 
     def place(self, name: str) -> int | None:
         return self.products["product"].str.to_lowercase().index_of(name.lower())

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from matching.content.builtin_classifier import BuiltinClassifier
 from matching.content.classifier import Classifier, softened
-from matching.content.meaning import Neighbourhood, fit_neighbourhood, reading_of
 from matching.content.naive_bayes import NaiveBayes, train
+from matching.content.neighbours import Neighbourhood, fit_neighbourhood, reading_of
 from matching.content.vectors import centred
 
 CANDIDATE_NEIGHBOURS = 4_000  # of the pages, and of the labelled texts

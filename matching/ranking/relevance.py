@@ -1,11 +1,12 @@
 """A pair's relevance, from its cosines of words, categories and meaning, and from how well the page suits the product.
 
     paper:    relevance = α·sim_bow + β·sim_class                     (its section 5)
-    default:  evidence  = 2·sim_class + 8·sim_meaning + 6·sim_product + (sim_bow / 0.055)⁴
-              relevance = evidence³ / (evidence³ + 5³)
+    default:  evidence  = 2·sim_class + 8·sim_meaning + 4.5·sim_product + (sim_meaning + 0.01)·(sim_bow / 0.046)⁶
+              relevance = 0.9·x⁴ / (1 + x⁴) + 0.1·x / (1 + x), where x = evidence / 6
 
-By default an ad is relevant if it is in the page's field or on its very subject. The fourth power lets a strong match
-of words outweigh the field, while a word shared by accident adds next to nothing. No term depends on any other ad.
+By default an ad is relevant if it is in the page's field or on its very subject. The sixth power lets a strong match
+of words outweigh the field, while a word shared by accident, or in another sense, adds next to nothing.
+No term depends on any other ad.
 """
 
 from typing import Any, NamedTuple
@@ -18,8 +19,8 @@ from matching.content.vectors import Descriptions, blocks
 from matching.ranking.relevance_settings import RelevanceSettings
 
 SIMILARITIES = ("sim_bow", "sim_class", "sim_meaning", "sim_product")
-EVEN_EVIDENCE = 5.0  # as many such pairs are accepted as refused
-STEEPNESS = 3.0
+EVEN_EVIDENCE = 6.0  # as many such pairs are accepted as refused
+_LEAST_MEANING = np.float32(0.01)
 _PAIRS_AT_ONCE = 1 << 11
 
 
@@ -31,25 +32,35 @@ class EvidenceWeights(NamedTuple):
     meaning: np.float32
     product: np.float32
     strong_words: np.float32
-    """Inside the fourth power."""
+    """What sim_bow is multiplied by before it is raised to a power."""
+    sixth_power: np.float32
+    fourth_power: np.float32
+    """Only in the formula of format-1 runs."""
 
 
 def weights_for(ads: Descriptions, settings: RelevanceSettings) -> EvidenceWeights:
     if settings.scoring == "paper":
-        weights = settings.alpha, settings.beta, 0.0, 0.0, 0.0
+        weights = settings.alpha, settings.beta, 0.0, 0.0, 0.0, 0.0, 0.0
     elif ads.chance is not None:
-        weights = 0.0, 0.3, 0.7, 0.0, 1 / 0.105
+        weights = 0.0, 0.3, 0.7, 0.0, 1 / 0.105, 0.0, 1.0
     else:
-        weights = 0.0, 2.0, 8.0, 6.0, 1 / 0.055
+        weights = 0.0, 2.0, 8.0, 4.5, 1 / 0.046, 1.0, 0.0
     return EvidenceWeights(*map(np.float32, weights))
 
 
 def evidence(bow: Any, classes: Any, meaning: Any, product: Any, weights: EvidenceWeights) -> Any:
     """What relevance rises with, from four numbers or four arrays. It is never negative."""
-    subject = weights.strong_words * bow
-    square = subject * subject
-    field = weights.classes * classes + weights.meaning * np.maximum(meaning, np.float32(0)) + weights.product * product
-    return weights.words * bow + field + square * square
+    strength, meaning = weights.strong_words * bow, np.maximum(meaning, np.float32(0))
+    square = strength * strength
+    field = weights.classes * classes + weights.meaning * meaning + weights.product * product
+    subject = square * square * (weights.sixth_power * square * (meaning + _LEAST_MEANING) + weights.fourth_power)
+    return weights.words * bow + field + subject
+
+
+def acceptance(evidence: np.ndarray) -> np.ndarray:
+    """About the chance that a person would accept the pair. The slow second term keeps the strongest pairs apart."""
+    ratio = evidence / EVEN_EVIDENCE
+    return 0.9 * ratio**4 / (1 + ratio**4) + 0.1 * ratio / (1 + ratio)
 
 
 def pair_relevance(
@@ -68,8 +79,7 @@ def pair_relevance(
     bow, classes, meaning, product = similarities
     relevance = evidence(bow, classes, meaning, product, weights_for(ads, settings)).astype(float)
     if settings.scoring == "default":
-        odds = relevance / ads.chance if ads.chance else (relevance / EVEN_EVIDENCE) ** STEEPNESS
-        relevance = odds / (1 + odds)
+        relevance = relevance / (relevance + ads.chance) if ads.chance else acceptance(relevance)
     scores = {
         "relevance": relevance,
         **dict(zip(SIMILARITIES, similarities.clip(-1, 1), strict=True)),

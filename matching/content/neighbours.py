@@ -1,7 +1,7 @@
-"""Lets a text borrow from those like it.
+"""Lets a page borrow from the pages like it, and from its site.
 
 One text's embedding is a noisy reading of its topic, and its neighbours' noise is mostly not the same. Pages borrow
-from a fixed sample of pages and ads from one of ads, so the time is linear and a row does not depend on its batch.
+from a fixed sample of pages, so the time is linear and a row does not depend on its batch.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import blocks, centred, largest, sparse_largest, unit
 
 NEIGHBOURS = 15
@@ -17,6 +18,8 @@ WORD_LIKENESS = 2.5  # the weight of shared words, beside the embedding's 1, in 
 TELLING_WORDS = 48  # of each sampled text; this bounds the search however long the texts are
 TOPIC_PULL = 2.0
 STYLE_EVIDENCE = 20  # with this many texts, half of their common style is removed
+_ONE_SUBJECT = 0.3, 0.5  # the share of one top category from which a site begins to have one subject, and wholly has
+_SITE_CATEGORIES, _SITE_EVIDENCE = 6, 10
 _ROWS_AT_ONCE = 250
 _NEAR_COPY = 1.0  # a text as alike as this has the same noise
 _SAME_TEMPLATE = 0.5  # one this much more alike in wording than in topic only shares a formula: "News from our … desk"
@@ -49,7 +52,7 @@ class Averaged(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
     style: np.ndarray
-    """What the sample's embeddings share apart from their topics, such as the voice of a forum or of a slogan."""
+    """What the sample's embeddings share apart from their topics, such as the voice of a forum."""
     meaning: np.ndarray
     by_word: sparse.csr_array
     topical: np.ndarray
@@ -65,6 +68,15 @@ class Neighbourhood:
         of_neighbours = weights @ self.probabilities
         probabilities = shares @ (reading.probabilities + of_neighbours)
         return Averaged(unit(topical + weights @ self.topical), probabilities, of_neighbours)
+
+    def filled_up(self, probabilities: sparse.csr_array, taxonomy: Taxonomy) -> sparse.csr_array:
+        """On a site with one subject, a page is on that subject as far as its own text leaves the matter open."""
+        usual = self.probabilities.sum(axis=0) / (self.probabilities.shape[0] + _SITE_EVIDENCE)
+        by_top = np.bincount(taxonomy.tops, usual)
+        oneness = np.interp(by_top.max(), _ONE_SUBJECT, (0, 1))
+        subject = largest((usual * (np.asarray(taxonomy.tops) == by_top.argmax()))[None], _SITE_CATEGORIES)
+        left_open = oneness * (1 - probabilities.sum(axis=1)).clip(0) * (probabilities.sum(axis=1) > 0)
+        return probabilities + sparse.csr_array(left_open[:, None]) @ (subject / max(subject.sum(), 1e-9))
 
     def _nearest(self, words: sparse.csr_array, meaning: np.ndarray, topical: np.ndarray) -> sparse.csr_array:
         likeness = (words @ self.by_word).toarray()
