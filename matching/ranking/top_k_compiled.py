@@ -9,6 +9,7 @@ from matching.ranking.relevance import EvidenceWeights, evidence
 
 _RUN = 64  # ads that are passed over at once if none beats the page's worst so far
 _Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+# Numba's cache only notices changes to this file: touch it after changing `evidence`.
 _evidence = numba.njit(evidence, inline="always")
 
 

@@ -15,6 +15,7 @@ from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker, Ranking
 from matching.ranking.stored import save_exploration, save_ranker
 from matching.safety.pages import risk_table
+from matching.steps.ad_products import write_ad_products
 from matching.steps.counts import assignment_counts, catalogue_counts, page_counts
 from matching.steps.inputs import PageInputs
 from matching.storage.counts import Counts
@@ -34,7 +35,7 @@ def write_pages(pending: PendingRun, part: int, model: ContentModel, pages: Clas
 
 
 def prepare_ranker(pending: PendingRun, model: ContentModel, inputs: AdInputs, day: date) -> tuple[Ranker, Counts]:
-    """Writes ads, ad_categories, ctr and the ranker itself."""
+    """Writes ads, ad_categories, ad_products, ctr and the ranker itself."""
     ranker = Ranker.of(model, inputs, day)
     tables = {
         "ads": inputs.ads.with_columns(ad_exclusion(day)),
@@ -43,7 +44,8 @@ def prepare_ranker(pending: PendingRun, model: ContentModel, inputs: AdInputs, d
     if inputs.ctr is not None:
         tables["ctr"] = inputs.ctr
     save_ranker(pending, ranker)
-    return ranker, Counts.merge([_write(pending, 0, tables), catalogue_counts(ranker, inputs)])
+    written = _write(pending, 0, tables), write_ad_products(pending, ranker)
+    return ranker, Counts.merge([*written, catalogue_counts(ranker, inputs)])
 
 
 def with_bandit(pending: PendingRun, ranker: Ranker, state: State, seed: int) -> tuple[Ranker, Counts]:
