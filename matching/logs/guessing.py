@@ -117,6 +117,8 @@ def _text_format(rows: list[list[Cell]]) -> str:
     parts = []
     for name, column in zip(names, columns, strict=True):
         (before, closer), _ = Counter((before, closer) for before, _, closer in column).most_common(1)[0]
+        if name == "body_bytes_sent" and parts[-1].endswith(")"):
+            name = "_"  # the status closed a remark, so what follows is no part of the answer
         parts.append(before.replace("\t", r"\t") + _spelt(name) + closer)
     return "".join(parts)
 

@@ -5,9 +5,10 @@ from tests.fuzz.harness import LOG, atheris, fuzz, with_coverage
 with with_coverage():
     from matching.errors import InputError
     from matching.logs.files import find_logs
-    from matching.logs.layouts import grammar_for
+    from matching.logs.guessing import format_advice
     from matching.logs.page_views import PageViewRules, select_page_views
-    from matching.logs.requests import LogReader, count_lines
+    from matching.logs.requests import count_lines
+    from matching.logs.sample import reader_for
     from matching.logs.settings import LogSettings, ViewSettings
     from matching.storage.counts import Counts
     from matching.storage.files import LOCAL
@@ -60,7 +61,11 @@ def check(content):
 
 def check_page_views(lines, requests, rejected):
     settings = LogSettings((str(LOG),))
-    reader = LogReader(LOCAL, settings, grammar_for(settings), None)
+    try:
+        format_advice(LOCAL, str(LOG), 0)
+        reader = reader_for(LOCAL, find_logs(LOCAL, settings.logs), settings, None)
+    except InputError:
+        return
     rules = PageViewRules(reader, ViewSettings(), ("example.com",), with_referrers=True)
     step_counts, views = [], 0
     for batch in reader.batches(find_logs(LOCAL, settings.logs).pieces(1 << 30)[0], rules.decoders()):
@@ -75,7 +80,9 @@ def check_page_views(lines, requests, rejected):
 @atheris.instrument_func
 def check_against_plain_parsers(content, requests):
     found = {request["offset"]: request for request in requests.to_dicts()}
-    for line in re.finditer(rb"[^\n]+", content.partition(b"#Fields:")[0]):
+    for line in re.finditer(rb"[^\n]+", content):
+        if b"#Fields:" in line[0]:
+            break
         request = found.get(line.start())
         if expected := by_regex(line[0]):
             assert request and expected.items() <= request.items(), line[0]  # noqa: PT018
@@ -104,5 +111,6 @@ if __name__ == "__main__":
     samples = [line.lstrip("\0\ufeff") for line, _ in LINES.values()]
     objects = [line for line in samples if line.startswith("{")]
     w3c = [line + ("\n" + line.splitlines()[-1]) * 20 for line in samples if line.startswith("#")]
-    seeds = ["\n".join(samples), "\n".join([COMBINED] * 60), "\n".join(objects * 6), *w3c]
+    texts = [line for line in samples if not line.startswith(("{", "#"))]
+    seeds = ["\n".join(texts), "\n".join([COMBINED] * 60), "\n".join(objects), *w3c]
     fuzz("log_lines", check, [seed.encode() for seed in seeds], WORDS)
