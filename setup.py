@@ -17,6 +17,7 @@ setup(
         "attrs>=23.1",
         "backports.zstd>=1.0; python_version < '3.14'",
         "chardet>=7.8",
+        "crawler-user-agents>=1.67",
         "crawlerdetect>=0.4",
         "cryptography>=44",
         "cyclopts>=5.11",
