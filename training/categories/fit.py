@@ -29,6 +29,7 @@ TAUGHT_WEIGHT, TAUGHT_FROM, TAUGHT_CATEGORIES = 0.5, 0.17, 24  # the words that 
 SMOOTHING = 0.01
 IDF_POWER = 0.75
 BRANCH_PRIOR = 0.3  # a branch with many categories is not likelier in proportion
+PARENT_PRIOR = -1.0  # a parent shares its children's words, and gets their probabilities anyway
 WHOLE_PAGE_WEIGHT = 4
 REAL_PAGES = 0.6  # real pages are less plain than written ones, so the scores that suit the latter are scaled by this
 _LEAST_LIFT, _STEPS = 0.25, 16
@@ -51,6 +52,12 @@ def by_stem(texts: Texts, stems: pl.Series) -> sparse.csr_array:
     return counts
 
 
+def log_prior() -> np.ndarray:
+    branch_sizes = np.bincount(TAXONOMY.tops)[TAXONOMY.tops]
+    is_parent = np.isin(np.arange(len(TAXONOMY)), TAXONOMY.parents)
+    return (PARENT_PRIOR * is_parent - BRANCH_PRIOR * np.log(branch_sizes)).astype(np.float32)
+
+
 class Knowledge:
     """All that the classifier is fitted on."""
 
@@ -58,7 +65,9 @@ class Knowledge:
         files = sorted((HERE / "texts").glob("*.tsv"))
         self.written = pl.concat(read(file).with_columns(is_whole=file.stem.startswith("whole")) for file in files)
         self.places = np.array([TAXONOMY.ids.index(id) for id in self.written["id"]])
-        keywords, texts = words_of(TAXONOMY.texts), words_of(self.written["text"])
+        common = dict(read(HERE / "common_words.tsv").iter_rows())
+        keywords = words_of([f"{category.text} {common.get(category.id, '')}" for category in TAXONOMY.categories])
+        texts = words_of(self.written["text"])
         filler, words = words_of(read(HERE / "no_category.tsv")["text"]), words_of(teacher["words"].tolist())
         self.stems = pl.concat(each.stems(ENGLISH) for each in (keywords, texts, filler, words)).unique().sort()
         self.keywords, self.texts, self.filler = (by_stem(each, self.stems) for each in (keywords, texts, filler))
@@ -96,7 +105,7 @@ class Knowledge:
             self.stems,
             idf.astype(np.float32),
             sparse.csr_array(lifts.T.astype(np.float32)),
-            (-BRANCH_PRIOR * np.log(np.bincount(TAXONOMY.tops)[TAXONOMY.tops])).astype(np.float32),
+            log_prior(),
             origin,
             unit(with_relatives(centres, TAXONOMY)),
             concentration=1.0,
