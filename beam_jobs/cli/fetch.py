@@ -47,13 +47,15 @@ def fetch(
 
 def _public_pages(logs: LogSettings, site: SiteSettings, views: ViewSettings, show: Callable[[str], None]) -> list[str]:
     """Those that `admatch run` would name, the busiest first."""
-    from beam_jobs.pipelines.logs import load_session_inputs, wire_sessions
+    from beam_jobs.pipelines.logs import load_session_inputs, wire_page_stats
     from beam_jobs.runners.launch import Launcher
     from matching.content.pages import as_listed, is_public, with_traffic
+    from matching.sessions.privacy import ClosedPages
 
     with TemporaryDirectory() as folder:
         launcher = Launcher(OutputSettings(folder), JobSettings(), ())
         inputs = load_session_inputs(launcher.files, logs, site, views, SessionSettings())
-        seen = launcher.run("sessions", partial(wire_sessions, inputs, False), [], {}, show).frame("page_stats")
-    pages = with_traffic(as_listed(seen), has_logs=True).filter(is_public(RankingSettings.min_users))
+        run = launcher.run("sessions", partial(wire_page_stats, inputs), [], {}, show)
+        seen = ClosedPages.of(run).restrict(with_traffic(as_listed(run.frame("page_stats")), has_logs=True))
+    pages = seen.filter(is_public(RankingSettings.min_users))
     return pages.sort("views", descending=True, maintain_order=True)["page"].to_list()

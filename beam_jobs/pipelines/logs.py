@@ -51,3 +51,8 @@ def wire_sessions(
     inputs: SessionInputs, transitions: bool, pipeline: beam.Pipeline, job: Job
 ) -> list[beam.PCollection]:
     return (pipeline | BuildSessions(job, inputs, with_transitions=transitions)).step_counts
+
+
+def wire_page_stats(inputs: SessionInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.PCollection]:
+    """For `fetch`: the logs as `run` reads them when no page is listed, with the pages behind a password."""
+    return (pipeline | "No pages" >> beam.Create([]) | BuildSessions(job, inputs, with_transitions=False)).step_counts

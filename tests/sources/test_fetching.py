@@ -244,14 +244,21 @@ def test_it_waits_as_long_as_a_busy_server_asks_and_stops_if_that_is_too_long(li
 
 
 def test_a_second_call_downloads_what_changed_drops_what_is_gone_and_keeps_what_fails(live):
-    live.publish("/same", "/edited", "/gone", "/broken", "/moved", "/closed")
+    live.publish("/same", "/edited", "/gone", "/broken", "/moved", "/closed", "/away")
     live.fetch()
     live.files |= {"/edited": page("Later"), "/broken": (500, {}, ""), "/moved": moved("/new"), "/new": page("New")}
-    live.files |= {"/gone": (410, {}, ""), "/closed": (401, {}, "")}
+    live.files |= {"/gone": (410, {}, ""), "/closed": (401, {}, ""), "/away": (302, {"Location": "/"}, "")}
     summary = live.fetch()
     assert sorted(live.asked(200)) == ["/edited", "/new"]
     titles = {key: found["title"] for key, found in pages_in(live.out).items()}
-    assert titles == {"/": "Home", "/same": "/same", "/edited": "Later", "/broken": "/broken", "/new": "New"}
+    assert titles == {
+        "/": "Home",
+        "/same": "/same",
+        "/edited": "Later",
+        "/broken": "/broken",
+        "/new": "New",
+        "/away": "/away",
+    }
     assert "1 new, 1 changed, 2 unchanged, 2 removed" in summary
     assert f"1 (status 500), such as {live.url}/broken" in summary
 
@@ -361,9 +368,14 @@ def test_the_folder_is_one_sites_and_one_calls(live, other):
 def test_the_command_fetches_what_several_people_read(admatch, live, tmp_path):
     readers = {"/golf": 9, "/bread": 20, "/receipt-for-ann": 1, "/gone": 7}
     live.files |= {"/": page("Home", "/linked"), "/golf": page("Golf"), "/bread": page("Bread")}
-    (tmp_path / "access.log").write_text(log_of(readers))
+    members = log_of({"/members-news": 9}).replace(" - - ", " - ann ")
+    (tmp_path / "access.log").write_text(log_of(readers) + members)
     admatch("fetch", live.url, "--logs", tmp_path / "access.log", "--rate", 1000, "--out", live.out)
-    assert [path for path in live.asked() if path in {*readers, "/linked"}] == ["/bread", "/golf", "/gone"]
+    assert [path for path in live.asked() if path in {*readers, "/linked", "/members-news"}] == [
+        "/bread",
+        "/golf",
+        "/gone",
+    ]
     assert live.pages() == {"/golf", "/bread"}
 
 

@@ -33,6 +33,8 @@ class Answer(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
+    is_detour: bool = False
+    """Whether a redirect on the way was only temporary."""
 
     @property
     def validators(self) -> dict[str, str]:
@@ -136,13 +138,15 @@ class Client:
         validators: Callable[[str], Mapping[str, str]],
         is_cut_short: bool = False,
     ) -> Answer:
+        is_detour = False
         for _ in range(MAX_REDIRECTS + 1):
             check(url)
             answer = self._patiently(url, limit, validators(url))
             if len(answer.body) > limit and not is_cut_short:
                 raise Failed(f"over the limit of {limit / 1e6:.0f} MB")
             if answer.status not in (301, 302, 303, 307, 308):
-                return answer
+                return answer._replace(is_detour=is_detour)
+            is_detour |= answer.status not in (301, 308)
             try:
                 # A header is read as Latin-1, but servers write addresses in UTF-8.
                 target = answer.headers["Location"].encode("latin-1").decode(errors="replace")

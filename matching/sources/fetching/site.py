@@ -179,6 +179,8 @@ class _Call:
                     self._finish(target, answer.url, self._outcome(answer))
                 elif answer.status not in (200, 304, 404, 410):
                     raise Failed(f"status {answer.status}")
+                if answer.is_detour and key in self._folder.pages:  # as to a notice of maintenance
+                    raise Failed("redirected for now")
                 outcome = self._drop(key, _MOVED)
         except Refused as refusal:
             if refusal.reason == Refused.PRIVATE and refusal.url != url:
