@@ -20,6 +20,7 @@ from matching.errors import InputError, Mistakes
 from matching.ranking.exclusions import MARKED_UNSAFE, PageRules, ad_exclusion, in_prospect
 from matching.ranking.targeting import IS_TARGETED, RUN_OF_SITE, Matches, Targeting
 from matching.ranking.terms import NO_PAIR, Check, Terms, listed_terms, not_a_category, paths_below
+from matching.safety.bad_news import bad_news_about
 from matching.safety.risks import OWN_WORDS, UNREAD, Risk
 
 _PAIRS_AT_ONCE = 1 << 22
@@ -56,6 +57,7 @@ class Rules:
             "brand_safety": Terms.of(risks.difference(accepted) for accepted in ads["accepts"].to_list()),
             "negative_keyword": Terms.of(ads["negative_keywords"].to_list()),
             "blocked_category": Terms.of(ads["blocked_categories"].to_list()),
+            "own_bad_news": Terms.of([name] if name else [] for name in ads["advertiser"]),
         }
         targeting = Targeting.of(ads, taxonomy, of_pages.sites)
         blocked = paths_below(terms["blocked_category"].distinct.to_list(), taxonomy)
@@ -170,7 +172,11 @@ class Eligibility:
         """The terms that bring an exclusion about, such as the ad's negative keywords that the page has."""
         if exclusion not in self._found:
             return []
-        return self._rules.terms[exclusion].among(self._found[exclusion].filter(row=page), ad)
+        found = self._found[exclusion].filter(row=page)
+        terms = self._rules.terms[exclusion].among(found, ad)
+        if exclusion == "own_bad_news":
+            return [f"{term}, {evidence}" for _, term, evidence in found.rows() if term in terms]
+        return terms
 
     def _terms_of_pages(self) -> Iterator[tuple[str, pl.DataFrame]]:
         terms, frame = self._rules.terms, self._frame
@@ -179,6 +185,9 @@ class Eligibility:
             borrowed = pl.concat_str("context", "article_text", separator=" ", ignore_nulls=True)
             texts = self._texts + " " + frame.select(borrowed).to_series()
             yield "negative_keyword", keywords_in(texts, keywords.distinct)
+        if advertisers := terms["own_bad_news"]:
+            found = bad_news_about(frame, advertisers.distinct)
+            yield "own_bad_news", found.filter(~self.standing["vouched"].gather(found["row"]))
         if terms["blocked_category"]:
             # An editor's category takes the place of all that the text suggests.
             corrected = self.overrides.filter(action="category").select(row="page_row", term="value")

@@ -84,6 +84,10 @@ class Vocabulary:
         lengths = np.diff(uses.indptr)
         return Passages(text[first], lengths, is_unread, terms.tocsr(), spellings, (passage, term, word[known]))
 
+    def knows(self, texts: pl.Series) -> pl.Series:
+        """Whether every word of each text is a term."""
+        return words_of(texts).list.eval(pl.element().is_in(self.entries["term"].implode())).list.all()
+
     @cached_property
     def _numbered(self) -> pl.DataFrame:
         return self.entries.with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32))

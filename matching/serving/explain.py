@@ -19,6 +19,8 @@ from matching.ranking.stored import (
     relevance_settings,
     stored_page,
 )
+from matching.safety.pages import THRESHOLD
+from matching.safety.risks import RISKS
 from matching.serving.explain_ad import Line, about_ad, about_product, how_served, named, targets_of
 from matching.serving.tables import rows_where, served_shares
 from matching.serving.verdicts import excluded, verdict_on
@@ -50,6 +52,11 @@ def explain(run: StoredRun, page: str | None, ad_id: str | None = None) -> list[
 def as_text(lines: Iterable[Line]) -> str:
     rows = (f"  {label:<13} {text}" if text else label for label, text in lines)
     return "\n".join("\n" * (not row.startswith(" ")) + _CONTROL.sub(" ", row) for row in rows).lstrip("\n")
+
+
+def _risk(risk: str, probability: float, evidence: str) -> str:
+    too_low = f", below the threshold of {THRESHOLD:.0%}" * (probability < THRESHOLD)
+    return f"{risk}, {probability:.0%} likely{too_low}, from: {evidence} (IAB: {RISKS[risk].name})"
 
 
 def _find_page(run: StoredRun, typed: str) -> pl.DataFrame:
@@ -120,7 +127,8 @@ class _PageStory:
         if page["sizes"]:
             yield "Slots", ", ".join(page["sizes"])
         yield from (("Override", worded(row)) for row in self.rules.overrides.deciding(self.frame).to_dicts())
-        if "risks" in page and self.assignments.height:
+        yield from (("Risk", _risk(**found)) for found in page["risk_evidence"] if found["risk"] in RISKS)
+        if self.assignments.height:
             standing = self.rules.standing(self.frame)
             if risks := self.rules.risk_details(self.frame, standing).item():
                 yield "Risks", f"{risks}. Only ads that accept them may appear here."
