@@ -49,7 +49,8 @@ def bad_news_about(pages: pl.DataFrame, advertisers: pl.Series) -> pl.DataFrame:
     names = _names(advertisers)
     named = keywords_in(sentences["sentence"], names["name"].unique())
     found = sentences[named["row"]].with_columns(name=named["term"]).join(names, on="name")
-    meant = [not is_word or _is_name(*seen) for is_word, *seen in found["is_word", "name", "opening"].iter_rows()]
+    uses = found["is_word", "name", "is_whole", "opening"].iter_rows()
+    meant = [not is_word or _is_name(*use) for is_word, *use in uses]
     found = found.filter(pl.Series(meant, dtype=pl.Boolean)).sort("row", "term", "place")
     return found.unique(["row", "term"], keep="first", maintain_order=True).select(_FOUND.names())
 
@@ -65,17 +66,19 @@ def _beside_bad_news(openings: pl.DataFrame) -> pl.DataFrame:
 
 
 def _names(advertisers: pl.Series) -> pl.DataFrame:
-    """(term, name, is_word): how a report would call each. "Pennywick Bank plc" is also "Pennywick"."""
+    """(term, name, is_whole, is_word): how a report would call each. "Pennywick Bank plc" is also "Pennywick"."""
     full = pl.col("term").str.replace_all(_NOTE, "").str.replace(_LEGAL_FORM, "").str.strip_chars()
     names = advertisers.to_frame("term").with_columns(name=pl.concat_list(full, full.str.replace(_TRADE, "")))
     names = names.explode("name").filter(pl.col("name").str.contains(r"\pL.|.\pL")).unique()
+    names = names.with_columns(is_whole=pl.col("name") == full)
     return names.with_columns(is_word=builtin_classifier().vocabulary.knows(names["name"]))
 
 
-def _is_name(name: str, opening: str) -> bool:
+def _is_name(name: str, is_whole: bool, opening: str) -> bool:
     """Whether a name that is also a word, such as Next or Shell, is used as a name.
 
-    A capital proves that only within a sentence, and not in "Next Tuesday". Else what follows must suit a company.
+    A capital proves that only within a sentence, and not in "Next Tuesday" or for a part of the name, as "British" is
+    of "British Airways". Else what follows must suit a company.
     """
     has_capitals = opening != opening.lower()
     for use in re.finditer(rf"(?<!\w){re.escape(name)}(?!\w)", opening, re.IGNORECASE):
@@ -84,7 +87,7 @@ def _is_name(name: str, opening: str) -> bool:
         before, after = opening[: use.start()], opening[use.end() :]
         stands_out = not use[0].islower() and re.search(r"\b[a-zß-ÿ]+,? $", before) and not re.match(r" [A-Z]", after)
         is_acting = re.match(_ACTS, after) or re.match(rf"\s(?:{_bad_news()})\b", after.lower())
-        if stands_out or is_acting or (" " in name and not use[0].islower()):
+        if is_acting or (is_whole and (stands_out or (" " in name and not use[0].islower()))):
             return True
     return False
 

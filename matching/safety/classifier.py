@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files as package_files
 from typing import IO, Self
 
@@ -21,6 +21,7 @@ OUTPUTS = 1 + len(RISKS)
 _OPENING_SHARE = 0.7  # a report gives its news first, and the rest confirms it or not
 _TITLE_HANDICAP, _BODY_HANDICAP = 2.5, 1.0  # in log odds: either must be plain to overrule the opening
 _REPORTED = 0.1
+_TELLING = 2.0  # a term on no list is shown as evidence only if it leans this far
 TERMS_SHOWN, _LEAST_SHARE_SHOWN = 5, 0.2
 _FOUND = pl.Schema({"row": pl.UInt32, "risk": pl.String, "probability": pl.Float64, "evidence": pl.String})
 
@@ -68,13 +69,15 @@ class RiskClassifier:
         }
         return pl.concat([pl.DataFrame(found, _FOUND), _unread(passages, count)])
 
+    @cached_property
+    def _is_telling(self) -> np.ndarray:
+        return self.signs[:, : len(RISKS)].any(axis=1) | (self.leanings[:, 0] > _TELLING)
+
     def _evidence(self, passages: Passages, decisive: sparse.csr_array, risks: np.ndarray) -> pl.Series:
         """For each finding, the words that speak most for its risk. `decisive` is findings × passages."""
         pairs = decisive.tocoo()
-        texts = np.zeros(passages.text.max(initial=0) + 1, bool)
-        texts[passages.text[pairs.col]] = True
         counted = pl.DataFrame({"finding": pairs.row, "passage": pairs.col.astype(np.int32), "share": pairs.data})
-        words = counted.join(passages.as_written(texts), on="passage")
+        words = counted.join(passages.as_written(pairs.col, self._is_telling), on="passage")
         term, risk = words["term"].to_numpy(), risks[words["finding"]]
         leaning = np.minimum(self.leanings[term, 0], self.leanings[term, 1 + risk]).clip(0)
         words = words.with_columns(points=(self.signs[term, risk] + leaning / 10) * np.sqrt(words["share"]))

@@ -41,17 +41,18 @@ class Passages:
     words: np.ndarray
     """How many each has."""
     is_unread: np.ndarray
-    terms: sparse.csr_array
+    terms: sparse.csc_array
     """Passages × terms: 1 where it has the term, however often, as a figure of speech may well be repeated."""
     spellings: pl.Series
     """The texts' distinct words, and then the vocabulary's phrases."""
     occurrences: tuple[np.ndarray, np.ndarray, np.ndarray]
     """The passage, the term and the spelling of each word or phrase."""
 
-    def as_written(self, texts: np.ndarray) -> pl.DataFrame:
-        """(passage, term, written) for the marked texts."""
+    def as_written(self, passages: np.ndarray, is_wanted: np.ndarray) -> pl.DataFrame:
+        """(passage, term, written) for the wanted terms of some passages."""
         passage, term, spelling = self.occurrences
-        kept = np.flatnonzero(texts[self.text][passage])
+        kept = np.flatnonzero(np.repeat(np.bincount(passages, minlength=len(self.words)) > 0, self.words))
+        kept = kept[is_wanted[term[kept]]]
         found = pl.DataFrame({"passage": passage[kept], "term": term[kept], "written": spelling[kept]})
         found = found.unique(["passage", "term"], keep="first", maintain_order=True)
         return found.with_columns(written=self.spellings.gather(found["written"]))
@@ -63,26 +64,24 @@ class Vocabulary:
     """(term, language). The first stands for an unknown word. Each word of a phrase is a term too."""
 
     def passages(self, texts: pl.Series) -> Passages:
-        words, word, text = _cut(texts)
-        first_of_text = np.searchsorted(text, np.arange(len(texts)))
-        starts = (np.arange(len(text)) - first_of_text[text]) % PASSAGE_WORDS == 0
-        passage, first = np.cumsum(starts, dtype=np.int32) - 1, np.flatnonzero(starts)
-        uses = sparse.csr_array(
-            (np.ones(len(word), np.float32), word, np.r_[first, len(word)]), (len(first), len(words))
-        )
+        words, word, text_starts = _cut(texts)
+        ranges = pl.int_ranges(pl.Series(text_starts[:-1]), pl.Series(text_starts[1:]), PASSAGE_WORDS, eager=True)
+        text = np.repeat(np.arange(len(texts)), ranges.list.len())
+        bounds = np.r_[ranges.explode().drop_nulls(), len(word)].astype(np.int32)
+        lengths, ones = np.diff(bounds), np.ones(len(word), np.float32)
+        passage = np.repeat(np.arange(len(text), dtype=np.int32), lengths)
 
         exact = self._exact(words)
+        uses = sparse.csr_array((ones, word, bounds), (len(text), len(words)))
         is_european, is_unread = _languages(words, exact, uses)
-        term = self._with_stems(words, exact[:, : Language.UNREAD])[word, is_european.view(np.uint8)[passage]]
-        self._join_phrases(term, word, text, len(words))
-        known = np.flatnonzero(term)
-        passage, term = passage[known], term[known]
-        ends = np.searchsorted(passage, np.arange(len(first) + 1))
-        terms = sparse.csr_array((np.ones(len(term), bool), term, ends), (len(first), len(self.entries))).tocsc()
+        by_language = self._with_stems(words, exact[:, : Language.UNREAD]).T.ravel()
+        term = by_language.take(word + np.repeat(is_european * np.int32(len(words)), lengths))
+        self._join_phrases(term, word, text_starts, len(words))
+        terms = sparse.csr_array((ones, term, bounds), (len(text), len(self.entries))).tocsc()
         terms.sum_duplicates()  # cheap, since converting has sorted them
+        terms.data[:] = 1
         spellings = pl.concat([words, self._phrases["term"]])
-        lengths = np.diff(uses.indptr)
-        return Passages(text[first], lengths, is_unread, terms.tocsr(), spellings, (passage, term, word[known]))
+        return Passages(text, lengths, is_unread, terms, spellings, (passage, term, word))
 
     def knows(self, texts: pl.Series) -> pl.Series:
         """Whether every word of each text is a term."""
@@ -123,20 +122,19 @@ class Vocabulary:
         words = words.join(self._numbered, on=["term", "language"], maintain_order="left")
         return phrases.with_columns(words=words.group_by("phrase", maintain_order=True).agg("number")["number"])
 
-    def _join_phrases(self, term: np.ndarray, spelling: np.ndarray, text: np.ndarray, first_spelling: int) -> None:
+    def _join_phrases(self, term: np.ndarray, spelling: np.ndarray, bounds: np.ndarray, first_spelling: int) -> None:
         """Puts each phrase in place of its words, the longest first."""
         phrases = self._phrases.with_row_index("place")
         may_be = np.zeros((2, len(self.entries)), bool)
         for place in (0, 1):
             may_be[place, phrases["words"].list.get(place)] = True
-        starts = np.flatnonzero(may_be[0][term[:-1]] & may_be[1][term[1:]])
+        starts = np.flatnonzero(may_be[0].take(term[:-1]) & may_be[1].take(term[1:]))
         pairs = phrases["words"].list.head(2).list.to_array(2).to_numpy()
         starts = starts[pl.Series(_key(np.c_[term[starts], term[starts + 1]])).is_in(pl.Series(_key(pairs)).implode())]
-        lengths = phrases["words"].list.len()
+        lengths, text_ends = phrases["words"].list.len(), bounds[np.searchsorted(bounds, starts, "right")]
         for length in lengths.unique().sort(descending=True):
             alike = phrases.filter(lengths == length)
-            spans = starts[starts + length <= len(term), None] + np.arange(length)
-            spans = spans[text[spans[:, 0]] == text[spans[:, -1]]]
+            spans = starts[starts + length <= text_ends, None] + np.arange(length)
             keys = alike.with_columns(key=_key(alike["words"].list.to_array(length).to_numpy()))
             found = pl.DataFrame({"key": _key(term[spans])}).with_row_index("span").join(keys, on="key")
             spans = spans[found["span"]]
@@ -145,7 +143,7 @@ class Vocabulary:
 
 
 def _cut(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
-    """The distinct words, and for each word as it occurs, its place among them and its text.
+    """The distinct words, the place among them of each word as it occurs, and the bounds of the texts.
 
     Splitting at spaces is many times faster than a pattern, so the pattern reads each distinct piece only once.
     """
@@ -154,11 +152,11 @@ def _cut(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
     parts = words_of(pl.Series(pieces.dictionary))
     found = parts.explode().drop_nulls().rechunk().to_arrow().dictionary_encode()
     piece, sizes = pieces.indices.to_numpy(), parts.list.len().to_numpy().astype(np.int32)
-    counts = sizes[piece]
-    shift = np.cumsum(sizes, dtype=np.int32)[piece] - np.cumsum(counts, dtype=np.int32)
-    places = np.repeat(shift, counts) + np.arange(counts.sum(), dtype=np.int32)
-    text = np.repeat(pc.list_parent_indices(split).to_numpy(), counts)
-    return pl.Series(found.dictionary), found.indices.to_numpy()[places], text
+    words = sparse.csr_array(
+        (np.ones(len(found), bool), found.indices.to_numpy(), np.r_[0, sizes.cumsum()].astype(np.int32)),
+        (len(sizes), max(len(found.dictionary), 1)),
+    )[piece]  # taking rows is the fastest way to put each piece's words in its place
+    return pl.Series(found.dictionary), words.indices, words.indptr[split.offsets.to_numpy()]
 
 
 def _languages(words: pl.Series, exact: np.ndarray, uses: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -46,7 +46,7 @@ def test_bad_news_is_found_however_the_advertiser_is_spelt(advertiser, text, wor
         ("Target", "Firm Fined For Missing Target Again"),
         ("Apple", "Apple juice recalled by a farm shop."),
         ("Best Buy", "Our best buy was recalled by Quillon."),
-        ("British Airways", "The British Museum has apologised."),
+        ("British Airways", "Two British firms were fined."),
         ("1234567", "Order 1234567 was recalled."),
     ],
 )

@@ -134,14 +134,14 @@ def fit(terms: Terms, examples: pl.DataFrame, settings: Settings) -> RiskClassif
     first = _first_passages(passages)
     examples, has, words = (
         examples[passages.text[first]],
-        passages.terms[first].astype(np.float32),
+        passages.terms.tocsr()[first],
         passages.words[first],
     )
     meanings = np.c_[settings.english_meaning * terms.english, settings.multilingual_meaning * terms.multilingual]
     scaled = sparse.diags_array(meaning_scale(words)) @ has
     # A term gets a weight of its own only if several texts have it, or the texts would be learnt by heart.
     sources = pl.DataFrame({"source": examples["source"].gather(has.tocoo().row), "term": has.indices}).unique()
-    common = np.flatnonzero(np.bincount(sources["term"], minlength=has.shape[1]) >= 3)
+    common = np.flatnonzero((np.bincount(sources["term"], minlength=has.shape[1]) >= 3) & meanings.any(axis=1))
     shown = has.copy()
     shown.data *= np.random.default_rng(0).random(has.nnz) >= settings.hidden_signs * (words > 12)[has.tocoo().row]
     signs = sign_features(shown @ terms.signs, words)
