@@ -107,6 +107,20 @@ def test_a_run_for_a_day_far_ahead_leaves_no_trace_in_the_count():
     assert night(folder, 1, GOAL) == pytest.approx(1600 / 3.3, abs=1)
 
 
+def test_a_night_with_no_logs_or_no_ad_to_serve_loses_nothing():
+    folder, ads = Nights(), catalogue(GOAL | {"status": "paused"})
+    night(folder, 0, GOAL)
+    nothing = offered(ads, pl.DataFrame({"page": ["/a"], "ad_id": ["x"]}))
+    folder.plan(FIRST + timedelta(1), ads, nothing)
+    folder.plan(
+        FIRST + timedelta(2),
+        ads,
+        nothing,
+        [logged(pl.DataFrame({"page": ["/a"], "views": 2400}), datetime(2026, 3, 4))],
+    )
+    assert night(folder, 4, GOAL) == 1600
+
+
 def pixels(first_minute, last_minute):
     """An impression of `x` every other minute, of which every tenth is clicked."""
     minutes = np.arange(first_minute + first_minute % 2, last_minute, 2)
