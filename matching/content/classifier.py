@@ -13,6 +13,7 @@ from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import sparse_largest
 from matching.storage.stored_fields import added
 
+FEW_CATEGORIES = 100
 STRAY = 0.2  # the neighbours that every top category is taken to have, so that a page may differ from its site
 
 
@@ -52,6 +53,11 @@ class Classifier:
             return by_builtin
         taught = self.learnt.probabilities(words, meaning) @ sparse.diags_array(self.is_taught * 1.0)
         return sparse_largest(taught + sparse.diags_array((1 - taught.sum(axis=1)).clip(0)) @ by_builtin, LIKELIEST)
+
+    def tempered(self, probabilities: sparse.csr_array) -> sparse.csr_array:
+        """As they are published. A few categories of the user's cannot say "none of these", and would be too sure."""
+        is_too_sure = self.builtin and not self.paper and not self.uses_builtin and len(self.is_taught) < FEW_CATEGORIES
+        return softened(probabilities) if is_too_sure else probabilities
 
 
 def softened(probabilities: sparse.csr_array) -> sparse.csr_array:

@@ -91,6 +91,11 @@ class ContentModel:
         """Whether the user's taxonomy, labels, sections or choice of classifier have a say in the categories."""
         return bool(self._classifier.learnt or self._classifier.paper)
 
+    @property
+    def uses_builtin(self) -> bool:
+        """Whether the taxonomy is the built-in one, perhaps with categories of the user's beside it."""
+        return self._classifier.uses_builtin
+
     def shared_words(self, page: Descriptions, ad: Descriptions, k: int = 5) -> pl.Series:
         """Row by row, the words that add most to sim_bow, stop words apart."""
         vocabulary = self._reader.vocabulary
@@ -120,7 +125,7 @@ class ContentModel:
             sparse_unit(_with_known(about, narrow) @ self.taxonomy.with_ancestors),
             near.meaning,
             enough_text,
-            _with_known(found, known),
+            _with_known(classifier.tempered(found), known, self.taxonomy),
             sparse_rounded(side.neighbourhood.filled_up(_with_known(found, narrow), self.taxonomy)),
         )
 
@@ -190,8 +195,11 @@ def fit_content(
     rows = _corpus_rows(seeds, labels, page_items, ad_items, taxonomy, seed)
     reader, corpus = fit_reader(rows, ad_items["text"], taxonomy, settings)
 
-    in_use = {*labels["place"], *set(range(len(builtin_taxonomy()))) - set(builtin_taxonomy().parents)}
-    broad = [place for place in broad_sections(corpus) if place not in in_use] if matches_ads else []
+    broad = []
+    if matches_ads:  # the built-in classifier knows best what lies below a built-in category
+        parents = set(builtin_taxonomy().parents) & set(rows.filter("listed")["place"])
+        own = {place for place in broad_sections(corpus) if place >= len(builtin_taxonomy())}
+        broad = sorted((parents | own) - set(labels["place"]))
     unrelated = unrelated_sections(corpus)
     # "Golf" on every page teaches nothing, but it is still true. Only what the files alone name is passed over.
     passed_over = [place for place in unrelated if place >= first_from_files]
@@ -255,9 +263,14 @@ def _labelled(labels: pl.DataFrame, key: str) -> pl.DataFrame:
     return labels.select("place", key=key).drop_nulls()
 
 
-def _with_known(found: sparse.csr_array, known: pl.DataFrame) -> sparse.csr_array:
+def _with_known(found: sparse.csr_array, known: pl.DataFrame, narrowed_in: Taxonomy | None = None) -> sparse.csr_array:
+    """With a taxonomy, a given category passes on to those below it as much of its share as the text gives them."""
     given = KNOWN_SHARE * sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=found.shape)
-    return sparse_largest(given + sparse.diags_array(1 - given.sum(axis=1)) @ found, LIKELIEST)
+    rest = sparse.diags_array(1 - given.sum(axis=1)) @ found
+    if narrowed_in and len(known):
+        above = narrowed_in.lineages - sparse.eye_array(len(narrowed_in))
+        given = given - given.multiply(found @ above) + (given @ above.T).multiply(found)
+    return sparse_largest(given + rest, LIKELIEST)
 
 
 def ranked_categories(probabilities: sparse.csr_array, taxonomy: Taxonomy, k: int) -> pl.DataFrame:

@@ -119,11 +119,10 @@ def classify_pages(model: ContentModel, pages: pl.DataFrame) -> ClassifiedPages:
     descriptions = model.describe_pages(texts)
     found = [_likely(descriptions.probabilities, model.taxonomy)]
     # No section, label or taxonomy of the user's may hide that a text is in a sensitive category.
-    items = page_items(texts).with_row_index("place")
-    items = items if model.has_learnt else items.filter(pl.col("categories").list.len() > 0)
-    if len(items):
-        by_text = _likely(model.second_opinion(items["text"]), builtin_taxonomy())
-        by_text = by_text.with_columns(row=items["place"].cast(pl.Int64).gather(by_text["row"]))
+    rows = pl.Series(np.flatnonzero((pages["categories"].list.len().fill_null(0) > 0) | model.has_learnt))
+    if len(rows):
+        by_text = _likely(model.second_opinion(_texts(pages[rows])), builtin_taxonomy())
+        by_text = by_text.with_columns(row=rows.gather(by_text["row"]))
         found.append(by_text.filter(pl.col("category").is_in(sensitive_paths(builtin_taxonomy()))))
     likely = pl.concat(found).unique(maintain_order=True).group_by("row").agg(likely="category")
     names = pages["categories"].explode().drop_nulls().unique()
@@ -155,6 +154,25 @@ def category_table(model: ContentModel, keys: pl.DataFrame, descriptions: Descri
     """The columns of `keys`, then rank, category and probability: the three likeliest, and any others that count."""
     found = model.categories(descriptions, LIKELIEST).filter((pl.col("rank") <= 3) | (pl.col("probability") >= _COUNTS))
     return keys[found["row"]].hstack(found.drop("row"))
+
+
+def targetable_categories(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
+    """(row, category, probability). A page filed under the site's own "Baking" is in the built-in ones by its text.
+
+    Its own probabilities will not do, since the site's category has taken the place of the one that means the same.
+    """
+    found, builtin = model.categories(pages.descriptions, LIKELIEST), builtin_taxonomy()
+    is_own = pl.col("category").is_in(model.taxonomy.paths[len(builtin) :] if model.uses_builtin else [])
+    rows = found.filter(is_own, rank=1)["row"]
+    if rows.is_empty():
+        return found
+    by_text = ranked_categories(model.second_opinion(_texts(pages.frame[rows])), model.taxonomy, LIKELIEST)
+    kept = found.filter(is_own | ~pl.col("row").is_in(rows.implode()))
+    return pl.concat([kept, by_text.with_columns(row=rows.gather(by_text["row"]))])
+
+
+def _texts(pages: pl.DataFrame) -> pl.Series:
+    return page_items(pages.with_columns(TEXT_AND_CONTEXT))["text"]
 
 
 def sensitive_paths(taxonomy: Taxonomy) -> list[str]:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from matching.content.keywords import keywords_in
 from matching.content.model import ContentModel
-from matching.content.pages import ClassifiedPages, visible_text
+from matching.content.pages import ClassifiedPages, targetable_categories, visible_text
 from matching.content.taxonomy import Taxonomy
 from matching.content.vectors import blocks
 from matching.errors import InputError, Mistakes
@@ -105,7 +105,7 @@ class Eligibility:
         self.overrides = rules.of_pages.overrides.deciding(pages.frame)
         self.pinned = self._overridden("pin")
         self.matches: Matches = rules.targeting.matches(
-            pages.frame, lambda: model.categories(pages.descriptions), lambda: self._texts
+            pages.frame, lambda: targetable_categories(model, pages), lambda: self._texts
         )
         self.outside_target = rules.targeting.outside(self.matches, count)
         self._found = dict(self._terms_of_pages())
