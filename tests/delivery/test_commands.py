@@ -40,6 +40,7 @@ def nightly(folder, day, text, *ads):
     return ["run", f"--date={day}", *(f"--{name}={folder / file}" for name, file in files.items())]
 
 
+@pytest.mark.slow
 def test_impressions_in_overlapping_logs_are_counted_once_on_the_sites_days(admatch, tmp_path):
     ad = GOLF | {"goal": 600, "start": "2026-03-02", "end": "2026-03-06"}
     events = "--impression-url=/px?ad={ad_id}&page={page}", "--click-url=/go?ad={ad_id}&page={page}"
