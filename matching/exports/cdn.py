@@ -1,8 +1,12 @@
-"""Static files for a CDN, and the browser snippet that reads them. They are public, so they hold no bid and no score.
+"""Static files for a CDN, and the browser snippet that reads them.
 
-OUT/index.json                     names the current files; replacing it is the commit
-OUT/data/admatch-<version>-<n>.json   the pages whose key's CRC-32 leaves the remainder n; never changed once written
+OUT/index.json                      has the version of each data file; replacing it is the commit
+OUT/data/admatch-<version>-<n>.json    the pages whose key's CRC-32 leaves the remainder n; never changed once written
+OUT/data/admatch-<version>-u<n>.json   for pages that the run never saw
 OUT/admatch.js
+OUT/admatch-count.json              requested for each impression and click
+
+A file's version is its content's hash, so an export writes only what has changed, and browsers keep the rest.
 """
 
 import hashlib
@@ -10,8 +14,7 @@ import json
 import os
 import re
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from importlib.resources import files as package_files
@@ -20,72 +23,120 @@ from typing import Any
 import polars as pl
 
 from matching.errors import InputError
-from matching.exports import gam
-from matching.exports.prebid import ortb2_by_page
+from matching.exports.public_data import PublicData
 from matching.exports.tables import Contents, ExportTables
 from matching.exports.text_files import as_json
-from matching.ranking.stored import load_page_rules
-from matching.serving.articles import Articles
+from matching.exports.unread import unread_files
+from matching.logs.ad_urls import BEACON
 from matching.serving.wording import counted
 from matching.storage.files import FileSystem
 from matching.storage.locks import sole_writer
-from matching.urls import Sites, patterns_for_javascript, site_of
+from matching.urls import patterns_for_javascript
 
-PAGES_PER_FILE = 50
+PAGES_PER_FILE = 64
+"""At most, on average. The number of files is a power of two, so that it seldom changes."""
 INDEX, _SNIPPET = "index.json", "admatch.js"
+_SNIPPET_PARTS = ("keys.js", "lookup.js", "choice.js", "cards.js")
 _SIGNATURES = {INDEX: b'{"admatch":', _SNIPPET: b"// admatch:"}
-_DATA_NAME = r"admatch-[0-9a-f]{16}-\d+\.json"
+_LETTERS = {"files": "", "unread": "u"}  # the index's lists of versions, and what marks their files' names
+_DATA_NAME = r"admatch-[0-9a-f]{8,16}-u?\d+\.json"
 # Also the hidden folder in which a killed export left one half written.
-_DATA_FILE = re.compile(rf"[/\\]data[/\\]({_DATA_NAME}$|\.{_DATA_NAME}\.parts)")
-
-Entries = dict[str, dict[str, Any]]
+_DATA_FILE = re.compile(rf"[/\\]data[/\\](?:({_DATA_NAME})$|\.({_DATA_NAME})\.parts)")
 
 
 def snippet() -> str:
-    template = (package_files("matching.exports") / "templates" / _SNIPPET).read_text("utf-8")
-    return template.replace("PATTERNS_OF_THE_PIPELINE", json.dumps(patterns_for_javascript()))
+    """Without its comments and indentation, as every reader downloads it."""
+
+    def template(name: str) -> str:
+        return (package_files("matching.exports") / "templates" / name).read_text("utf-8")
+
+    parts = re.sub(r"(?m)^ *(//.*\n|\n)?", "", "".join(map(template, _SNIPPET_PARTS)))
+    script = template(_SNIPPET).replace("PARTS_OF_THE_SNIPPET", parts).replace("NAME_OF_THE_BEACON", BEACON)
+    script = script.replace("PATTERNS_OF_THE_PIPELINE", json.dumps(patterns_for_javascript()))
+    return script.encode("ascii", "backslashreplace").decode()  # a page's own encoding may be any
 
 
 def contents(source: ExportTables) -> Contents:
+    served = source.served_ads
     pages = pl.concat([source.ranked_pages, source.categories["page"], source.iab_categories["page"]])
-    return Contents(
-        f"{counted(source.tables['assignments'].height, 'assignment')} of {counted(source.tables['ads'].height, 'ad')}",
-        pages,
-    )
+    return Contents(f"{counted(served.height, 'place')} for {counted(served['ad_id'].n_unique(), 'ad')}", pages)
 
 
 def one_file(source: ExportTables) -> bytes:
-    pages = _pages(source)
-    return as_json(_index(source) | _part(pages, pages, _ads(source)))
+    data = PublicData(source)
+    return as_json(data.index() | data.part(data.pages))
 
 
 def write_folder(source: ExportTables, files: FileSystem, out: str) -> None:
     _check_ours(files, out)
-    parts = _parts(source)
-    version = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16]
-    index = as_json(_index(source) | {"prefix": f"data/admatch-{version}-", "files": len(parts)})
+    data = PublicData(source)
+    index, named = data.index(), {}
+    for kind, parts in {"files": _parts(data), "unread": unread_files(source, data)}.items():
+        if encoded := list(map(as_json, parts)):
+            index[kind] = [hashlib.sha256(part).hexdigest()[:8] for part in encoded]
+            named.update(zip(_names({kind: index[kind]}), encoded, strict=True))
     # Two exports at once would take each other's files for stale ones.
     with nullcontext() if "://" in out else sole_writer(out):
-        _replace(files, out, index, {f"admatch-{version}-{number}.json": part for number, part in enumerate(parts)})
+        _replace(files, out, as_json(index), named, data.pages)
 
 
-def _replace(files: FileSystem, out: str, index: bytes, named: dict[str, bytes]) -> None:
-    """Write the data files, then the index that names them, and only then delete those that it does not name."""
-    earlier = {found[1] for file in files.find(f"{out}/data") if (found := _DATA_FILE.search(file.path))}
+def _parts(data: PublicData) -> Iterable[dict[str, Any]]:
+    keys: list[list[str]] = [[] for _ in range(2 ** (len(data.pages) // PAGES_PER_FILE).bit_length())]
+    for page in data.pages:
+        keys[zlib.crc32(page.encode()) % len(keys)].append(page)
+    return map(data.part, keys)
+
+
+def _names(index: dict[str, Any]) -> list[str]:
+    """Of the data files that an index names."""
+    if "prefix" in index:  # of release 0.1.0
+        return [f"{index['prefix'].removeprefix('data/')}{number}.json" for number in range(index["files"])]
+    return [
+        f"admatch-{version}-{letter}{number}.json"
+        for kind, letter in _LETTERS.items()
+        for number, version in enumerate(index.get(kind, ()))
+    ]
+
+
+def _replace(files: FileSystem, out: str, index: bytes, named: dict[str, bytes], pages: Container[str]) -> None:
+    """Write the new data files, then the index that names them, and only then delete stale ones.
+
+    Those of the index before stay for readers who still hold it, unless they name a page that is now withheld.
+    """
+    found = [match for file in files.find(f"{out}/data") if (match := _DATA_FILE.search(file.path))]
+    whole, half_written = ({match[group] for match in found if match[group]} for group in (1, 2))
+    before = _read(files, f"{out}/{INDEX}")
+    replaced = whole.intersection(_names(json.loads(before))) - named.keys() if before else set()
 
     def delete(name: str) -> None:
         files.delete(f"{out}/data/{name}")
 
+    def delete_if_stale(name: str) -> None:
+        earlier = _read(files, f"{out}/data/{name}") if name in replaced else None
+        if earlier is None or not all(page in pages for page in json.loads(earlier).get("pages", ())):
+            delete(name)
+
+    new = named.keys() - (whole - half_written)
     try:
-        _each(lambda name: files.write(f"{out}/data/{name}", named[name]), named)
-        files.write(f"{out}/{_SNIPPET}", snippet().encode())
+        _each(lambda name: files.write(f"{out}/data/{name}", named[name]), new)
+        for name, content in {BEACON: b"{}", _SNIPPET: snippet().encode()}.items():
+            if _read(files, f"{out}/{name}") != content:  # or browsers would download it again
+                files.write(f"{out}/{name}", content)
     except BaseException:
         with suppress(Exception):  # the next export clears what stays
-            _each(delete, named.keys() - earlier)
+            _each(delete, new - whole)
         raise
     # Outside the `try`: a store may report a failure and yet have taken the index, which then needs its files.
-    files.write(f"{out}/{INDEX}", index)
-    _each(delete, earlier - named.keys())
+    if index != before:
+        files.write(f"{out}/{INDEX}", index)
+    _each(delete_if_stale, (whole | half_written) - named.keys())
+
+
+def _read(files: FileSystem, path: str) -> bytes | None:
+    if not files.find(path):
+        return None
+    with files.open(path) as content:
+        return content.read()
 
 
 def _each(action: Callable[[str], None], names: Iterable[str]) -> None:
@@ -97,84 +148,5 @@ def _check_ours(files: FileSystem, out: str) -> None:
     if os.path.isfile(os.path.expanduser(out)):
         raise InputError(f"--out {out} is a file. Name a folder, or a .json file.")
     for name, signature in _SIGNATURES.items():
-        if files.find(path := f"{out}/{name}"):
-            with files.open(path) as content:
-                if content.read(len(signature)) != signature:
-                    raise InputError(f"{path} was not written by admatch. Move it away, or name another --out.")
-
-
-def _index(source: ExportTables) -> dict[str, Any]:
-    settings, findings = source.run.manifest["settings"], source.run.manifest["findings"]
-    segments = source.tables.get("segments")
-    return {
-        "admatch": 1,
-        "run": source.run.manifest["id"],
-        "sites": [site_of(site) for site in settings["site"]] if len(settings["site"]) > 1 else [],
-        "kept": _kept_parameters(source),
-        "timezone": settings["timezone"],
-        "utc_offset_minutes": findings.get("utc_offset_minutes") or 0,
-        "segments": {} if segments is None else dict(segments.select("segment", "label").iter_rows()),
-    }
-
-
-def _kept_parameters(source: ExportTables) -> dict[str, list[str]]:
-    """The parts of addresses that select a page, on those paths that the export names anyway."""
-    kept = Sites.of_settings(source.run.manifest["settings"]).kept
-    named = set(source.tables["assignments"]["page"].str.extract("/[^?#]*", 0)) if kept else set()
-    return {path: sorted(names) for path, names in kept.items() if path in named}
-
-
-def _pages(source: ExportTables) -> Entries:
-    def by_page(table: pl.DataFrame, *keys: str, value: str | list[str]) -> Iterable[tuple]:
-        return table.drop_nulls("page").group_by("page", *keys, maintain_order=True).agg(value).iter_rows()
-
-    pages: Entries = defaultdict(dict)
-    for page, ad_ids in by_page(source.tables["assignments"], value="ad_id"):
-        pages[page]["ads"] = ad_ids
-    if (table := source.tables.get("segment_assignments")) is not None:
-        for page, segment, ad_ids in by_page(table, "segment", value="ad_id"):
-            pages[page].setdefault("segments", {})[segment] = ad_ids
-    if (table := source.tables.get("allocations")) is not None:
-        for page, ad_ids, shares in by_page(table, value=["ad_id", "share"]):
-            pages[page]["shares"] = dict(zip(ad_ids, shares, strict=True))
-    for page, values in by_page(gam.category_values(source), value="value"):
-        pages[page]["gam"] = {gam.CATEGORY: values}
-    for page, ortb2 in ortb2_by_page(source).items():
-        pages[page]["ortb2"] = ortb2
-    for page in Articles(source.run, load_page_rules(source.run)).open_to_variants() & pages.keys():
-        pages[page]["variants"] = True
-    return pages
-
-
-def _ads(source: ExportTables) -> Entries:
-    address = pl.col("^(url|image)$")
-    # A browser ignores spaces and control characters in a scheme, and runs a `javascript:` link.
-    scheme = address.str.replace_all(r"[\x00-\x20]", "").str.extract(r"^([A-Za-z][A-Za-z0-9+-]*):")
-    is_link = scheme.fill_null("https").str.to_lowercase().is_in(["http", "https"])
-    ads = source.tables["ads"].select(
-        pl.exclude("url", "image", "max_impressions"),
-        pl.when(is_link).then(address),
-        capped=pl.when(pl.col("max_impressions").is_not_null()).then(True),
-    )
-    return {
-        ad["ad_id"]: {name: value for name, value in ad.items() if value is not None}
-        | {"gam": {gam.AD: gam.value_for(ad["ad_id"])}}
-        for ad in ads.iter_rows(named=True)
-    }
-
-
-def _parts(source: ExportTables) -> list[bytes]:
-    pages, ads = _pages(source), _ads(source)
-    keys: list[list[str]] = [[] for _ in range(len(pages) // PAGES_PER_FILE + 1)]
-    for page in pages:
-        keys[zlib.crc32(page.encode()) % len(keys)].append(page)
-    return [as_json(_part(some, pages, ads)) for some in keys]
-
-
-def _part(keys: Iterable[str], pages: Entries, ads: Entries) -> dict[str, Entries]:
-    """Some pages, and the ads that they name."""
-    chosen = {page: pages[page] for page in sorted(keys)}
-    named: set[str] = set()
-    for entry in chosen.values():
-        named.update(entry.get("ads", ()), entry.get("shares", ()), *entry.get("segments", {}).values())
-    return {"pages": chosen, "ads": {ad_id: ads[ad_id] for ad_id in sorted(named)}}
+        if not (_read(files, path := f"{out}/{name}") or signature).startswith(signature):
+            raise InputError(f"{path} was not written by admatch. Move it away, or name another --out.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from matching.errors import InputError
 from matching.exports import cdn, gam, prebid, sqlite, xlsx
 from matching.exports.settings import ExportSettings
-from matching.exports.tables import Contents, ExportTables
+from matching.exports.tables import SERVING_TABLES, Contents, ExportTables
 from matching.exports.text_files import json_lines, spreadsheet_csv
 from matching.storage.overwriting import check_not_the_runs
 from matching.storage.runs import StoredRun
@@ -82,7 +82,8 @@ def _check_not_a_folder(out: str, format: Format) -> None:
 
 
 def _check_not_emptied(run: StoredRun, earlier: str, settings: ExportSettings) -> None:
-    if not run.manifest["tables"]["assignments"] and not settings.force and run.files.find(earlier):
+    is_about_ads = (settings.table or "assignments") in SERVING_TABLES and run.has("assignments")
+    if is_about_ads and not run.manifest["tables"]["assignments"] and not settings.force and run.files.find(earlier):
         raise InputError(
             f"This run gives no page an ad, so {settings.out} was left as it is. "
             "The run's report says why. To replace the export all the same, add --force."

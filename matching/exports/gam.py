@@ -36,10 +36,9 @@ def category_values(source: ExportTables) -> pl.DataFrame:
 
 def _all_pairs(source: ExportTables) -> pl.DataFrame:
     ad = pl.col("ad_id")
-    parts = [_pairs(source.tables["assignments"], AD, ad, ad), category_values(source)]
-    if (by_segment := source.tables.get("segment_assignments")) is not None:
-        name = pl.format("{} for segment {}", ad, "segment")
-        parts.append(_pairs(by_segment.drop_nulls("page"), SEGMENT_AD, pl.format("s{}_{}", "segment", ad), name))
+    parts = [_pairs(source.served_ads, AD, ad, ad), category_values(source)]
+    by_segment, name = source.served_to_segments.drop_nulls("page"), pl.format("{} for segment {}", ad, "segment")
+    parts.append(_pairs(by_segment, SEGMENT_AD, pl.format("s{}_{}", "segment", ad), name))
     return pl.concat(parts).sort("page", maintain_order=True)
 
 

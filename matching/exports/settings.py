@@ -1,7 +1,6 @@
 """What to export, and where."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from matching.errors import InputError
 
@@ -12,8 +11,8 @@ class ExportSettings:
     """The file to write, or a folder for `json`: a local path, s3:// or gs://."""
     format: str | None = None
     """csv, xlsx, jsonl, sqlite, json (for a CDN), gam or prebid; by default it follows the extension of --out."""
-    table: Literal["assignments", "segment_assignments", "allocations", "segments", "ads"] | None = None
-    """For csv and jsonl, which hold one table; by default assignments."""
+    table: str | None = None
+    """For csv and jsonl: any table of the run that has no ids of people, such as results; by default assignments."""
     force: bool = False
     """Replace an earlier export even if this run gives no page an ad."""
 

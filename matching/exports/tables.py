@@ -1,4 +1,4 @@
-"""The tables of a run that may be exported. Every format reads them here, so none names an excluded page."""
+"""The tables of a run that may be exported. Every format reads them here, so none names a private page."""
 
 import math
 from collections.abc import Iterator
@@ -9,9 +9,12 @@ from typing import NamedTuple
 import polars as pl
 
 from matching.errors import InputError
+from matching.exports.any_table import shareable_table
 from matching.exports.text_files import spreadsheet_csv
-from matching.ranking.exclusions import PAGE_EXCLUSIONS
-from matching.serving.tables import labels_hiding, rows_where
+from matching.ranking.exclusions import PAGE_EXCLUSIONS, PageRules
+from matching.ranking.offers import IS_PACED
+from matching.ranking.stored import load_page_rules, page_standings
+from matching.serving.tables import labels_hiding, rows_where, served_shares
 from matching.serving.wording import breakdown, counted
 from matching.storage.runs import StoredRun
 
@@ -19,7 +22,12 @@ ASSIGNMENTS_CSV = "assignments.csv"
 _LEADING = ("page", "page_title", "rank", "ad_id", "ad_title")
 _LEAST_BATCH, _MOST_BATCHES = 10_000, 10  # pages; each batch reads the table's files again
 _LEAST_PROBABILITY = 0.5  # a category is stated to others only if it is at least as likely as not
-_AD_COLUMNS = ("ad_id", "title", "description", "url", "advertiser", "size", "start", "end", "max_impressions")
+_AD_COLUMNS = (
+    *("ad_id", "title", "description", "url", "advertiser", "size", "start", "end", "max_impressions"),
+    *("^image$", "impression_goal", "priority"),
+)
+SERVING_TABLES = ("assignments", "segment_assignments", "allocations", "segments", "ads")
+"""Those that an ad server needs. The formats that hold several tables hold these."""
 
 
 def readable_assignments(run: StoredRun) -> Iterator[pl.DataFrame]:
@@ -47,6 +55,7 @@ class Contents(NamedTuple):
     """None for a table that is not about pages."""
     lacking: str | None = None
     """Why a page that is not excluded is missing, if not for want of an ad."""
+    private_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,17 +66,60 @@ class ExportTables:
     extension: str
 
     def __post_init__(self) -> None:
-        if not self.run.has("assignments"):
+        if not self.run.has("assignments") and self.table == "assignments":
             raise InputError(
                 f"{self.run.folder} was made by `admatch {self.run.manifest['command']}`, and assigns no ads. "
-                "Export a folder of `admatch run` or `admatch match`."
+                "Export a folder of `admatch run` or `admatch match`, or name a --table."
             )
 
     @property
     def chosen(self) -> pl.DataFrame:
-        if self.table not in self.tables:
-            raise InputError(f"--table {self.table}: this run has only {', '.join(self.tables)}.")
-        return self.tables[self.table]
+        return self.tables[self.table] if self._is_for_serving else self._shareable[0]
+
+    @property
+    def _is_for_serving(self) -> bool:
+        return self.table in SERVING_TABLES and self.run.has("assignments") and self.run.has(self.table)
+
+    @cached_property
+    def _shareable(self) -> tuple[pl.DataFrame, int]:
+        return shareable_table(self.run, self.table)
+
+    @cached_property
+    def rules(self) -> PageRules:
+        return load_page_rules(self.run)
+
+    @cached_property
+    def standings(self) -> pl.DataFrame:
+        return page_standings(self.run, self.rules)
+
+    @cached_property
+    def shares(self) -> pl.DataFrame:
+        """`served_shares`, each page's largest first. Where format 1 planned nothing, an ad with a cap gets none."""
+        capped = self.run.frame("ads", ["ad_id", "max_impressions"]).drop_nulls()["ad_id"].implode()
+        is_unpaced = pl.col("ad_id").is_in(capped) & pl.col("served_as").is_in(["open", "house"])
+        shares = self._allowed(served_shares(self.run)).filter(~(is_unpaced & pl.col("until").is_null()))
+        return shares.sort("page", -pl.col("share"), "ad_id")
+
+    @cached_property
+    def served_ads(self) -> pl.DataFrame:
+        """(page, ad_id) of the ads that each page can show: its ranking, and then the others that have a share."""
+        ranked = self._servable(self.tables["assignments"].select("page", "ad_id"))
+        both = pl.concat([ranked, self.shares.select("page", "ad_id")])
+        return both.unique(keep="first", maintain_order=True).sort("page", maintain_order=True)
+
+    @cached_property
+    def served_to_segments(self) -> pl.DataFrame:
+        """(segment, page, ad_id), likewise, of each segment's ranking."""
+        schema = pl.Schema({"segment": pl.Int32, "page": pl.String, "ad_id": pl.String})
+        return self._servable(self.tables.get("segment_assignments", schema.to_frame()).select(schema.names()))
+
+    def _servable(self, ranked: pl.DataFrame) -> pl.DataFrame:
+        """An ad with a goal or cap runs only where it has a share. With no logs, pacing is left to an ad server."""
+        if not self.run.has("page_stats"):
+            return ranked
+        paced = self.run.frame("ads", ["ad_id", "impression_goal", "max_impressions"]).filter(IS_PACED)
+        unplanned = ranked.join(paced, on="ad_id", how="semi").join(self.shares, on=["page", "ad_id"], how="anti")
+        return ranked.join(unplanned, on=["page", "ad_id"], how="anti", nulls_equal=True, maintain_order="left")
 
     @cached_property
     def tables(self) -> dict[str, pl.DataFrame]:
@@ -82,7 +134,7 @@ class ExportTables:
         if run.has("segments"):
             segments = labels_hiding(run.frame("segments"), self._unassigned(*PAGE_EXCLUSIONS)["page"])
             tables["segments"] = segments.select("segment", "label", "users").sort("segment")
-        ads = run.frame("ads").select(*_AD_COLUMNS, "^image$").filter(pl.col("ad_id").is_in(used)).sort("ad_id")
+        ads = run.frame("ads").select(_AD_COLUMNS).filter(pl.col("ad_id").is_in(used)).sort("ad_id")
         return tables | {"ads": ads.with_columns(pl.col("size").list.join(", ").replace("", None))}
 
     @cached_property
@@ -114,6 +166,8 @@ class ExportTables:
         return pl.concat(table["page"] for table in self.tables.values() if "page" in table)
 
     def one_table_contents(self) -> Contents:
+        if not self._is_for_serving:
+            return Contents(f"{counted(self.chosen.height, 'row')} of {self.table}", None, None, self._shareable[1])
         lacking = None if self.table == "assignments" else f"with no row in {self.table}"
         return Contents(
             f"{counted(self.chosen.height, 'row')} of {self.table}",
@@ -127,7 +181,8 @@ class ExportTables:
 
     def described(self, contents: Contents) -> list[str]:
         if contents.pages is None:
-            return [f"Wrote {contents.rows}"]
+            private = f"Left out {counted(contents.private_rows, 'row')} on pages that are private or that few saw"
+            return [f"Wrote {contents.rows}", *([private] if contents.private_rows else [])]
         pages = self.run.frame("pages", ["page"])
         missing = pages.filter(~pl.col("page").is_in(contents.pages.drop_nulls().implode()))
         reason = pl.col("reason")
@@ -140,7 +195,7 @@ class ExportTables:
         reasons = missing.join(self.run.frame("unassigned", ["page", "reason"]), on="page", how="left")
         counts = dict(reasons.group_by(reason=reason).len().sort("reason").iter_rows())
         written = f"Wrote {pages.height - missing.height:,} of {counted(pages.height, 'page')}: {contents.rows}"
-        with_ads = self.tables["assignments"]["page"].n_unique()
+        with_ads = self.served_ads["page"].n_unique()
         if not contents.lacking and (others := pages.height - missing.height - with_ads) > 0:
             written += (
                 f". Pages with ads for everybody: {with_ads:,}; with only segments' ads or categories: {others:,}"

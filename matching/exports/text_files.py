@@ -19,8 +19,15 @@ def spreadsheet_csv(batches: Iterable[pl.DataFrame]) -> bytes:
     content = io.BytesIO()
     content.write(codecs.BOM_UTF8)  # without it, Excel reads UTF-8 as the local code page
     # Where a spreadsheet splits on semicolons, only quotes keep `a;=b` in one cell.
-    write = partial(pl.DataFrame.write_csv, file=content, float_scientific=False, quote_style="non_numeric")
+    write = partial(
+        pl.DataFrame.write_csv,
+        file=content,
+        float_scientific=False,
+        quote_style="non_numeric",
+        datetime_format="%Y-%m-%d %H:%M:%S",
+    )
     for place, batch in enumerate(batches):
+        batch = batch.with_columns(cs.list().cast(pl.List(pl.String)).list.join(", "))
         write(batch.clear(), include_header=not place)
         for rows in batch.iter_slices(_ROWS_AT_ONCE):
             rounded = rows.with_columns(cs.float().round_sig_figs(6), cs.string().replace("", None))

@@ -101,6 +101,17 @@ class Limit(NamedTuple):
     most: int
 
 
+def limits_of(ads: pl.DataFrame, settings: RankingSettings) -> list[Limit]:
+    """Those that bind any of these ads."""
+    texts = text_numbers(ads)
+    limits = [
+        Limit("same_text", (texts * texts.is_duplicated()).to_list(), 1),
+        Limit("exclusive_group", _teams(ads["exclusive_group"]), 1),
+        Limit("max_per_advertiser", _teams(ads["advertiser"]), settings.max_per_advertiser or 0),
+    ]
+    return [limit for limit in limits if limit.most and any(limit.teams)]
+
+
 class SlotFiller:
     """For the ads that run on one day."""
 
@@ -113,12 +124,7 @@ class SlotFiller:
         self._floors: list[float] = floors.to_list()
         texts = text_numbers(ads)
         self._texts = texts.to_list() if texts.is_duplicated().any() else None
-        limits = [
-            Limit("same_text", (texts * texts.is_duplicated()).to_list(), 1),
-            Limit("exclusive_group", _teams(ads["exclusive_group"]), 1),
-            Limit("max_per_advertiser", _teams(ads["advertiser"]), settings.max_per_advertiser or 0),
-        ]
-        self.limits = [limit for limit in limits if limit.most and any(limit.teams)]
+        self.limits = limits_of(ads, settings)
 
     def fill(self, offers: Offers, places: int, partial: Container[int] = (), leaning: Leaning | None = None) -> Filled:
         """The stages take places in turn, and within each its candidates do so in order of score.

@@ -15,7 +15,7 @@ HISTORY_WEIGHT = 0.35
 benchmarks/next_page.py measures it.
 """
 MAX_HISTORY = 20
-_FADING = 0.7 ** np.arange(MAX_HISTORY)
+FADING = 0.7 ** np.arange(MAX_HISTORY)
 """What the latest page counts, the one before, and so on. Interests drift, and one page leads to its like."""
 _PRIOR_USERS = 5
 """A page's own readers are counted together with this many typical readers of its segment's pages."""
@@ -79,7 +79,7 @@ class VisitorModel:
         """
         known = self.rows
         rows = [known[page] for page in dict.fromkeys(reversed(pages)) if page in known][:MAX_HISTORY]
-        belief = self.prior * np.exp(_FADING[: len(rows)].dot(self.evidence.take(rows, axis=0)))
+        belief = self.prior * np.exp(FADING[: len(rows)].dot(self.evidence.take(rows, axis=0)))
         return belief / sum(belief.tolist())  # for so few numbers, quicker than NumPy's sum
 
     def segment(self, pages: Sequence[str]) -> int:

@@ -1,10 +1,13 @@
+import runpy
 from datetime import date
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
 import pytest
 
 import matching
+from beam_jobs.cli import main
 from matching.content.taxonomy import builtin_taxonomy, taxonomy_table
 from matching.ranking.targeting import TARGET_COLUMNS
 from matching.storage.counts import Counts
@@ -13,6 +16,7 @@ from matching.storage.pending_runs import PendingRun
 from matching.storage.runs import open_run
 from matching.storage.settings import OutputSettings
 
+SAMPLE = Path(__file__).parents[2] / "sample_logs"
 RULES = "model/ranking.zip"
 OTHER_LISTS = ("accepts", "negative_keywords", "blocked_categories")
 EXCLUDED = {"/obituary": "brand_safety", "/legal": "blocklist", "/receipt/81": "too_few_users"}
@@ -36,7 +40,7 @@ def small_tables(golf):
         "exclusive_group": pl.Series([None] * 4, dtype=pl.String),
         "bid_type": "cpc",
         "priority": "standard",
-        "active": True,
+        "barred": pl.Series([None] * 4, dtype=pl.String),
         **{name: pl.Series([[]] * 4, dtype=pl.List(pl.String)) for name in (*TARGET_COLUMNS, *OTHER_LISTS)},
     }
     pages = [golf, "/café?p=1", "/no-ads", "/x1", *EXCLUDED]
@@ -51,7 +55,7 @@ def small_tables(golf):
         "ads": pl.DataFrame(ads),
         "pages": pl.DataFrame(
             {"page": pages, "url": None, "title": "@home", "restricted": False, "has_text": False, "variant_of": None}
-            | {"users": [1 if page == "/receipt/81" else 9 for page in pages]}
+            | {"noindex": False, "users": [1 if page == "/receipt/81" else 9 for page in pages]}
             | {"risks": [["death"] if page == "/obituary" else [] for page in pages]},
             schema_overrides={"url": pl.String, "variant_of": pl.String},
         ),
@@ -65,6 +69,11 @@ def small_tables(golf):
         "segments": rows(
             "segment label users top_pages", [(4242, "Sports", 60, [golf]), (4243, "Readers of /legal", 50, ["/legal"])]
         ),
+        "page_stats": rows("page users", [(golf, 9)]),
+        "page_segments": rows("page segment users", [(golf, 4242, 9), ("/receipt/81", 4243, 1)]),
+        "segment_priors": rows("page_segment segment probability", [(4242, 4242, 1.0), (4243, 4243, 1.0)]),
+        "segment_pages": rows("segment page users", [(4242, golf, 9)]),
+        "campaigns": rows("ad_id status", [("=Spring Sale", "on_course")]),
         "segment_assignments": rows(
             "segment page rank ad_id score",
             [(4242, page, 1, "spring-sale", 0.4) for page in (golf, None, "/obituary")],
@@ -76,7 +85,7 @@ def small_tables(golf):
                 (golf, "007", 0.75, "open", None),
                 (golf, "=Spring Sale", 0.25, "paced", date(2026, 4, 1)),
             ],
-        ),
+        ).with_columns(score=0.5, views=100.0),
     }
 
 
@@ -87,6 +96,17 @@ def default_rules(tmp_path_factory):
     pages, ads = {"url": ["/golf"], "title": ["Golf clubs"]}, {"ad_id": ["clubs"], "title": ["Golf clubs"]}
     matching.match(pd.DataFrame(pages), pd.DataFrame(ads), out=str(out))
     return open_run(str(out)).read(RULES)
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """A folder with the sample site's `run`, which has a holdout, and the `site` that `make demo` builds from it."""
+    folder = tmp_path_factory.mktemp("sample")
+    options = "--date=2026-03-08", "--holdout=0.25", f"--out={folder}/run"
+    assert main(["run", f"--config={SAMPLE}/admatch.toml", *options]) == 0
+    runpy.run_path(str(SAMPLE / "make_site.py"))["write_site"](folder / "site")
+    assert main(["export", f"{folder}/run", "--format=json", f"--out={folder}/site/ads"]) == 0
+    return folder
 
 
 @pytest.fixture

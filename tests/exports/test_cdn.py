@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -56,7 +57,7 @@ def test_an_ads_image_reaches_the_snippet_unless_it_is_a_script(visit):
 
 
 @pytest.mark.parametrize("path", ["/obituary", "/never-seen"])
-def test_a_barred_or_unknown_page_gets_nothing_even_for_a_segment(visit, path):
+def test_an_excluded_or_unknown_page_gets_nothing_even_for_a_segment(visit, path):
     found = visit(f"https://example.com{path}", segment=4242)
 
     assert (found["ids"], found["picks"], found["gam"], found["ortb2"]) == ([], [None] * 3, {}, {})
@@ -79,14 +80,18 @@ def test_an_ad_runs_from_its_first_to_its_last_day_at_the_site(visit, timezone, 
     assert len(found["gam"]["am_ad"]) == len(ids)
 
 
-def test_a_segment_gets_its_own_ads_or_else_the_pages(visit):
-    assert visit(segment=4242)["ids"] == ["spring-sale"]
+def test_a_segment_gets_its_own_ads_on_the_views_that_are_not_booked(visit):
+    found = visit(segment=4242)
+
+    assert found["ids"] == ["spring-sale", "=Spring Sale"]
+    assert found["picks"] == ["spring-sale", "spring-sale", "=Spring Sale"]
     assert visit(segment=1)["ids"] == ALL
 
 
 def test_picks_follow_the_plan_and_an_ended_ads_share_goes_to_one_with_no_cap(visit):
     assert visit()["picks"] == ["007", "007", "=Spring Sale"]
     assert visit(now="2026-04-01T12:00Z")["picks"] == ["spring-sale", "spring-sale", "=Spring Sale"]
+    assert visit(now="2026-04-02T12:00Z")["picks"] == ["spring-sale"] * 3  # past the share's `until`
 
 
 @pytest.mark.parametrize(
@@ -114,7 +119,7 @@ def test_public_files_hold_no_bid_or_score_and_can_stand_in_a_script(export):
     assert not any(word in text for word in ("bid", "score", "1.2345", "<", "unused"))
 
 
-def test_a_second_export_leaves_no_stale_file_and_deletes_nothing_else(export, make_run):
+def test_a_second_export_leaves_no_file_with_a_withdrawn_page_and_deletes_nothing_else(export, make_run):
     folder = export("cdn", "--format", "json")
     own = {"logo.svg": b"mine", "data/prices.json": b"mine"}
     for name, content in own.items():
@@ -122,15 +127,44 @@ def test_a_second_export_leaves_no_stale_file_and_deletes_nothing_else(export, m
     run = make_run(golf="/links")
 
     export("cdn", "--format", "json", run=run)
+    assert not any(b"/golf" in content for content in contents(folder).values())
 
+    export("cdn", "--format", "json", run=run)
     assert contents(folder) == contents(export("fresh", "--format", "json", run=run)) | own
 
 
-@pytest.mark.parametrize("golf", ["/golf", "/links"])
-@pytest.mark.parametrize("failing", ["-1.json", "admatch.js"])
-def test_a_failed_export_leaves_the_earlier_one_as_it_was(export, make_run, monkeypatch, golf, failing):
+def test_an_export_writes_only_what_changed_and_serves_readers_of_the_index_before(export, make_run, monkeypatch):
     folder = export("cdn", "--format", "json")
-    before, run, write = contents(folder), make_run(golf=golf), LocalFiles.write
+    index, written, write = (folder / "index.json").read_bytes(), [], LocalFiles.write
+    shares = small_tables("/golf")["allocations"].with_columns(pl.col("share").replace({0.75: 0.5, 0.25: 0.5}))
+    run = make_run(allocations=shares)
+    monkeypatch.setattr(LocalFiles, "write", lambda *call: (written.append(Path(call[1]).name), write(*call)))
+
+    for _ in range(2):
+        export("cdn", "--format", "json", run=run)
+        assert [name[:7] for name in written] == ["admatch", "index.j"]
+        if not (folder / "cached.json").exists():
+            (folder / "cached.json").write_bytes(index)
+            assert golf_ads_with_cached_index(folder) == (ALL, 1)
+    assert golf_ads_with_cached_index(folder) == (ALL, 2)
+
+
+def golf_ads_with_cached_index(folder):
+    """The ads, and how often the index was asked for."""
+    with browser_with(folder / "admatch.js") as evaluate:
+        cached = "(url, {cache}) => plain(url.href.endsWith('index.json') && ++asked && cache == 'default' ? old : url)"
+        evaluate(
+            f"(asked = 0, plain = fetch, old = new URL(%s), fetch = {cached}, 0)", (folder / "cached.json").as_uri()
+        )
+        ads = evaluate("(await admatch.page({url: %s, now: new Date('2026-03-05')})).ads", GOLF)
+        return [ad["ad_id"] for ad in ads], evaluate("asked")
+
+
+@pytest.mark.parametrize("failing", [".json", "admatch.js"])
+def test_a_failed_export_leaves_the_earlier_one_as_it_was(export, make_run, monkeypatch, failing):
+    folder = export("cdn", "--format", "json")
+    (folder / "admatch.js").write_text("// admatch: of an earlier release")
+    before, run, write = contents(folder), make_run(golf="/links"), LocalFiles.write
 
     def full_disk(self, path, data):
         if path.endswith(failing):
@@ -157,9 +191,10 @@ main(sys.argv[3:])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("event", "ending", "served"),
-    [("os.rename", "-1.json", "/golf"), ("os.rename", "index.json", "/golf"), ("os.remove", "-1.json", "/links")],
+    [("os.rename", ".json", "/golf"), ("os.rename", "index.json", "/golf"), ("os.remove", ".json", "/links")],
 )
 def test_a_killed_export_leaves_a_whole_one_and_the_next_clears_the_rest(export, make_run, event, ending, served):
     folder = export("cdn", "--format", "json")
@@ -168,9 +203,10 @@ def test_a_killed_export_leaves_a_whole_one_and_the_next_clears_the_rest(export,
     assert subprocess.run([sys.executable, "-c", DIES_AT_A_CHANGE, event, ending, *command]).returncode == 9
 
     index = json.loads((folder / "index.json").read_text())
-    parts = [json.loads((folder / f"{index['prefix']}{number}.json").read_text()) for number in range(index["files"])]
+    names = (f"data/admatch-{version}-{number}.json" for number, version in enumerate(index["files"]))
+    parts = [json.loads((folder / name).read_text()) for name in names]
     assert {page for part in parts for page in part["pages"]} == {served, "/café?p=1", "/no-ads"}
-    run = make_run(golf="/greens")
+    export("cdn", "--format=json", run=(run := make_run(golf="/greens")))
     assert contents(export("cdn", "--format=json", run=run)) == contents(export("fresh", "--format=json", run=run))
 
 
@@ -188,8 +224,8 @@ def test_a_bucket_gets_the_same_files_as_a_folder(admatch, export, make_run):
         store.write = lambda bucket, name, data: store.objects.update({name: bytes(data)})
         for golf in ("/golf", "/links"):
             admatch("export", run := make_run(golf=golf), "--format", "json", "--out", "s3://bucket/cdn/")
+            on_disk = contents(export("cdn", "--format", "json", run=run)) | {"logo.svg": b"mine"}
 
-    on_disk = contents(export("cdn", "--format", "json", run=run)) | {"logo.svg": b"mine"}
     assert store.objects == {f"cdn/{name}": content for name, content in on_disk.items()}
 
 

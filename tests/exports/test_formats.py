@@ -8,7 +8,6 @@ import sys
 import zipfile
 from contextlib import closing
 from datetime import date
-from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -22,9 +21,9 @@ from matching.exports import tables, xlsx
 from matching.exports.formats import FORMATS
 from matching.exports.gam import value_for
 from matching.storage.files import LOCAL
+from tests.exports.conftest import small_tables
 from tests.exports.written import contents
 
-SITE = Path(__file__).parents[2] / "sample_logs"
 RANKED = [("/café?p=1", 1, "007"), ("/golf", 1, "007"), ("/golf", 2, "=Spring Sale"), ("/golf", 3, "spring-sale")]
 TABLES = ["assignments", "segment_assignments", "allocations", "segments", "ads"]
 
@@ -33,9 +32,8 @@ def csv_rows(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
-def test_a_real_run_exports_in_every_format_without_beam(admatch, tmp_path):
-    run = tmp_path / "run"
-    admatch("run", "--config", SITE / "admatch.toml", "--out", run)
+def test_a_real_run_exports_in_every_format_without_beam(sample, tmp_path):
+    run = sample / "run"
     calls = [["export", str(run), "--format", name, "--out", str(tmp_path / name)] for name in FORMATS]
     code = (
         f"import sys; from beam_jobs.cli import main; sys.exit(any(map(main, {calls})) or 'apache_beam' in sys.modules)"
@@ -204,9 +202,9 @@ def test_no_excluded_page_is_named(export, name):
 def test_a_run_with_no_assignments_replaces_an_export_only_by_force(export, make_run, name):
     good = export("good", "--format", name)
     before = contents(good)
-    nothing = pl.DataFrame(schema={"page": pl.String, "url": pl.String, "rank": pl.Int64, "ad_id": pl.String})
+    nothing = small_tables("/golf")["assignments"].with_columns(fallback=False).clear()
     uncategorised = pl.DataFrame(schema={"page": pl.String, "category": pl.String, "probability": pl.Float64})
-    run = make_run(assignments=nothing, page_categories=uncategorised, **dict.fromkeys(TABLES[1:4]))
+    run = make_run(assignments=nothing, page_categories=uncategorised, **dict.fromkeys([*TABLES[1:4], "campaigns"]))
 
     assert "This run gives no page an ad" in export("good", "--format", name, run=run, expect=2)
     assert contents(good) == before
@@ -234,5 +232,7 @@ def test_a_wrong_request_is_refused(export, name, options, message):
 
 
 def test_a_table_that_the_run_lacks_is_named(export, make_run):
-    assert "has only assignments" in export("a.csv", "--table=allocations", run=make_run(allocations=None), expect=2)
+    assert "has only ads, assignments" in export(
+        "a.csv", "--table=allocations", run=make_run(allocations=None), expect=2
+    )
     assert "assigns no ads" in export("a.csv", run=make_run(assignments=None), expect=2)
