@@ -1,152 +1,158 @@
-"""What each part of the relevance adds, how the floor behaves, and how well the classifier does.
+"""How well the first ads fit, what each term of the relevance adds, and how true to its number a relevance is.
 
-    python benchmarks/relevance.py DATA [--embedding NAME] [--only methods,floor,classes]
+    python benchmarks/relevance.py [DATA] [--embedding NAME]
 
-DATA holds matching/ (pages.jsonl, ads.csv, labels.csv, truth.csv) and topics/labelled.csv.
-Topic is nDCG@3, with gain 3 for an ad of the page's topic and 1 for its broad topic. Subject is the share of pages
-that have their own title among the top three, when all titles are the ads.
+It measures on training/held_out, and on the folders news, products and matching of DATA, if that is given.
+docs/measurements/relevance.md describes them.
 """
 
 import argparse
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from matching.content import meaning
-from matching.content.evaluation import cross_validate
-from matching.content.model import ContentModel, fit_content
+from matching.content.model import fit_content
 from matching.content.settings import ContentSettings
-from matching.content.taxonomy import Taxonomy
-from matching.ranking.relevance import evidence, formula
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.top_k import best_ads
+from matching.ranking.relevance import acceptance, evidence, weights_for
+from matching.ranking.relevance_settings import DEFAULT_FLOOR, RelevanceSettings
 from matching.sources.ads import conform_ads
 from matching.sources.labels import read_labels
 from matching.sources.pages import conform_pages
 from matching.storage.files import LOCAL
 
-Fit = Callable[..., ContentModel]
+HELD_OUT = Path(__file__).parents[1] / "training" / "held_out"
 DISCOUNTS = 1 / np.log2([2, 3, 4])
+DEFAULT = "the default"
+LEFT_OUT = {DEFAULT: None, "without sim_bow": 0, "without sim_class": 1, "without sim_product": 3}
 
 
-class Site:
-    """The pages and ads, with their true topics."""
-
-    def __init__(self, folder: Path) -> None:
-        self.pages = conform_pages(pl.read_ndjson(folder / "pages.jsonl"), "pages").fill_null("")
-        self.ads = conform_ads(pl.read_csv(folder / "ads.csv"), "ads")
-        self.labels = read_labels(LOCAL, str(folder / "labels.csv"))
-        truth = dict(pl.read_csv(folder / "truth.csv").select("id", "category").iter_rows())
-        topics = [keys.replace_strict(truth).fill_null("none") for keys in (self.pages["url"], self.ads["ad_id"])]
-        self.page_broad, self.ad_broad = (names.str.split(" > ").list.first().to_numpy() for names in topics)
-        same = topics[0].to_numpy()[:, None] == topics[1].to_numpy()
-        self.gains = np.where(same, 3, self.page_broad[:, None] == self.ad_broad)
-        self.bodies = self.pages.with_columns(title=pl.lit(""))
-        self.titles = conform_ads(self.pages.select("title", ad_id="url"), "titles")
-        self.own_title = self.pages["url"].to_numpy()[:, None] == self.titles["ad_id"].to_numpy()
-
-    def row(self, method: str, topic: np.ndarray, subject: np.ndarray) -> None:
-        ndcg = (top_three(topic, self.gains) @ DISCOUNTS).mean() / (3 * DISCOUNTS.sum())
-        print(f"| {method} | {ndcg:.3f} | {top_three(subject, self.own_title).any(axis=1).mean():.3f} |", flush=True)
+class Task(NamedTuple):
+    pages: pl.DataFrame
+    ads: pl.DataFrame
+    labels: pl.DataFrame | None = None
 
 
-def top_three(scores: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    return np.take_along_axis(gains, np.argsort(-scores, axis=1, kind="stable")[:, :3], axis=1)
+Scores = dict[str, np.ndarray]
+"""For each method, pages × ads."""
+Scorer = Callable[[Task], Scores]
 
 
-def plain_tfidf(pages: pl.DataFrame, ads: pl.DataFrame) -> np.ndarray:
-    texts = [*(pages["title"] + " " + pages["text"]), *(ads["title"] + " " + ads["description"].fill_null(""))]
+def task_of(pages: pl.DataFrame, ads: pl.DataFrame) -> Task:
+    pages = conform_pages(pages, "pages").with_columns(pl.col("title", "text").fill_null(""))
+    return Task(pages, conform_ads(ads, "ads"))
+
+
+def scores_of(task: Task, settings: ContentSettings) -> Scores:
+    options = {"taxonomy": None, "labels": task.labels, "settings": settings, "seed": 0, "keep_builtin": True}
+    model = fit_content(task.pages, task.ads, **options)
+    pages, ads = model.describe_pages(task.pages), model.describe_ads(task.ads)
+    bow, classes, product = (
+        (getattr(pages, side) @ getattr(ads, side).T).toarray() for side in ("words", "classes", "suits")
+    )
+    terms, weights = [bow, classes, pages.meaning @ ads.meaning.T, product], weights_for(ads, RelevanceSettings())
+    scores = {
+        method: acceptance(evidence(*(term * (at != out) for at, term in enumerate(terms)), weights).astype(float))
+        for method, out in LEFT_OUT.items()
+    }
+    texts = [*(task.pages["title"] + " " + task.pages["text"]), *(task.ads["title"] + " " + task.ads["description"])]
     vectors = TfidfVectorizer(stop_words="english", sublinear_tf=True).fit_transform(texts)
-    return (vectors[: len(pages)] @ vectors[len(pages) :].T).toarray()
+    return scores | {
+        "the paper's formula": evidence(*terms, weights_for(ads, RelevanceSettings("paper"))),
+        "plain TF-IDF": (vectors[: len(pages)] @ vectors[len(pages) :].T).toarray(),
+    }
 
 
-def cosines(model: ContentModel, pages: pl.DataFrame, ads: pl.DataFrame) -> list[np.ndarray]:
-    page, ad = model.describe_pages(pages), model.describe_ads(ads)
-    return [(page.words @ ad.words.T).toarray(), (page.classes @ ad.classes.T).toarray(), page.meaning @ ad.meaning.T]
+def top_three(scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(values, np.argsort(-scores, axis=1, kind="stable")[:, :3], axis=1)
 
 
-def methods(site: Site, fit: Fit) -> None:
-    tasks = (site.pages, site.ads), (site.bodies, site.titles)
-
-    def show(rows: dict[str, tuple[str, tuple[int, int, int]]], labels: pl.DataFrame | None = None) -> None:
-        found = [cosines(fit(*task, labels=labels), *task) for task in tasks]
-        for method, (scoring, terms) in rows.items():
-            kept = ([cosine * used for cosine, used in zip(task, terms, strict=True)] for task in found)
-            site.row(method, *(evidence(*task, *formula(RelevanceSettings(scoring))) for task in kept))
-
-    default, meaning_alone = ("default", (1, 1, 1)), ("default", (0, 0, 1))
-    site.row("plain TF-IDF", *(plain_tfidf(*task) for task in tasks))
-    with patch.object(meaning, "TOPIC_PULL", 0):
-        with patch.object(meaning, "NEIGHBOURS", 0):
-            show({"the embedding alone": meaning_alone})
-        show({"+ neighbours": meaning_alone})
-    show(
-        {
-            "+ drawn towards its categories: sim_meaning": meaning_alone,
-            "+ sim_class": ("default", (0, 1, 1)),
-            "+ sim_bow: the default": default,
-            "sim_bow alone": ("paper", (1, 0, 0)),
-            "sim_class alone": ("paper", (0, 1, 0)),
-            "the paper's formula": ("paper", (1, 1, 0)),
-        }
-    )
-    show({"the default, with labels": default, "the paper's formula, with labels": ("paper", (1, 1, 0))}, site.labels)
-    left_out = site.labels["category"].unique().sort()[::4].implode()
-    show({"a quarter of the topics unlabelled": default}, site.labels.filter(~pl.col("category").is_in(left_out)))
+def show(name: str, scores: Scores, measure: Callable[[np.ndarray], float]) -> None:
+    print(f"{name}: " + "; ".join(f"{method} {measure(pairs):.3f}" for method, pairs in scores.items()), flush=True)
 
 
-def floor(site: Site, fit: Fit) -> None:
-    """Ads for a third of the broad topics; the mean over the three thirds."""
-    for size, labels in ((10, None), (40, None), (150, None), (None, None), (None, site.labels)):
-        shares = []
-        for third in range(3):
-            offered = np.flatnonzero(np.isin(site.ad_broad, np.unique(site.page_broad)[third::3]))
-            rows = np.random.default_rng(0).permutation(offered)[:size]
-            model = fit(site.pages, site.ads[rows], labels=labels)
-            found = best_ads(
-                model.describe_pages(site.pages), model.describe_ads(site.ads[rows]), 1, RelevanceSettings()
-            )
-            filled = np.isin(np.arange(len(site.pages)), found["page_row"])
-            suited = site.gains[:, rows].max(axis=1)
-            shares.append((len(rows), filled[suited == 3].mean(), filled[suited == 0].mean()))
-        ads, suited, unsuited = np.mean(shares, axis=0)
-        print(f"{ads:.0f} ads, labels {labels is not None}: filled {suited:.2f} if suited, else {unsuited:.2f}")
+def listed(lists: pl.Series, names: pl.Series) -> np.ndarray:
+    return np.array([np.isin(names.to_numpy(), (cell or "").split()) for cell in lists])
 
 
-def classes(path: Path, fit: Fit, settings: ContentSettings) -> None:
-    texts, labels = pl.read_csv(path), read_labels(LOCAL, str(path))
-    print(f"ten folds: accuracy {cross_validate(labels, 10, settings, 0).accuracy:.4f}")
-    pages = conform_pages(
-        texts.select("text", url=pl.format("/{}", pl.int_range(pl.len()).cast(str).str.zfill(6))), "pages"
-    )
-    model = fit(pages, None, taxonomy=Taxonomy().with_paths(texts["category"].unique()), labels=None)
-    found = model.categories(model.describe_pages(pages), 1)
-    accuracy = (found["category"] == texts["category"].gather(found["row"])).sum() / len(texts)
-    print(
-        f"class names alone: accuracy {accuracy:.4f}, mean probability of the answer {found['probability'].mean():.2f}"
-    )
+def first_ads(name: str, scores: Scores, good: np.ndarray, accepted: np.ndarray, has_fit: np.ndarray) -> None:
+    show(f"{name}, first ad fits, no floor", scores, lambda pairs: top_three(pairs, good)[has_fit, 0].mean())
+    pairs = scores[DEFAULT]
+    relevance, fits, passes = (top_three(pairs, values) for values in (pairs, good, accepted))
+    for floor in (0.3, DEFAULT_FLOOR, 0.7):
+        filled = relevance[:, 0] >= floor
+        found, wrong = (fits[:, 0] & filled)[has_fit].mean(), 1 - passes[filled, 0].mean()
+        print(f"  floor {floor}: filled {filled.mean():.3f}, first ad fits {found:.3f}, is wrong {wrong:.3f}")
+    for low in (0.1, 0.3, 0.5, 0.7, 0.9):
+        band = (relevance >= low) & (relevance < low + 0.2)
+        print(f"  top three from relevance {low}: {band.sum()} pairs, {passes[band].mean():.2f} accepted")
+
+
+def held_out(score: Scorer) -> None:
+    pages, ads = (pl.read_csv(HELD_OUT / name, separator="\t", quote_char=None) for name in ("pages.tsv", "ads.tsv"))
+    pages = pages.with_columns(url=pl.format("/{}", pl.int_range(pl.len()).cast(str).str.zfill(4)))
+    task = task_of(pages.drop("fits"), ads)
+    good = listed(pages["fits"], task.ads["ad_id"])
+    first_ads("written pages", score(task), good, good, good.any(axis=1))
+
+
+def news(folder: Path, score: Scorer) -> None:
+    task = task_of(pl.read_ndjson(folder / "articles.jsonl.gz"), pl.read_csv(folder / "ads.csv"))
+    truth = task.pages.join(pl.read_csv(folder / "truth.csv"), on="url", maintain_order="left")
+    kinds = task.ads.join(pl.read_csv(folder / "ad_kinds.csv"), on="ad_id", maintain_order="left")["kind"]
+    safe = truth["safety"].eq_missing("safe")
+    scores, truth = {method: pairs[safe.to_numpy()] for method, pairs in score(task).items()}, truth.filter(safe)
+    good, has_fit = listed(truth["good"], kinds), (truth["agreed"].fill_null("") != "").to_numpy()
+    first_ads("news", scores, good, good | listed(truth["tolerable"], kinds), has_fit)
+
+
+def products(folder: Path, score: Scorer) -> None:
+    task = task_of(pl.read_ndjson(folder / "pages.jsonl.gz"), pl.read_csv(folder / "ads.csv"))
+    links = pl.read_csv(folder / "truth.csv").group_by("url").agg(pl.col("ad_id").str.join(" "))
+    linked = listed(task.pages.join(links, on="url", maintain_order="left")["ad_id"], task.ads["ad_id"])
+    show("linked product in the top three", score(task), lambda pairs: top_three(pairs, linked).any(axis=1).mean())
+
+
+def forums(folder: Path, score: Scorer) -> None:
+    posts = pl.read_ndjson(folder / "pages.jsonl")
+    task = task_of(posts, pl.read_csv(folder / "ads.csv"))
+    truth = dict(pl.read_csv(folder / "truth.csv").select("id", "category").iter_rows())
+    narrow = [keys.replace_strict(truth).fill_null("none") for keys in (task.pages["url"], task.ads["ad_id"])]
+    of_pages, of_ads = (names.str.split(" > ").list.first().to_numpy() for names in narrow)
+    gains = np.where(narrow[0].to_numpy()[:, None] == narrow[1].to_numpy(), 3, of_pages[:, None] == of_ads)
+
+    def ndcg(pairs: np.ndarray) -> float:
+        return (top_three(pairs, gains) @ DISCOUNTS).mean() / (3 * DISCOUNTS.sum())
+
+    scores = score(task)
+    show("field, nDCG@3", scores, ndcg)
+    show("the same with labels", score(task._replace(labels=read_labels(LOCAL, str(folder / "labels.csv")))), ndcg)
+    sold = np.unique(of_pages)[::3]
+    best, suited = scores[DEFAULT][:, np.isin(of_ads, sold)].max(axis=1), np.isin(of_pages, sold)
+    for floor in (DEFAULT_FLOOR, 0.8):
+        inside, outside = ((best[rows] >= floor).mean() for rows in (suited, ~suited))
+        print(f"  ads for a third of the fields, floor {floor}: filled {inside:.2f} in those, {outside:.2f} in others")
+
+    titled = task_of(posts.select("url", "text"), posts.select("title", ad_id="url"))
+    own = titled.pages["url"].to_numpy()[:, None] == titled.ads["ad_id"].to_numpy()
+    show("own title in the top three", score(titled), lambda pairs: top_three(pairs, own).any(axis=1).mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--embedding", default=ContentSettings.embedding)
-    parser.add_argument("--only", default="methods,floor,classes")
     args = parser.parse_args()
-    settings = ContentSettings(embedding=args.embedding)
-    fit = partial(fit_content, taxonomy=None, settings=settings, seed=0, keep_builtin=True)
-    site = Site(args.data / "matching")
-    if "methods" in args.only:
-        methods(site, fit)
-    if "floor" in args.only:
-        floor(site, fit)
-    if "classes" in args.only:
-        classes(args.data / "topics/labelled.csv", fit, settings)
+    score = partial(scores_of, settings=ContentSettings(embedding=args.embedding))
+    held_out(score)
+    if args.data:
+        news(args.data / "news", score)
+        products(args.data / "products", score)
+        forums(args.data / "matching", score)
 
 
 if __name__ == "__main__":
