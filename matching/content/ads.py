@@ -19,6 +19,7 @@ from matching.content.words import Vocabulary
 PRODUCT_SHARE = 0.5  # of an ad's categories come from its product, and the rest from its own text
 PRODUCT_PULL, CATEGORY_PULL = 1.5, 0.5  # on the ad's meaning, which itself weighs 1
 _HINT_WEIGHT = 2.0  # of the words of an ad's `category`, beside its text's 1
+_PAIR_WORTH = 2.0  # two adjacent words are seldom shared by accident
 _RULED_OUT = -50.0  # nats
 _TYPICAL, _LEAST_GENERALITY = 0.5, 0.3  # the first is the cosine of a plain ad with the centre of its product's
 _NEGLIGIBLE = 0.04
@@ -93,7 +94,7 @@ def product_table(ads: pl.DataFrame, products: sparse.csr_array, taxonomy: Taxon
 
 
 def discounted(tfidf: sparse.csr_array, vocabulary: Vocabulary) -> sparse.csr_array:
-    """With less weight on what any ad may say. A pair of words is worth what the better of them is."""
+    """With less weight on what any ad may say. A pair of words goes by the better of the two."""
     stems, pairs = len(vocabulary.stems), vocabulary.pairs
     columns, of_entry = np.unique(tfidf.indices, return_inverse=True)
     is_stem, is_pair = columns < stems, (columns >= stems) & (columns < stems + len(pairs))
@@ -103,7 +104,7 @@ def discounted(tfidf: sparse.csr_array, vocabulary: Vocabulary) -> sparse.csr_ar
 
     worths, numbers = np.ones(len(columns)), pairs[columns[is_pair] - stems]
     worths[is_stem] = worth(columns[is_stem])
-    worths[is_pair] = np.maximum(worth(numbers >> 32), worth(numbers & 0xFFFFFFFF))
+    worths[is_pair] = _PAIR_WORTH * np.maximum(worth(numbers >> 32), worth(numbers & 0xFFFFFFFF))
     return sparse.csr_array((tfidf.data * worths[of_entry], tfidf.indices, tfidf.indptr), tfidf.shape)
 
 
@@ -147,8 +148,9 @@ def suited_categories(
 
 def _narrowed(suits: sparse.csr_array, probabilities: sparse.csr_array, taxonomy: Taxonomy) -> sparse.csr_array:
     """Tickets suit every sport, but tickets for the tennis only that one; and so with pets, continents and faiths."""
+    sharp = _scaled(probabilities.power(2), probabilities.sum(axis=1))  # as they were before they were softened
     for members, branch in _alternatives(taxonomy):
-        named = (probabilities.multiply(suits.sign()) @ members).toarray()
+        named = (sharp.multiply(suits.sign()) @ members).toarray()
         narrowness = np.clip((named.sum(axis=1) - _NAMED[0]) / (_NAMED[1] - _NAMED[0]), 0, 1)
         kept = sparse.csr_array(np.clip(3 * named / named.max(axis=1, keepdims=True).clip(1e-9) - 0.5, 0, 1))
         in_branch = suits @ sparse.diags_array(branch)

@@ -20,6 +20,7 @@ TOPIC_PULL = 2.0
 STYLE_EVIDENCE = 20  # with this many texts, half of their common style is removed
 _ONE_SUBJECT = 0.3, 0.5  # the share of one top category from which a site begins to have one subject, and wholly has
 _SITE_CATEGORIES, _SITE_EVIDENCE = 6, 10
+_NEGLIGIBLE = 0.005
 _ROWS_AT_ONCE = 250
 _NEAR_COPY = 1.0  # a text as alike as this has the same noise
 _SAME_TEMPLATE = 0.5  # one this much more alike in wording than in topic only shares a formula: "News from our … desk"
@@ -76,7 +77,9 @@ class Neighbourhood:
         oneness = np.interp(by_top.max(), _ONE_SUBJECT, (0, 1))
         subject = largest((usual * (np.asarray(taxonomy.tops) == by_top.argmax()))[None], _SITE_CATEGORIES)
         left_open = oneness * (1 - probabilities.sum(axis=1)).clip(0) * (probabilities.sum(axis=1) > 0)
-        return probabilities + sparse.csr_array(left_open[:, None]) @ (subject / max(subject.sum(), 1e-9))
+        filled = probabilities + sparse.csr_array(left_open[:, None]) @ (subject / max(subject.sum(), 1e-9))
+        filled.data[filled.data < _NEGLIGIBLE] = 0  # each entry costs the ranking a pass over the ads that suit it
+        return filled
 
     def _nearest(self, words: sparse.csr_array, meaning: np.ndarray, topical: np.ndarray) -> sparse.csr_array:
         likeness = (words @ self.by_word).toarray()

@@ -1,8 +1,8 @@
 """A pair's relevance, from its cosines of words, categories and meaning, and from how well the page suits the product.
 
     paper:    relevance = α·sim_bow + β·sim_class                     (its section 5)
-    default:  evidence  = 2·sim_class + 8·sim_meaning + 4.5·sim_product + (sim_meaning + 0.01)·(sim_bow / 0.046)⁶
-              relevance = 0.9·x⁴ / (1 + x⁴) + 0.1·x / (1 + x), where x = evidence / 6
+    default:  evidence  = 2·sim_class + 8·sim_meaning + 4.5·sim_product + (sim_meaning + 0.01)·(sim_bow / 0.032)⁶
+              relevance = 0.9·x⁴ / (1 + x⁴) + 0.1·x / (1 + x), where x = evidence / 5.7
 
 By default an ad is relevant if it is in the page's field or on its very subject. The sixth power lets a strong match
 of words outweigh the field, while a word shared by accident, or in another sense, adds next to nothing.
@@ -19,7 +19,7 @@ from matching.content.vectors import Descriptions, blocks
 from matching.ranking.relevance_settings import RelevanceSettings
 
 SIMILARITIES = ("sim_bow", "sim_class", "sim_meaning", "sim_product")
-EVEN_EVIDENCE = 6.0  # as many such pairs are accepted as refused
+EVEN_EVIDENCE = 5.7  # as many such pairs are accepted as refused
 _LEAST_MEANING = np.float32(0.01)
 _PAIRS_AT_ONCE = 1 << 11
 
@@ -44,7 +44,7 @@ def weights_for(ads: Descriptions, settings: RelevanceSettings) -> EvidenceWeigh
     elif ads.chance is not None:
         weights = 0.0, 0.3, 0.7, 0.0, 1 / 0.105, 0.0, 1.0
     else:
-        weights = 0.0, 2.0, 8.0, 4.5, 1 / 0.046, 1.0, 0.0
+        weights = 0.0, 2.0, 8.0, 4.5, 1 / 0.032, 1.0, 0.0
     return EvidenceWeights(*map(np.float32, weights))
 
 

@@ -76,14 +76,14 @@ def test_cosines_are_exact_whatever_the_order_of_adding():
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        (RelevanceSettings("paper", alpha=2, beta=0.5), 2 * 0.05 + 0.5 * 0.8),
-        (RelevanceSettings(), 0.9 * 1.384**4 / (1 + 1.384**4) + 0.1 * 1.384 / 2.384),  # evidence 8.31
+        (RelevanceSettings("paper", alpha=2, beta=0.5), 2 * 0.025 + 0.5 * 0.8),
+        (RelevanceSettings(), 0.9 * 1.305**4 / (1 + 1.305**4) + 0.1 * 1.305 / 2.305),  # evidence 7.44
     ],
 )
 def test_a_pair_worked_by_hand(settings, expected):
-    page, ad = described([[1, 0]], [[1, 0]], [[1, 0]]), described([[1, 399**0.5]], [[4, 3]], [[3, 4]])
+    page, ad = described([[1, 0]], [[1, 0]], [[1, 0]]), described([[1, 1599**0.5]], [[4, 3]], [[3, 4]])
     assert pair_relevance(page, ad, [0], [0], settings).row(0) == pytest.approx(
-        (0, 0, expected, 0.05, 0.8, 0.6, 0.2), abs=2e-3
+        (0, 0, expected, 0.025, 0.8, 0.6, 0.2), abs=2e-3
     )
 
 
