@@ -197,7 +197,7 @@ def fit_content(
 
     broad = []
     if matches_ads:  # the built-in classifier knows best what lies below a built-in category
-        parents = set(builtin_taxonomy().parents) & set(rows.filter("listed")["place"])
+        parents = set(rows.filter("listed")["place"]).intersection(builtin_taxonomy().parents)
         own = {place for place in broad_sections(corpus) if place >= len(builtin_taxonomy())}
         broad = sorted((parents | own) - set(labels["place"]))
     unrelated = unrelated_sections(corpus)

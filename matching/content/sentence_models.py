@@ -153,7 +153,7 @@ def _onnx(graph: str, first_position: int) -> Encoder:
 
     def encode(tokens: Encoding) -> np.ndarray:
         known = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
-        known["position_ids"] = range(first_position, first_position + len(tokens))
+        known["position_ids"] = list(range(first_position, first_position + len(tokens)))
         if unknown := types.keys() - known.keys():
             raise ValueError(f"it asks for {min(unknown)}, which is no input of a sentence model")
         return session.run([wanted], {name: np.array([known[name]], kind) for name, kind in types.items()})[0][0]
@@ -171,8 +171,10 @@ class _Bert:
         self.epsilon = config.get("layer_norm_eps", 1e-12)
 
     def __call__(self, tokens: Encoding) -> np.ndarray:
-        rows = {"word": tokens.ids, "position": slice(len(tokens)), "token_type": tokens.type_ids}
-        states = sum(self.weights[f"embeddings.{kind}_embeddings.weight"][rows[kind]] for kind in rows)
+        words, positions, types = (
+            self.weights[f"embeddings.{kind}_embeddings.weight"] for kind in ("word", "position", "token_type")
+        )
+        states = words[tokens.ids] + positions[: len(tokens)] + types[tokens.type_ids]
         states = self._normalised(states, "embeddings")
         for number in range(self.layers):
             layer = f"encoder.layer.{number}"

@@ -175,9 +175,9 @@ def read_taxonomy(files: FileSystem, path: str) -> Taxonomy:
             ~table[column].str.contains(r"[^>\s]").fill_null(False), "must be filled in."
         )
     cells_of(table, "id", path).refuse(~table["id"].is_first_distinct(), "is the id of an earlier row too.")
-    from_iab = {"Automotive", "Video Gaming"} <= set(table["tier_1"])  # the first and last topics of every version
+    from_iab = {"Automotive", "Video Gaming"} <= set(table["tier_1"])  # the first and last categories of every version
     if from_iab:
-        table = _iab_topics(table)
+        table = _without_other_branches(table)
     # A top category's parent is often written as 0, or as itself.
     parent = pl.col("parent_id")
     is_top = (parent == pl.col("id")) | ((parent == "0") & ~(pl.col("id") == "0").any())
@@ -190,10 +190,10 @@ def read_taxonomy(files: FileSystem, path: str) -> Taxonomy:
     return Taxonomy(tuple(map(_like_builtin, tree)))
 
 
-def _iab_topics(table: pl.DataFrame) -> pl.DataFrame:
+def _without_other_branches(table: pl.DataFrame) -> pl.DataFrame:
     """Without the branches of version 2 that say what form, language or source a page has, and not what it is about."""
-    no_topic = pl.coalesce("tier_1", "name").str.contains("^(Content |Brand Suitability)")
-    return table.with_columns(version_3=~no_topic.any()).filter(~no_topic)
+    is_other = pl.coalesce("tier_1", "name").str.contains("^(Content |Brand Suitability)")
+    return table.with_columns(version_3=~is_other.any()).filter(~is_other)
 
 
 def builtin_namesakes(path: str) -> list[int]:

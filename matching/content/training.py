@@ -15,7 +15,7 @@ from matching.content.vectors import centred
 CANDIDATE_NEIGHBOURS = 4_000  # of the pages, and of the labelled texts
 FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
 SHARPNESS = 1.6
-TOPICAL = 0.09  # the mean cosine within a category, where any two pages have 0
+RELATED = 0.09  # the mean cosine within a category, where any two pages have 0
 DISTINCT = 0.15  # by how much the mean cosine within a section's built-in categories exceeds that within the section
 SURE = 0.7  # the mean `softened` probability of the pages' likeliest built-in categories
 LISTED_HEAD_START = 3.0  # in nats
@@ -42,7 +42,7 @@ def unrelated_sections(corpus: Corpus) -> list[int]:
     """
     members = corpus.rows.filter("listed").group_by("place").agg("row").filter(pl.col("row").list.len() > 2)
     usual = _usual(corpus)
-    return sorted(place for place, rows in members.iter_rows() if _likeness(corpus.meaning[rows], usual) < TOPICAL)
+    return sorted(place for place, rows in members.iter_rows() if _likeness(corpus.meaning[rows], usual) < RELATED)
 
 
 def broad_sections(corpus: Corpus) -> list[int]:

@@ -108,9 +108,10 @@ def largest(rows: np.ndarray, count: int) -> sparse.csr_array:
 def sparse_largest(rows: sparse.csr_array, count: int) -> sparse.csr_array:
     """The same of sparse rows, of equals the first."""
     rows = rows.sorted_indices()
-    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-    order = np.lexsort((-rows.data, owners))
-    rows.data[order[np.arange(rows.nnz) - rows.indptr[owners] >= count]] = 0
+    if (np.diff(rows.indptr) > count).any():
+        owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+        order = np.lexsort((-rows.data, owners))
+        rows.data[order[np.arange(rows.nnz) - rows.indptr[owners] >= count]] = 0
     rows.eliminate_zeros()
     return rows
 
