@@ -18,8 +18,8 @@ from matching.safety.risks import RISKS, UNREAD
 
 OUTPUTS = 1 + len(RISKS)
 """Log odds: that a passage is unsafe, and then of each risk given that it is."""
-_OPENING_SHARE = 0.7  # a report gives its news first, and the rest confirms it or not
-_TITLE_HANDICAP, _BODY_HANDICAP = 2.5, 1.0  # in log odds: either must be plain to overrule the opening
+_OPENING_SHARE = 0.6  # a report gives its news first, and the rest confirms it or not
+_TITLE_HANDICAP = 2.5  # in log odds: titles love a figure of speech, so one must be plain to overrule its text
 _REPORTED = 0.1
 _TELLING = 2.0  # a term on no list is shown as evidence only if it leans this far
 TERMS_SHOWN, _LEAST_SHARE_SHOWN = 5, 0.2
@@ -80,7 +80,7 @@ class RiskClassifier:
         words = counted.join(passages.as_written(pairs.col, self._is_telling), on="passage")
         term, risk = words["term"].to_numpy(), risks[words["finding"]]
         leaning = np.minimum(self.leanings[term, 0], self.leanings[term, 1 + risk]).clip(0)
-        words = words.with_columns(points=(self.signs[term, risk] + leaning / 10) * np.sqrt(words["share"]))
+        words = words.with_columns(points=(self.signs[term, risk] + leaning / 30) * np.sqrt(words["share"]))
         points = pl.col("points")
         words = words.filter(points > _LEAST_SHARE_SHOWN * points.max().over("finding")).sort(-points, "written")
         shown = pl.col("written").unique(maintain_order=True).head(TERMS_SHOWN).str.join(", ")
@@ -127,11 +127,11 @@ def _views(passages: Passages, count: int) -> tuple[sparse.csr_array, np.ndarray
     body = words / later_words.clip(1)
     body_share = (1 - _OPENING_SHARE) * (later_words / opening_words.clip(1)).clip(0, 1)
     whole = np.where(is_opening & ~is_title, 1 - body_share, body_share * body)
-    shares = whole, body * (later_words >= opening_words / 2), is_opening & is_title
+    shares = whole, body * (later_words >= opening_words), is_opening & is_title
     cells, shape = (page, np.arange(len(page))), (count, len(page))
     views = sparse.vstack([sparse.csr_array((each, cells), shape, float) for each in shares], "csr")
     views.eliminate_zeros()
-    return views, np.repeat([0, _BODY_HANDICAP, _TITLE_HANDICAP], count)
+    return views, np.repeat([0, 0, _TITLE_HANDICAP], count)
 
 
 def _unread(passages: Passages, count: int) -> pl.DataFrame:

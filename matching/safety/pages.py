@@ -16,7 +16,7 @@ from matching.safety.risks import OWN_WORDS, UNREAD
 from matching.sources.pages import url_pages
 from matching.urls import url_words
 
-THRESHOLD = 0.3
+THRESHOLD = 0.25
 """An ad beside a grim story costs more than an empty slot, so a page is kept clear well below even odds."""
 _MOST_CHARACTERS = 20_000
 _PAGES_AT_ONCE = 4_000

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 from vocabulary import language_of, listed_terms
 
+from matching.safety.passages import Language, words_of
 from matching.safety.risks import RISKS
 
 _TEXTS = Path(__file__).parent / "texts"
@@ -53,7 +54,10 @@ def variations(texts: pl.DataFrame, rounds: int) -> pl.DataFrame:
                 more = [chance.choice(by_risks[tuple(risks)]), *chance.choices(by_risks[()], k=3)]
                 rows.append((source, risks, " ".join([whole, *more[chance.random() < 0.4 :]]), 0.25 / (rounds - 1)))
     return pl.DataFrame(
-        rows + _lone_terms(), ["source", "risks", "text", "weight"], orient="row", infer_schema_length=None
+        rows + _lone_terms() + _lone_words(texts, chance),
+        ["source", "risks", "text", "weight"],
+        orient="row",
+        infer_schema_length=None,
     )
 
 
@@ -62,3 +66,11 @@ def _lone_terms() -> list[tuple[int, list[str], str, float]]:
     terms = listed_terms().filter(~pl.col("is_stem"), ~pl.col("term").str.contains(" "))
     risks = pl.col("kind").filter(pl.col("weight") > 1)
     return [(-1, risks, term, 0.05) for term, risks in terms.group_by("term").agg(risks).sort("term").rows()]
+
+
+def _lone_words(texts: pl.DataFrame, chance: random.Random) -> list[tuple[int, list[str], str, float]]:
+    """An address may hold only a few words. Those on no list are safe, though they be from a grim text."""
+    words = words_of(texts.filter(language=Language.ENGLISH)["text"]).explode().drop_nulls().unique().sort()
+    listed = listed_terms()["term"].str.split(" ").explode()
+    free = words.filter(~words.is_in(listed.implode())).to_list()
+    return [(-1, [], " ".join(chance.choices(free, k=chance.randint(1, 3))), 0.05) for _ in range(2_000)]

@@ -28,6 +28,7 @@ SAVED = Path(__file__).parents[2] / "matching" / "safety" / "data" / "classifier
 _KINDS = [*RISKS, "harmless", "fiction", "idiom"]
 _POINTS = {1: 0.2, 2: 0.55, 3: 1.0, 4: 1.2}
 _NEIGHBOURS = 5
+_PRIOR = -0.5  # log odds: nearly half of the texts are unsafe, which is more than on any news site
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Settings:
     multilingual_meaning: float = 3.0
     own_weight: float = 2.0
     """These three scale a kind of feature, and so set how freely it is used."""
-    hidden_signs: float = 0.2
+    hidden_signs: float = 0.15
     """The share of listed terms hidden in each round. Real pages use many words that no list holds."""
     rounds: int = 3
 
@@ -156,6 +157,7 @@ def fit(terms: Terms, examples: pl.DataFrame, settings: Settings) -> RiskClassif
         model.fit(features[rows], labels[rows], examples["weight"].to_numpy()[rows])
         found[:, output] = model.coef_[0]
         found[signs.shape[1] - 1, output] += model.intercept_[0]
+    found[signs.shape[1] - 1, 0] += _PRIOR
     weights, by_meaning, own = np.split(found, np.cumsum([signs.shape[1], meanings.shape[1]]))
     leanings = meanings @ by_meaning
     leanings[common] += settings.own_weight * own
