@@ -60,6 +60,7 @@ SHAPES: dict[str, tuple[Slot | None, Shape]] = {
     "ip": (Slot.CLIENT, Shape.IP),
     "ips": (Slot.CLIENT, Shape.IP | Shape.LIST | Shape.WORD),
     "ip_list": (Slot.CLIENT, Shape.LIST),
+    "forwarded": (Slot.CLIENT, Shape.IP | Shape.LIST | Shape.BLANK),
     "peer": (Slot.PEER, Shape.IP),
     "ident": (None, _NAME & ~Shape.DOTTED),
     "login": (Slot.USER, _NAME | Shape.WORDS),
@@ -79,7 +80,7 @@ _COMBINED = f" [$time_local] {_RESPONSE}"
 _BALANCER = '$time_iso8601 $_ $address_and_port $_ $_ $_ $_ $status $_ $_ $bytes_sent "$request" "$http_user_agent"'
 _ENVOY = '$bytes_sent $_ $_ "$remote_addr" "$http_user_agent" "$_" "$host" "$_"'
 _ENVOY_START = '[$time_iso8601] "$request" $status $_'
-_LISTS = ("$ip_list $peer - $login", '"$remote_addr" $peer - $login')
+_LISTS = ("$ip_list $peer - $login", '"$forwarded" $peer - $login')
 
 TWO_ADDRESSES = "$ip_as_host $ips - $login" + _COMBINED
 VISITOR_THEN_PROXY = "$ip $peer - $login" + _COMBINED
@@ -92,6 +93,7 @@ TEXT_FORMATS: dict[str, list[str]] = {
             "$remote_addr - $login",
             "$remote_addr $ident $one_word_login",
             "$ip - - $login",
+            '$remote_addr "-" "-"',  # Fastly
             "$remote_addr - [$_] - $login",  # early ingress-nginx
             *_LISTS,
         )
@@ -101,6 +103,7 @@ TEXT_FORMATS: dict[str, list[str]] = {
             visitor + _COMBINED
             for visitor in (
                 "$virtual_host $remote_addr - $login",
+                '"$site" $remote_addr - $login',
                 "$site $ip $one_word_login",
                 "$ip $site - $login",
                 "$remote_addr $site $one_word_login",  # OVH
@@ -127,8 +130,7 @@ TEXT_FORMATS: dict[str, list[str]] = {
     "bunny": ["$_|$status|$msec|$bytes_sent|$number|$remote_addr|$http_referer|$request_uri|$_|$http_user_agent|$_"],
     # Figure 1 of Sree Vani's paper prints this form with some of its spaces missing.
     "short": [
-        f'$remote_addr{a}[$time_local]{a}"$request"{b}$status{OPTIONAL} $body_bytes_sent'
-        for a, b in product((" ", ""), repeat=2)
+        f"$remote_addr{a}[$time_local]{a}{_RESPONSE.replace(' ', b, 1)}" for a, b in product((" ", ""), repeat=2)
     ],
 }
 TEXT_FORMATS["common"] = TEXT_FORMATS["ingress-nginx"] = TEXT_FORMATS["combined"]
@@ -201,7 +203,7 @@ W3C_NAMES = ("w3c", "iis", "cloudfront")
 USUAL_KEYS: dict[Slot, str] = {
     Slot.REQUEST: "request_line http_request",
     Slot.METHOD: "http_method verb http.request.method req.method",
-    Slot.URI: "request_url original_url url.original req.url request.url",
+    Slot.URI: "request_url original_url x_envoy_origin_path url.original req.url request.url",
     Slot.PATH: "request_path url_path uri_path url.path request.path",
     Slot.QUERY: "query querystring url.query",
     Slot.DATE: "date",
@@ -212,7 +214,7 @@ USUAL_KEYS: dict[Slot, str] = {
     Slot.CLIENT: "remote_address client_address client_addr ip ip_address client src_ip source_ip remote_host remote "
     "client.ip source.ip req.remote_address",
     Slot.USER: "user user_name auth user.name",
-    Slot.HOST: "authority request_host virtual_host domain url.domain req.headers.host",
+    Slot.HOST: "authority :authority request_host virtual_host domain url.domain req.headers.host",
     Slot.REFERRER: "request_referer request_referrer http.request.referrer req.headers.referer",
     Slot.AGENT: "request_user_agent agent ua user_agent.original req.headers.user_agent",
     Slot.FORWARDED: "xff forwarded_for",

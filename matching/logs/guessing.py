@@ -7,7 +7,7 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from http import HTTPStatus
@@ -107,6 +107,8 @@ def _cells(line: str) -> list[Cell]:
         value = found[3] or found[4] or found[5] or ""
         if re.fullmatch(r"\d+[),;]", value):
             value, closer = value[:-1], value[-1] + closer
+        elif labelled := re.fullmatch(rf"([A-Za-z]+ |\()({_IP})(\)?)", value):
+            opener, value, closer = opener + labelled[1], labelled[2], labelled[3] + closer
         cells.append((found[1] + (found[2] or "") + opener, value, closer))
     return cells[:200]
 
@@ -128,8 +130,8 @@ def _variables(columns: list[list[str]], in_order: bool) -> list[str]:
     filled = [[value for value in column if value not in ("", "-")] for column in columns]
     names = ["_"] * len(columns)
 
-    def give(name: str, look: str, first: int = 0) -> int | None:
-        for place in [*range(first, len(names)), *range(first)]:
+    def give(name: str, look: str, order: Callable[[int], int] = int) -> int | None:
+        for place in sorted(range(len(names)), key=order):
             fitting = sum(bool(re.fullmatch(look, value)) for value in filled[place])
             if names[place] == "_" and fitting > 0.7 * len(filled[place]):
                 names[place] = name
@@ -143,11 +145,14 @@ def _variables(columns: list[list[str]], in_order: bool) -> list[str]:
         for place, form in _other_times(filled):
             names[place] = f"strftime:{form}"
             break
-    for name in ("remote_addr", "request_method", "http_referer", "http_user_agent", "host"):
+    addresses = [len({value for value in values if re.fullmatch(_LOOKS["remote_addr"], value)}) for values in filled]
+    give("remote_addr", _LOOKS["remote_addr"], lambda place: 2 * addresses[place] <= max(addresses))  # not a proxy's
+    for name in ("request_method", "http_referer", "http_user_agent", "host"):
         give(name, _LOOKS[name])
-    status = give("status", _LOOKS["status"], (request or 0) if in_order else 0)
+    status = give("status", _LOOKS["status"], lambda place: in_order and place < (request or 0))
     if in_order and status is not None and names[status + 1 : status + 2] == ["_"]:
-        names[status + 1] = "body_bytes_sent" if all(map(str.isdigit, filled[status + 1])) else "_"
+        is_size = all(map(str.isdigit, filled[status + 1])) and filled[status + 1] != filled[status]
+        names[status + 1] = "body_bytes_sent" if is_size else "_"
     if in_order and "http_referer" not in names and "http_user_agent" in names[1:]:
         place = names.index("http_user_agent") - 1
         names[place] = "http_referer" if names[place] == "_" and not filled[place] else names[place]

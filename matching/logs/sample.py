@@ -34,6 +34,7 @@ CDN_NOTE = (
     "The log's addresses are Cloudflare's, so one visitor counts as several users and sessions. "
     "Add the header CF-Connecting-IP to the log, in quotes at the end of each line."
 )
+_DOMAIN = r"^[a-z0-9.-]+\.(com|org|net|edu|gov|info|[a-z]{2})$"
 _TEXTS = ("client", "peer", "host", "user", "referrer", "agent", "trailer")
 _DECODERS: dict[str, Decoder] = dict.fromkeys(("target", "forwarded", *_TEXTS), values.decode_text)
 
@@ -96,9 +97,11 @@ def _check_places(files: FileSystem, lines: pl.DataFrame) -> None:
         return pl.col(column).str.contains("Mozilla/", literal=True).fill_null(False)
 
     user = pl.col("user")
-    misplaced = (is_browser("referrer") | is_browser("trailer")) & ~is_browser("agent")
+    names_program = pl.col("referrer").str.contains(r"^[A-Za-z][\w-]*/\d").fill_null(False)
+    misplaced = (names_program | is_browser("trailer")) & ~is_browser("agent")
     referrer_host = pl.col("referrer").str.extract("^https?://([^/:]+)")
     is_site = user.str.starts_with("www.") | user.is_in(referrer_host.implode())
+    is_site |= user.str.contains(_DOMAIN) & (user.n_unique() == 1) & (pl.col("client").n_unique() >= 3)
     faults = {
         "a browser's name stands outside the field of the agent": (
             (misplaced.sum() > is_browser("agent").sum()) & (2 * misplaced.sum() > (pl.col("status") < 400).sum())

@@ -50,7 +50,7 @@ FIELDS_DIRECTIVE = b"#Fields:"
 _FIELDS_WORD = np.frombuffer(FIELDS_DIRECTIVE, np.uint64)[0]
 _HTTP = np.frombuffer(b"HTTP", np.uint32)[0]
 _SHORTEST_LINE = 16
-_NEWLINE, _COMMENT, _OPEN_OBJECT, _QUESTION, _PLUS, _MINUS = b"\n#{?+-"
+_NEWLINE, _COMMENT, _OPEN_OBJECT, _QUESTION, _PLUS, _MINUS, _BRACKET = b"\n#{?+-["
 _REQUEST, _METHOD, _URI, _PATH, _QUERY = map(int, (Slot.REQUEST, Slot.METHOD, Slot.URI, Slot.PATH, Slot.QUERY))
 _TIME, _STATUS, _BYTES, _HOST, _MESSAGE = map(int, (Slot.TIME, Slot.STATUS, Slot.BYTES, Slot.HOST, Slot.MESSAGE))
 _CLIENT, _FORWARDED, _PEER = map(int, (Slot.CLIENT, Slot.FORWARDED, Slot.PEER))
@@ -216,6 +216,8 @@ def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, lines: tuple) -> 
             client.start, client.end = fields[other].start, fields[other].end
     if not time.end or not client.end:
         return Outcome.NO_ADDRESS.value if time.end else Outcome.NO_TIME.value
+    if find(buffer, time.start + 1, time.end, _BRACKET) < time.end:  # it was taken to start at an IPv6 address
+        return _UNKNOWN
     statuses, sizes, fractions = lines[2:]
     statuses[line], sizes[line] = status, size
     start, end = np.int64(time.start), np.int64(time.end)

@@ -16,7 +16,7 @@ _LETTERS = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _METHOD = r"^[A-Z][A-Z_-]{1,19}(?:[ /]|$)"
 _PROTOCOL = r" *(?i-u:HTTP)/\d(?:\.\d)? *$"
 _ORIGIN = r"^[A-Za-z][A-Za-z0-9+.-]*://([^/?#]*)"
-_BARE_HOST = r"^((?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,})/"
+_BARE_HOST = r"^((?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}) ?/"
 _ADDRESS = r"\[?(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9A-Fa-f]{0,4}(?::[0-9A-Fa-f]{0,4}){2,7}(?:\.\d{1,3}){0,3})\]?(?::\d+)?"
 
 
@@ -79,8 +79,8 @@ def decode_target(texts: pl.Series) -> pl.DataFrame:
     frame = frame.with_columns(target=rest, host=pl.lit(None, pl.String))
     if not frame["target"].str.starts_with("/").all():
         frame = frame.with_columns(host=target.str.extract(_ORIGIN), target=target.str.replace(_ORIGIN + "/?", "/"))
-        bare = target.str.extract(_BARE_HOST)
-        frame = frame.with_columns(host=pl.coalesce("host", bare), target=target.str.strip_prefix(bare.fill_null("")))
+        host = pl.coalesce("host", target.str.extract(_BARE_HOST))
+        frame = frame.with_columns(host=host, target=target.str.replace(_BARE_HOST, "/"))
     parts = target.str.splitn("?", 2)
     return frame.select(
         "method",

@@ -28,6 +28,7 @@ def parse(requests_in):
                 "agent": agent,
                 "edge": f"198.51.100.{n * 7 % 31}",
                 "server": f"10.0.0.{n % 3}",
+                "other": f"203.0.113.{n % 20}",
                 "n": n,
             }
             lines.append(re.sub(r"<(\w+)>", lambda name, values=values: str(values[name[1]]), line))
@@ -62,10 +63,13 @@ def test_the_visitors_address_is_told_from_a_proxys_and_a_servers(parse, templat
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        ("<visitor> <edge> - - <tail>", "two addresses"),
-        ("<visitor> <edge> - <tail>", "unknown format"),
-        ("<visitor> - <edge> <tail>", "unknown format"),
+        ("<visitor> <other> - - <tail>", "two addresses"),
+        ("<visitor> <server> - <tail>", "unknown format"),
+        ("<server> - <visitor> <tail>", "unknown format"),
         ("<visitor> - www.example.com <tail>", "the site's name"),
+        ("<visitor> - blog.example.org <tail>", "the site's name"),
+        ("<server> (<visitor>) - - <tail>", "unknown format"),
+        ("<server> [Client <visitor>] <tail>", "unknown format"),
         ("<visitor> - 5f2a<n> <tail>", "differs on every line"),
         (f'<visitor> - - {TIME} {REQUEST} 200 5 "<agent>" "https://example.com/"', "a browser's name"),
         (f'<visitor> - - {TIME} {REQUEST} 200 5 "example.com" "-" "<agent>"', "a browser's name"),
@@ -82,7 +86,6 @@ def test_the_visitors_address_is_told_from_a_proxys_and_a_servers(parse, templat
             "no address",
         ),
     ],
-    ids=range(14),
 )
 def test_an_unsure_layout_is_refused_with_a_format_that_reads_it(parse, template, cause):
     with pytest.raises(InputError, match=cause) as refusal:
