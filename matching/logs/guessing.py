@@ -116,7 +116,7 @@ def _cells(line: str) -> list[Cell]:
 def _text_format(rows: list[list[Cell]]) -> str:
     columns = list(zip(*rows, strict=True))
     names = _variables([[value for _, value, _ in column] for column in columns], in_order=True)
-    parts = []
+    parts: list[str] = []
     for name, column in zip(names, columns, strict=True):
         (before, closer), _ = Counter((before, closer) for before, _, closer in column).most_common(1)[0]
         if name == "body_bytes_sent" and parts[-1].endswith(")"):

@@ -49,7 +49,7 @@ MOST_WRAPPERS = 4
 FIELDS_DIRECTIVE = b"#Fields:"
 _FIELDS_WORD = np.frombuffer(FIELDS_DIRECTIVE, np.uint64)[0]
 _HTTP = np.frombuffer(b"HTTP", np.uint32)[0]
-_SHORTEST_LINE = 16
+_SHORTEST_LINE, _USUAL_TIME = 16, 30
 _NEWLINE, _COMMENT, _OPEN_OBJECT, _QUESTION, _PLUS, _MINUS, _BRACKET = b"\n#{?+-["
 _REQUEST, _METHOD, _URI, _PATH, _QUERY = map(int, (Slot.REQUEST, Slot.METHOD, Slot.URI, Slot.PATH, Slot.QUERY))
 _TIME, _STATUS, _BYTES, _HOST, _MESSAGE = map(int, (Slot.TIME, Slot.STATUS, Slot.BYTES, Slot.HOST, Slot.MESSAGE))
@@ -211,13 +211,14 @@ def _finish(buffer: np.ndarray, fields: np.ndarray, line: int, lines: tuple) -> 
     if not -1 <= status <= 999 or size < -1:
         return _UNKNOWN
     time, client = fields[_TIME], fields[_CLIENT]
-    for other in (_FORWARDED, _PEER):
-        if is_blank(buffer, client.start, client.end) and fields[other].end:
-            client.start, client.end = fields[other].start, fields[other].end
+    if client.end - client.start <= 1:
+        for other in (_FORWARDED, _PEER):
+            if is_blank(buffer, client.start, client.end) and fields[other].end:
+                client.start, client.end = fields[other].start, fields[other].end
     if not time.end or not client.end:
         return Outcome.NO_ADDRESS.value if time.end else Outcome.NO_TIME.value
-    if find(buffer, time.start + 1, time.end, _BRACKET) < time.end:  # it was taken to start at an IPv6 address
-        return _UNKNOWN
+    if time.end - time.start > _USUAL_TIME and find(buffer, time.start, time.end, _BRACKET) < time.end:
+        return _UNKNOWN  # it was taken to start at the bracket of an IPv6 address
     statuses, sizes, fractions = lines[2:]
     statuses[line], sizes[line] = status, size
     start, end = np.int64(time.start), np.int64(time.end)

@@ -12,11 +12,10 @@ from matching.kernels.hashing import combine_hashes, hash_text
 from matching.logs.page_rules import Drop
 from matching.logs.page_views import count_drops, site_codes
 from matching.sessions import heuristics
-from matching.sessions.background_calls import find_background_calls
 from matching.sessions.heuristics import SessionLimits, Views
 from matching.sessions.ordering import numbered, order_by_user, runs_of
 from matching.sessions.privacy import are_unknown, with_hidden_queries
-from matching.sessions.robots import find_robots
+from matching.sessions.robots import find_background_calls, find_robots
 from matching.sessions.settings import SessionSettings
 from matching.sessions.survey import Site
 from matching.sessions.tables import Sessions
@@ -37,13 +36,11 @@ def build_sessions(
 ) -> Sessions:
     """`rows` are those of `view_rows`, in any order; `public` holds the `public_pages`."""
     rows = rows.rechunk()
-    user, time, key = (rows[name].to_numpy() for name in ("user", "time", "key"))
-    source = _sources(rows, site)
-    order, drops = _people_in_order(rows, secret.shuffled(user), source, site, site_map, public)
+    user = rows["user"].to_numpy()
+    order, views, drops = _people_in_order(rows, secret.shuffled(user), site, site_map, public)
 
     user = user.take(order)
     users = runs_of(user)
-    views = Views(time.take(order), key.take(order), source.take(order))
     reordered, trail = heuristics.follow(users, views, _rules(settings), site_map)
     order = order.take(reordered)
     steps = heuristics.lay_out(views.time, trail)
@@ -123,15 +120,15 @@ def _among(codes: np.ndarray, hosts: Sequence[str]) -> np.ndarray:
 def _people_in_order(
     rows: pl.DataFrame,
     user: np.ndarray,
-    source: np.ndarray,
     site: Site,
     site_map: np.ndarray,
     public: Sequence[np.ndarray],
-) -> tuple[np.ndarray, dict[Drop, int]]:
-    """The rows that remain page views, by user and time, and how many went for each reason."""
+) -> tuple[np.ndarray, Views, dict[Drop, int]]:
+    """The rows that remain page views, by user and time; their views; and how many went for each reason."""
     time, hour, key, kind, host, network = (
         rows[name].to_numpy() for name in ("time", "hour", "key", "kind", "site", "network")
     )
+    source = _sources(rows, site)
     # Within one moment robots.txt goes first, and the rest by a hash of all that they could differ in.
     tie = combine_hashes(key + network.astype(np.uint64), source) | np.uint64(1)
     tie *= kind != Kind.ROBOTS_FILE.value
@@ -150,4 +147,5 @@ def _people_in_order(
     drop[personal[are_unknown(views.key.take(personal), public, site_map)]] = Drop.PRIVATE
     is_view = kind <= Kind.PATH_VIEW.value
     counts = np.bincount(drop[is_view & (drop != 0)]).tolist()
-    return order[is_view & (drop == 0)], dict(zip(Drop, counts, strict=False))
+    kept = is_view & (drop == 0)
+    return order[kept], Views(*(column[kept] for column in views)), dict(zip(Drop, counts, strict=False))

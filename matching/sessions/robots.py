@@ -1,12 +1,16 @@
-"""Machines that claim to be browsers, known by what they do. The limits lie far above any keen reader."""
+"""Views that are no person's doing: those of machines that claim to be browsers, and a page's calls to itself.
+
+Machines are known by what they do, and the limits lie far above any keen reader.
+"""
 
 import numpy as np
 import polars as pl
 
 from matching.kernels.hashing import combine_hashes
 from matching.kernels.intrinsics import inlined, kernel
-from matching.logs.page_rules import Drop
+from matching.logs.page_rules import Drop, are_scripted
 from matching.logs.page_views import count_drops
+from matching.sessions.heuristics import EMPTY, Views
 from matching.sessions.views import Kind
 from matching.storage.counts import Counts
 
@@ -18,6 +22,10 @@ SLEEPLESS_VIEWS, SLEEPLESS_HOURS = 200, 22
 """So many views in one day, spread over so many of its hours."""
 POLLING_VIEWS = 100
 """So many views in a row of one page, each as long after the last to within a second."""
+CALL_SECONDS = 10
+_NEIGHBOURS = (-1, -2, -3, -4, -5, -6, 1, 2, 3)  # the views of one second come in any order
+CROWD_VIEWS = 5_000
+"""A user with more page views in one day is a proxy or a machine, and would swamp the worker that got them."""
 
 
 @kernel
@@ -74,10 +82,6 @@ def _judge_days(hour: np.ndarray, kind: np.ndarray, first: int, stop: int) -> in
     return verdict
 
 
-CROWD_VIEWS = 5_000
-"""A user with more page views in one day is a proxy or a machine, and would swamp the worker that got them."""
-
-
 def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Counts]:
     """Leaves one mark in place of the views of each user who has over `CROWD_VIEWS` in a day.
 
@@ -93,3 +97,28 @@ def without_crowds(rows: pl.DataFrame) -> tuple[pl.DataFrame, Counts]:
     in_crowd = np.isin(user, user[busy][first[views > CROWD_VIEWS]]) & is_view
     marks = rows.filter(in_crowd).unique("user").with_columns(kind=pl.lit(Kind.CROWD.value, pl.UInt8))
     return pl.concat([rows.filter(~in_crowd), marks]), count_drops({Drop.SHARED_ADDRESS: int(in_crowd.sum())})
+
+
+def find_background_calls(
+    starts: np.ndarray, views: Views, has_query: np.ndarray, pages: pl.Series, rows: np.ndarray
+) -> np.ndarray:
+    """The places of the calls among `views`, whose pages are `pages[rows]` and whose users begin at `starts`.
+
+    A call follows its page within seconds. It either repeats the address and names it as the referrer, or adds to it
+    a query that no link would.
+    """
+    time, key, source = views
+    suspects = np.flatnonzero(has_query | (source == key))
+    if not len(suspects):
+        return suspects
+    user = np.searchsorted(starts, suspects, "right")
+    call = np.tile(suspects, len(_NEIGHBOURS))
+    page = np.add.outer(_NEIGHBOURS, suspects).clip(starts[user - 1], starts[user] - 1).ravel()
+    pause = time[call] - time[page]
+    may_follow = (page != call) & (pause >= 0) & (pause <= CALL_SECONDS * 1_000_000)
+    may_follow &= (source[call] <= EMPTY) | (source[call] == key[page])
+    call, page = call[may_follow], page[may_follow]
+    is_same = key[call] == key[page]
+    repeats = call[is_same & (source[call] == key[call]) & ((page < call) | (source[page] != key[page]))]
+    call, page = call[~is_same & has_query[call]], page[~is_same & has_query[call]]
+    return np.union1d(repeats, call[are_scripted(pages.gather(rows[page]), pages.gather(rows[call]))])
