@@ -265,9 +265,11 @@ def _labelled(labels: pl.DataFrame, key: str) -> pl.DataFrame:
 
 def _with_known(found: sparse.csr_array, known: pl.DataFrame, narrowed_in: Taxonomy | None = None) -> sparse.csr_array:
     """With a taxonomy, a given category passes on to those below it as much of its share as the text gives them."""
+    if known.is_empty():
+        return sparse_largest(found.astype(float), LIKELIEST)
     given = KNOWN_SHARE * sparse.csr_array((known["weight"], (known["row"], known["place"])), shape=found.shape)
     rest = sparse.diags_array(1 - given.sum(axis=1)) @ found
-    if narrowed_in and len(known):
+    if narrowed_in:
         above = narrowed_in.lineages - sparse.eye_array(len(narrowed_in))
         given = given - given.multiply(found @ above) + (given @ above.T).multiply(found)
     return sparse_largest(given + rest, LIKELIEST)
