@@ -22,6 +22,25 @@ _HINT_WEIGHT = 2.0  # of the words of an ad's `category`, beside its text's 1
 _PAIR_WORTH = 2.0  # two adjacent words are seldom shared by accident
 _RULED_OUT = -50.0  # nats
 _TYPICAL, _LEAST_GENERALITY = 0.5, 0.3  # the first is the cosine of a plain ad with the centre of its product's
+_GRAMMAR = [
+    "a",
+    "an",
+    "the",
+    "to",
+    "for",
+    "of",
+    "in",
+    "on",
+    "at",
+    "from",
+    "and",
+    "is",
+    "it",
+    "we",
+    "you",
+    "your",
+    "our",
+]
 _NEGLIGIBLE = 0.04
 _BRANCHES = "483", "422", "655", "453"  # Sports, Pets, Travel Locations and Religion, whose children exclude each other
 _NO_ALTERNATIVES = "551", "508", "524", "428", "430", "431", "455"  # but for those such as Sports Equipment
@@ -35,10 +54,12 @@ class Sold(NamedTuple):
     embedding: np.ndarray
     generality: np.ndarray
     """1 for an ad that speaks of its product as a whole. One for a single model or a niche suits fewer of its pages."""
+    is_item: np.ndarray
+    """Whether it is one item of a catalogue."""
 
 
 def what_is_sold(ads: pl.DataFrame, taxonomy: Taxonomy, is_english: bool) -> Sold:
-    """`ads` has text, names and categories. In another language, only a category can name the product."""
+    """`ads` has title, text, names and categories. In another language, only a category can name the product."""
     model = product_model()
     scores, embedding = model.read(ads["text"], ads["names"])
     scores *= is_english
@@ -52,7 +73,18 @@ def what_is_sold(ads: pl.DataFrame, taxonomy: Taxonomy, is_english: bool) -> Sol
     products = likeliest(scores + hints[of_ad])
     likeness = (embedding * (products @ unit(model.ad_centres))).sum(axis=1)
     generality = (likeness / _TYPICAL).clip(_LEAST_GENERALITY, 1)
-    return Sold(products, embedding, np.where(is_named[of_ad] | (not is_english), 1, generality))
+    is_item = _is_one_item(ads) & is_english
+    generality = np.where(is_item, _LEAST_GENERALITY, np.where(is_named[of_ad] | (not is_english), 1, generality))
+    return Sold(products, embedding, generality, is_item)
+
+
+def _is_one_item(ads: pl.DataFrame) -> np.ndarray:
+    """A catalogue's title is a long run of capitalised names, which stands alone or holds a model's number."""
+    title = pl.col("title")
+    is_names = title.str.contains(r"^(?:\w?[\p{Lu}\d][\w'-]* +){3,}[\w'-]+$")
+    has_grammar = title.str.to_lowercase().str.split(" ").list.eval(pl.element().is_in(_GRAMMAR)).list.any()
+    is_model = (title == pl.col("text")) | title.str.contains(r"\p{L}\d|\d\p{L}")
+    return ads.select((is_names & ~has_grammar & is_model).fill_null(False)).to_series().to_numpy()
 
 
 def _products_in(name: str, taxonomy: Taxonomy) -> list[int]:
@@ -171,8 +203,11 @@ def _alternatives(taxonomy: Taxonomy) -> list[tuple[sparse.csr_array, np.ndarray
 
 
 def meaning_of(own: np.ndarray, sold: Sold | None, categories: np.ndarray) -> np.ndarray:
-    """The embedding, drawn towards the centre of the pages where its product fits, and that of its `categories`."""
-    pages = categories if sold is None else sold.products @ product_model().page_centres
+    """The embedding, drawn towards the centre of the pages where its product fits, and that of its `categories`.
+
+    One book on Perl does not stand for all of programming, so an item is drawn only towards the latter.
+    """
+    pages = categories if sold is None else ~sold.is_item[:, None] * (sold.products @ product_model().page_centres)
     return unit(own + PRODUCT_PULL * pages + CATEGORY_PULL * categories)
 
 

@@ -30,11 +30,12 @@ def page_items(pages: pl.DataFrame) -> pl.DataFrame:
 def ad_items(ads: pl.DataFrame | None) -> pl.DataFrame:
     if ads is None:
         return pl.DataFrame(
-            schema={**dict.fromkeys(("key", "text", "names"), pl.String), "categories": pl.List(pl.String)}
+            schema={**dict.fromkeys(("key", "title", "text", "names"), pl.String), "categories": pl.List(pl.String)}
         )
     link = ads["url"].cast(pl.String).str.replace(r"^\w+://(?:www\.)?([^/]*)\.[^/]*", "/$1").str.replace(r"[?#].*", "")
     return ads.select(
         key="ad_id",
+        title=pl.col("title").str.strip_chars(),
         text=_joined("title", "description", pl.col("keywords").cast(pl.List(pl.String)).list.join(", ")),
         names=_joined("advertiser", pl.lit(url_words(link))),
         categories=pl.col("category").cast(pl.String).str.split("; ").fill_null([]),

@@ -8,6 +8,7 @@ from matching.content.products import product_model
 from matching.content.taxonomy import builtin_taxonomy
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.top_k import best_ads
 
 NOVEL = "Her second novel is a book about three sisters, and the best book of the year. Readers love the author."
 CITY = "A weekend in Lisbon: the trams, the old town and the sights that every tourist should visit on a first trip."
@@ -87,3 +88,14 @@ def test_the_summary_and_explain_name_the_running_ads_in_doubt(admatch, tmp_path
     assert "1 ad may be taken for the wrong product: vague (" in summary
     assert "`category` cell" in admatch("explain", str(tmp_path / "out"), "--ad", "vague").out
     assert "Racket sports" in admatch("explain", str(tmp_path / "out"), "--page", "/final").out
+
+
+def test_a_one_subject_site_gets_the_very_product_where_one_fits_and_else_the_general_ad(content):
+    dishes = ["lentil soup", "roast chicken", "fried rice", "fish pie", "bean stew", "onion tart", "beef curry"]
+    method = "Chop the onion, fry it in oil with garlic, season well, simmer for twenty minutes and serve hot."
+    texts = [f"A recipe for {dish}. {method}" for dish in dishes * 3] + [f"Tagine. Heat a clay tagine pot. {method}"]
+    pages = content.pages(*texts)
+    ads = content.ads("Recipe boxes with fresh ingredients, delivered", "Emberware Clay Tagine Pot TG32", "Golf clubs")
+    model = content.fit(pages, ads)
+    first = best_ads(model.describe_pages(pages), model.describe_ads(ads), 1, RelevanceSettings())
+    assert first["ad_row"].to_list() == [0] * 21 + [1]
