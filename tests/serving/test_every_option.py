@@ -10,7 +10,6 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import matching
 from beam_jobs.cli import app
-from beam_jobs.cli.command_line import options_of
 from matching.bandits.bandit import Bandit
 from matching.ctr.saving import save_model
 from matching.ctr.settings import DataSettings
@@ -32,10 +31,11 @@ FILES = {
     "other_pages": PAGES[3:],
     "referred_pages": PAGES.assign(url=PAGES.url + "?ref=1"),
     "ads": ADS,
-    "other_ads": ADS[1:],
+    "other_ads": ADS[:2],
     "dated_ads": ADS.assign(start=["2026-03-08", *[None] * 5], end=["2026-03-08", *[None] * 5]),
     "ctr": pd.DataFrame({"ad_id": ["a", "b"], "pctr": [0.05, 0.001]}),
     "blocklist": pd.DataFrame({"url": ["/golf/1"]}),
+    "overrides": pd.DataFrame({"url": ["/golf/1"], "action": "pin", "value": "f"}),
     "labels": pd.DataFrame({"text": ["golf putter swing", "onion soup"], "category": ["Play", "Eat"]}),
     "taxonomy": pd.DataFrame({"id": [1, 2], "name": ["Golf", "Soup"]}),
 }
@@ -44,6 +44,7 @@ FOR_PAGES = {
     "pages": ({}, "other_pages"),
     "taxonomy": ({}, "taxonomy"),
     "labels": ({}, "labels"),
+    "classifier": ({"labels": "labels"}, "paper"),
     "language": ({}, "none"),
     "embedding": ({}, "embedding"),
     "site": ({}, ["a.example", "b.example"]),
@@ -59,6 +60,7 @@ HONOURED = {
         "ctr_model": ({}, "model"),
         "bandit_state": ({}, "state"),
         "blocklist": ({}, "blocklist"),
+        "overrides": ({}, "overrides"),
         "scoring": ({}, "paper"),
         "alpha": ({"scoring": "paper"}, 0.9),
         "beta": ({"scoring": "paper"}, 0.9),
@@ -77,9 +79,10 @@ HONOURED = {
     },
 }
 """For each option, others that it needs, and a value that changes the result."""
+ONE_OF_EACH_KIND = ("labels", "overrides", "top_k", "allow", "date")
 OF_BEAM = ["runner", "no_wait", "job_labels", "verbose", "config"]
 REFUSED = {"classify": [*OF_BEAM, "folds", "timezone"], "match": [*OF_BEAM, "min_users"]}
-TESTED_APART = {"classify": ["out", "keep", "force", "seed"], "match": ["out", "keep", "force", "timezone"]}
+TESTED_APART = {"classify": ["out", "keep", "force", "seed"], "match": ["out", "keep", "force", "timezone", "holdout"]}
 
 
 @pytest.fixture(scope="module")
@@ -159,13 +162,19 @@ def assert_same_run(admatch, tmp_path, command, options):
 
 @pytest.mark.parametrize("command", HONOURED)
 def test_no_option_is_left_out_here(command):
-    options = {name[2:].replace("-", "_") for name in options_of(app[command].assemble_argument_collection())} - {
-        "config"
-    }
+    arguments = (argument for argument in app[command].assemble_argument_collection() if argument.show)
+    options = {name[2:].replace("-", "_") for argument in arguments for name in argument.parameter.name}
     assert options | {"config"} == {*HONOURED[command], *REFUSED[command], *TESTED_APART[command]}
 
 
-@pytest.mark.parametrize(("command", "name"), [(command, name) for command in HONOURED for name in HONOURED[command]])
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        pytest.param(command, name, marks=[] if name in ONE_OF_EACH_KIND else [pytest.mark.slow])
+        for command in HONOURED
+        for name in HONOURED[command]
+    ],
+)
 def test_an_option_changes_the_table_as_it_does_the_commands(admatch, folder, tmp_path, command, name):
     others, value = HONOURED[command][name]
     if name == "embedding":

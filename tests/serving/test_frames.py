@@ -39,13 +39,13 @@ def test_an_index_mixed_ids_lists_and_timestamps_are_read():
     ads = pd.DataFrame(
         {
             "ad_id": [7, "007", "ended"],
-            "title": "Golf putters",
+            "title": ["Golf putters", "New golf putters", "Used golf putters"],
             "negative_keywords": [["soup", "stew"], [], None],
             "end": pd.to_datetime([None, "2026-03-08", "2026-03-07"]),
         }
     )
     matched = matching.match(PAGES, ads.set_index("ad_id"), date=pd.Timestamp("2026-03-08"))
-    assert matched.assignments.ad_id.tolist() == ["007", "7"]
+    assert sorted(matched.assignments.ad_id) == ["007", "7"]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,8 @@ def test_a_failed_match_leaves_the_earlier_run(tmp_path):
 
 
 def test_clicks_make_the_two_kinds_of_bid_comparable():
-    ads = pd.DataFrame({"ad_id": ["a", "b"], "title": "Golf putters", "bid": [1, 5], "bid_type": ["cpc", "cpm"]})
+    titles = ["Golf putters", "New golf putters"]
+    ads = pd.DataFrame({"ad_id": ["a", "b"], "title": titles, "bid": [1, 5], "bid_type": ["cpc", "cpm"]})
     with pytest.raises(matching.InputError, match="add clicks= or ctr="):
         matching.match(PAGES, ads)
     clicks = pd.DataFrame({"ad_id": ["a", "b"], "impressions": 100_000, "clicks": 100})

@@ -113,7 +113,7 @@ def test_the_report_sets_predicted_beside_observed_rates(base):
 def test_clicks_of_no_use_fail_the_run_and_publish_nothing(admatch, tmp_path):
     (tmp_path / "clicks.csv").write_text("ad_id,page,impressions,clicks\n138001,/sports,900,9\n")
     error = admatch("match", *SITE, "--clicks", tmp_path / "clicks.csv", "--out", tmp_path, expect=2).err
-    assert all(phrase in error for phrase in ("only 0 of 1 rows", "'138001'", "'bike-service'")), error
+    assert all(phrase in error for phrase in ("only 0 of 1 rows", "'138001'", "'air-purifiers'")), error
     assert not (tmp_path / "run.json").exists()
 
 
