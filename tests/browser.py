@@ -1,4 +1,4 @@
-"""The browser snippet, running in Node."""
+"""The browser snippet, running in Node or in Chromium."""
 
 import json
 import shutil
@@ -34,3 +34,14 @@ def browser_with(script):
             return json.loads(node.stdout.readline())
 
         yield evaluate
+
+
+@contextmanager
+def chromium(*hosts, port=None):
+    """A browser that finds these hosts at one port of this machine, and no other host at all."""
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on the PATH")
+    rules = ", ".join([*(f"MAP {host} 127.0.0.1:{port}" for host in hosts), "MAP * ~NOTFOUND"])
+    arguments = ["--disable-gpu", "--disable-quic", "--no-proxy-server", f"--host-resolver-rules={rules}"]
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=arguments)

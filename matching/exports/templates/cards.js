@@ -5,12 +5,13 @@ const USUAL_HEIGHT = 120;
 
 // Every colour comes from the page's own text, so a card suits a light page and a dark one.
 const STYLE = `
-:host { display: block; height: 100%; container-type: size; }
+:host { display: block !important; height: 100% !important; container-type: size; }
 * { box-sizing: border-box; min-width: 0; }
 .ad { position: relative; display: flex; align-items: center; gap: 14px; height: 100%; padding: 10px 16px; overflow: hidden;
   border: 1px solid color-mix(in srgb, currentColor 20%, transparent); border-radius: 10px; color: inherit;
   background: color-mix(in srgb, currentColor 4%, transparent); font: 14px/1.35 system-ui, sans-serif;
-  text-align: start; text-decoration: none; overflow-wrap: anywhere; }
+  text-align: start; text-indent: 0; text-transform: none; letter-spacing: normal; white-space: normal;
+  text-decoration: none; overflow-wrap: anywhere; }
 a.ad:hover { background: color-mix(in srgb, currentColor 8%, transparent); }
 a.ad:focus-visible { outline: 2px solid; outline-offset: -2px; }
 .words { display: grid; gap: 3px; flex: 1; }
@@ -27,12 +28,13 @@ img { height: 100%; max-width: 33%; object-fit: contain; border-radius: 6px; }
 .banner .label { position: absolute; top: 3px; left: 3px; border: 0; background: #222; color: #fff; }
 @container (height < 180px) and (width < 680px) { .site { display: none; } }
 @container (height < 70px) { .ad:not(.banner) { padding: 2px 10px; } .words { gap: 0; } .text { display: none; } .title { font-size: 14px; } }
-@container (height >= 100px) { .text { -webkit-line-clamp: 2; } .ad:not(.banner) { padding-block: 6px; } }
+@container (70px <= height < 110px) and (width < 480px) { .text { display: none; } .title { -webkit-line-clamp: 2; } }
+@container (height >= 110px) { .text { -webkit-line-clamp: 2; } .ad:not(.banner) { padding-block: 6px; } }
 @container (height >= 180px) {
   .ad:not(.banner) { flex-direction: column; align-items: start; justify-content: center; gap: 12px; padding: 16px 20px; }
   .words { flex: none; gap: 7px; }
   .title { font-size: 20px; -webkit-line-clamp: 3; }
-  .text { -webkit-line-clamp: 4; }
+  .text { -webkit-line-clamp: 3; }
   .pictured img { flex: 1; align-self: center; height: 0; max-width: 100%; max-height: 240px; }
   .pictured .title { font-size: 16px; -webkit-line-clamp: 2; }
 }
@@ -125,7 +127,7 @@ async function fill(slot, options, { ready }) {
   const card = ad && cardOf(ad, await pictureOf(ad), Boolean(size), label);
   if (view.ready !== ready) return null; // the page has moved on to another address
   if (!card) return collapse(slot);
-  const holder = make("div", { role: "group", ariaLabel: label });
+  const holder = make("admatch-ad", { role: "group", ariaLabel: label });
   // A sheet made by a script needs no exception in the page's content security policy.
   const [root, sheet] = [holder.attachShadow({ mode: "open" }), new CSSStyleSheet()];
   sheet.replaceSync(STYLE);
