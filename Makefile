@@ -10,10 +10,14 @@ PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constrai
 # Without cached bytecode, each start of Python would compile Beam anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-newest test-deployed test-spark fuzz lock clean
+.PHONY: demo test lint test-newest test-deployed test-spark test-prebid fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --clicks sample_logs/clicks.csv --overrides sample_logs/overrides.csv --out out
+	$(BIN)/python sample_logs/make_site.py out/site
+	$(BIN)/admatch export out --format json --out out/site/ads
+	@echo "To see the ads on the site: $(PYTHON) -m http.server --bind 127.0.0.1 --directory out/site"
+	@echo "and open http://127.0.0.1:8000/sports/choosing-a-putter/"
 
 test: .venv/installed-dev
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
@@ -34,6 +38,10 @@ test-deployed: $(CLOUD)/installed
 # A local Spark, and a standalone master with two workers. Needs Java 17.
 test-spark: .venv/installed-dev
 	$(BIN)/pytest --quiet --capture tee-sys tests/deployed/test_spark.py
+
+# The exports' data in Prebid.js itself. Needs npm and Chromium.
+test-prebid: .venv/installed-dev .tools/prebid/installed
+	$(BIN)/pytest --quiet tests/exports/test_prebid_js.py
 
 # The log and address parsers, for FUZZ_SECONDS each. An input that fails is saved under .tools/fuzz.
 FUZZ_SECONDS ?= 600
@@ -64,6 +72,11 @@ $(BIN)/uv: | $(BIN)/pip
 .venv/installed-dev: setup.py requirements.txt | $(BIN)/pip
 	$(PIP_INSTALL) --editable '.[dev,neural,onnx]'
 	@touch $@ .venv/installed
+
+.tools/prebid/installed:
+	mkdir -p $(@D)
+	npm install --silent --ignore-scripts --no-audit --no-fund --prefix $(@D) prebid.js@11.36.0 esbuild@0.28.2
+	@touch $@
 
 $(CLOUD)/installed: setup.py requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(CLOUD)

@@ -14,7 +14,8 @@ PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="300" height="250"><rec
 BOX, BANNER = (
     '<div data-admatch="{0}x{1}" style="height: {1}px"></div>'.format(*size) for size in [(300, 250), (728, 90)]
 )
-SHOWN = """Promise.all([...document.querySelectorAll("[data-admatch]")].map(async (slot) => (await admatch.show(slot))?.ad_id))"""
+SHOWN = """Promise.all([...document.querySelectorAll("[data-admatch]")]
+    .map(async (slot) => (await admatch.show(slot))?.ad_id))"""
 SCRIPT = '<script async src="https://cdn.example/admatch.js"{}></script>'
 
 

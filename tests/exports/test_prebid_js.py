@@ -1,4 +1,4 @@
-"""The `gam` and `ortb2` data in Prebid.js itself, used as the manual shows. `make test-slow` installs it from npm.
+"""The `gam` and `ortb2` data in Prebid.js itself, used as the manual shows. `make test-prebid` installs it from npm.
 
 The bidder is a stand-in that answers inside the browser, and so is Google's tag, which only Google serves.
 """
@@ -22,7 +22,7 @@ pbjs.processQueue();
 PAGE = """<!doctype html><div id="box"></div>
 <script>
   const configurable = (config) => ({
-    setConfig: (given) => Object.entries(given).forEach(([name, part]) => (config[name] = { ...config[name], ...part })),
+    setConfig: (given) => Object.keys(given).forEach((key) => (config[key] = { ...config[key], ...given[key] })),
     getConfig: () => config,
   });
   const slot = { ...configurable({}), getSlotElementId: () => "box", getAdUnitPath: () => "/1/box" };
@@ -51,7 +51,7 @@ GOLF = "/sports/fixing-a-golf-slice"
 @pytest.mark.parametrize("format", ["json", "prebid"])
 def test_prebid_sends_the_categories_to_bidders_and_to_ad_manager(admatch, sample, tmp_path, format):
     if not (MODULES / "prebid.js").exists():
-        pytest.skip("needs Prebid.js: make .tools/prebid/installed")
+        pytest.skip("needs Prebid.js: make test-prebid")
     bundler = [MODULES / ".bin" / "esbuild", "--bundle", "--log-level=error"]
     prebid = subprocess.run(
         bundler, input=BUNDLE, cwd=MODULES.parent, capture_output=True, text=True, check=True
