@@ -215,10 +215,13 @@ def _like_builtin(category: Category) -> Category:
     namesakes = builtin_namesakes(category.path)
     builtin = builtin_taxonomy()
     # For privacy a looser likeness is enough: "Debt" is as sensitive as Personal Debt, "Diabetes care" as Diabetes.
-    words = _words(category.name)
-    related = namesakes or [place for place, name in enumerate(builtin.name_words) if words <= name or name <= words]
+    # But "Games" is not, since most of the names that hold it are not.
+    words, names = _words(category.name), list(enumerate(builtin.name_words))
+    related = namesakes or [place for place, name in names if name <= words]
+    wider = [] if namesakes else [builtin.sensitive[place] for place, name in names if words <= name]
+    is_sensitive = any(builtin.sensitive[place] for place in related) or 0 < len(wider) <= 2 * sum(wider)
     return category._replace(
-        sensitive=any(builtin.sensitive[place] for place in related) or category.sensitive,
+        sensitive=is_sensitive or category.sensitive,
         iab_id=category.iab_id or (builtin.ids[namesakes[0]] if len(namesakes) == 1 else None),
     )
 

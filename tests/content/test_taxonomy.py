@@ -83,3 +83,8 @@ def test_a_chain_of_parents_past_the_limit_is_refused(tmp_path):
 @pytest.mark.parametrize("typed", ["GOLF", "Golf.", "Ｇｏｌｆ"])
 def test_a_name_resolves_however_it_is_typed(typed):
     assert builtin_taxonomy().resolve(typed) == "Sports > Golf"
+
+
+def test_a_name_is_not_sensitive_for_being_part_of_a_few_sensitive_ones():
+    taxonomy = Taxonomy().with_paths(["Games", "Video", "Life", "Debt"])
+    assert [path for path, marked in zip(taxonomy.paths, taxonomy.sensitive, strict=True) if marked] == ["Debt"]
