@@ -122,3 +122,15 @@ def test_an_unknown_category_is_refused():
     overrides = pd.DataFrame([{"url": "/a", "action": "category", "value": "Sprots"}])
     with pytest.raises(InputError, match=r"row 1: the category 'Sprots' is not in the taxonomy\. Is it 'Sports'"):
         matching.match(pd.DataFrame({"url": ["/a"], "text": [GOLF]}), ADS.to_pandas(), overrides=overrides)
+
+
+def test_an_update_obeys_them_for_the_pages_that_it_adds(admatch, tmp_path):
+    overrides = pd.DataFrame(
+        [("/golf/*", "pin", "soup"), ("/golf/grim", "unsafe", "")], columns=["url", "action", "value"]
+    )
+    pages = pd.DataFrame({"url": ["/putting", "/golf/new", "/golf/grim"], "text": GOLF})
+    matching.match(pages[:1], ADS.to_pandas(), overrides=overrides, out=tmp_path / "out")
+    pages[1:].to_csv(tmp_path / "new.csv", index=False)
+    admatch("update", tmp_path / "out", "--pages", tmp_path / "new.csv")
+    first = matching.load_run(tmp_path / "out").table("assignments").query("rank == 1")
+    assert dict(first[["page", "ad_id"]].values) == {"/putting": "golf", "/golf/new": "soup"}

@@ -1,5 +1,6 @@
 """How each ad fares, as `admatch explain --ad` and the report tell it, and the lookup's draw by the same plan."""
 
+import shutil
 from collections import Counter
 
 import pandas as pd
@@ -112,3 +113,13 @@ def test_pick_draws_by_the_allocations_and_after_them_only_ads_with_no_limit(out
     assert drawn("/quake", DAY) == {None: 200}
     assert drawn("/golf", "2026-03-05") == drawn("/new", DAY, text=PAGES["/golf"]) == {"best": 200}
     assert drawn("/soup", "2026-03-05") == {"house": 200}
+
+
+def test_an_ad_that_has_had_all_its_impressions_is_no_longer_recommended(admatch, out, tmp_path):
+    later = shutil.copytree(out, tmp_path / "out")
+    (tmp_path / "clicks.csv").write_text(f"date,page,ad_id,impressions,clicks\n{DAY},/golf,capped,120,1\n")
+    files = [f"--{name}={out.parent / name}" for name in ("logs", "pages", "ads")]
+    admatch("run", *files, "--clicks", tmp_path / "clicks.csv", "--date=2026-03-04", "--out", later)
+    before, after = (matching.load_run(folder).recommend("/golf", day="2026-03-04") for folder in (out, later))
+    assert ("capped" in [ad.ad_id for ad in before], "capped" in [ad.ad_id for ad in after]) == (True, False)
+    assert "It has had all its impressions: 120." in admatch("explain", later, "--ad=capped").out
