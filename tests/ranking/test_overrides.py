@@ -24,6 +24,7 @@ https://www.example.com/golf/banned/;ban;golf
 /contact;safe;
 /vote*;category;Sports / Golf
 /gone;ban;retired
+/quake;pin;golf
 """
 
 
