@@ -23,6 +23,7 @@ from typing import Any
 import polars as pl
 
 from matching.errors import InputError
+from matching.exports import gam
 from matching.exports.public_data import PublicData
 from matching.exports.tables import Contents, ExportTables
 from matching.exports.text_files import as_json
@@ -58,7 +59,8 @@ def snippet() -> str:
 
 def contents(source: ExportTables) -> Contents:
     served = source.served_ads
-    pages = pl.concat([source.ranked_pages, source.categories["page"], source.iab_categories["page"]])
+    safe = gam.risk_values(source).filter(value=gam.NO_RISK)["page"]
+    pages = pl.concat([source.ranked_pages, source.categories["page"], source.iab_categories["page"], safe])
     return Contents(f"{counted(served.height, 'place')} for {counted(served['ad_id'].n_unique(), 'ad')}", pages)
 
 

@@ -107,6 +107,9 @@ class PublicData:
             pages[page]["gam"] = {gam.CATEGORY: values}
         for page, ortb2 in ortb2_by_page(source).items():
             pages[page]["ortb2"] = ortb2
+        for page, values in by_page(gam.risk_values(source), "value"):
+            if values == [gam.NO_RISK] or page in pages:  # an unsafe page is named only if an ad accepts it
+                pages[page].setdefault("gam", {})[gam.RISK] = values
         if visitors := self._visitors:
             evidence = visitors.evidence.round(_DIGITS).tolist()
             for page in visitors.rows.keys() & source.standings.filter(pl.col("reason").is_null())["page"].to_list():

@@ -197,9 +197,7 @@ class ExportTables:
         written = f"Wrote {pages.height - missing.height:,} of {counted(pages.height, 'page')}: {contents.rows}"
         with_ads = self.served_ads["page"].n_unique()
         if not contents.lacking and (others := pages.height - missing.height - with_ads) > 0:
-            written += (
-                f". Pages with ads for everybody: {with_ads:,}; with only segments' ads or categories: {others:,}"
-            )
+            written += f". Pages with ads for everybody: {with_ads:,}; with none: {others:,}"
         return [written, f"Left out {missing.height:,} of them: {breakdown(counts)}"] if counts else [written]
 
     def _allowed(self, table: pl.DataFrame) -> pl.DataFrame:

@@ -66,7 +66,7 @@ class RankingSettings:
     max_per_advertiser: int | None = None
     """The most ads of one advertiser on a page; by default there is no limit."""
     allow: tuple[Risk, ...] = ()
-    """Subjects that ads may appear beside; `unread` lets a page with no text get the ads of those read with it."""
+    """Risks that all ads may appear beside; `unread` covers pages with no text, or in a language that is not read."""
     allow_pages: tuple[str, ...] = added(())
     """Pages, or patterns such as /reviews/*, that get ads though they look unsafe, or like a legal or contact page."""
     unsafe_words: tuple[str, ...] = added(())

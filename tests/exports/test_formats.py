@@ -148,9 +148,10 @@ def test_gam_gives_each_page_its_ads_and_categories(export):
     assert {key: [names[value] for value in values] for key, values in pages["/golf"].items()} == {
         "am_ad": ["007", "'=Spring Sale", "spring-sale"],
         "am_cat": ["Sports", "Sports > Golf"],
+        "am_risk": ["Could not be read"],
         "am_seg_ad": ["spring-sale for segment 4242"],
     }
-    assert list(pages) == ["/café?p=1", "/golf", "/no-ads"]
+    assert list(pages) == ["/café?p=1", "/golf", "/no-ads", "/obituary", "/x1"]
     assert all(re.fullmatch(r"[a-z_]{1,10}", key) for key in pages["/golf"])
 
 
@@ -195,7 +196,8 @@ def test_no_excluded_page_is_named(export, name):
     content = export(f"out{FORMATS[name].extensions[0]}", "--format", name).read_bytes()
 
     assert b"/golf" in content
-    assert not re.search(b"obituary|legal|receipt", content)
+    assert not re.search(b"legal|receipt", content)
+    assert (b"obituary" in content) == (name == "gam")  # the publisher's own ad server is told of its risk
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -14,5 +14,5 @@ def test_am_cat_keeps_the_sites_own_category_while_ortb2_states_iabs(admatch, tm
     admatch("export", tmp_path / "out", "--out", tmp_path / "ads.json")
     pages = json.loads((tmp_path / "ads.json").read_text())["pages"]
 
-    assert pages["/stars"]["gam"] == {"am_cat": ["tech_d0da7ab8"]}
+    assert pages["/stars"]["gam"]["am_cat"] == ["tech_d0da7ab8"]
     assert pages["/golf"]["ortb2"]["site"]["content"]["data"][0]["segment"] == [{"id": "483"}, {"id": "512"}]
