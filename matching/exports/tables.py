@@ -143,6 +143,11 @@ class ExportTables:
         found = self._allowed(self.run.frame("page_categories", ["page", "category", "probability"]))
         # A page that no ad could be matched to for lack of text has no more than a guess.
         found = found.join(self._unassigned("too_little_text"), on="page", how="anti")
+        # Several given categories share one probability, but each is true.
+        given = self.run.frame("pages", ["page", "categories"]).explode("categories")
+        given = given.select("page", name=_last_name("categories"), least=_LEAST_PROBABILITY).unique()
+        found = found.with_columns(name=_last_name("category")).join(given, on=["page", "name"], how="left")
+        found = found.select("page", "category", probability=pl.max_horizontal("probability", "least"))
         return _likely(found, self.run.frame("taxonomy"))
 
     @cached_property
@@ -205,6 +210,10 @@ class ExportTables:
 
     def _unassigned(self, *reasons: str) -> pl.DataFrame:
         return self.run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(reasons))
+
+
+def _last_name(column: str) -> pl.Expr:
+    return pl.col(column).str.split(">").list.last().str.strip_chars().str.to_lowercase()
 
 
 def _likely(found: pl.DataFrame, taxonomy: pl.DataFrame) -> pl.DataFrame:

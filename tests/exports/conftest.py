@@ -55,9 +55,10 @@ def small_tables(golf):
         "ads": pl.DataFrame(ads),
         "pages": pl.DataFrame(
             {"page": pages, "url": None, "title": "@home", "restricted": False, "has_text": False, "variant_of": None}
+            | {"categories": [[]] * len(pages)}
             | {"noindex": False, "users": [1 if page == "/receipt/81" else 9 for page in pages]}
             | {"risks": [["death"] if page == "/obituary" else [] for page in pages]},
-            schema_overrides={"url": pl.String, "variant_of": pl.String},
+            schema_overrides={"url": pl.String, "variant_of": pl.String, "categories": pl.List(pl.String)},
         ),
         "assignments": rows(
             "page url rank ad_id score",
