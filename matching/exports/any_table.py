@@ -13,7 +13,7 @@ _OF_PEOPLE = {"user_id", "session_id", "client", "user"}
 _BORROWED_TEXTS = ("context", "article_text")  # the words of other pages, which may be private
 _LISTS_OF_PAGES = ("pages", "top_pages", "context_pages")
 _IS_PAGE_LEVEL = pl.col("level").is_in(["page", "page_factor"])
-_PAGES_OF_A_ROW = {
+_PAGES_OF_A_ROW: dict[str, list[pl.Expr]] = {
     "transitions": [pl.col("source"), pl.col("target")],
     "click_rates": [pl.when(_IS_PAGE_LEVEL).then("place")],
 }

@@ -72,7 +72,7 @@ def one_file(source: ExportTables) -> bytes:
 def write_folder(source: ExportTables, files: FileSystem, out: str) -> None:
     _check_ours(files, out)
     data = PublicData(source)
-    index, named = data.index(), {}
+    index, named = data.index(), dict[str, bytes]()
     for kind, parts in {"files": _parts(data), "unread": unread_files(source, data)}.items():
         if encoded := list(map(as_json, parts)):
             index[kind] = [hashlib.sha256(part).hexdigest()[:8] for part in encoded]
