@@ -40,7 +40,10 @@ def generated(folder: Path, pages: int) -> Path:
     table = pl.read_ndjson(listed)
     table.head(pages).write_parquet(folder / "old.parquet")
     table.tail(NEW_PAGES).write_parquet(folder / "new.parquet")
-    assert admatch(["match", f"--pages={folder}/old.parquet", f"--ads={ads}", f"--out={folder}/run"]) == 0
+    assert (
+        admatch(["match", f"--pages={folder}/old.parquet", f"--ads={ads}", "--allow=unread", f"--out={folder}/run"])
+        == 0
+    )
     export(folder / "run", folder / "site" / "ads", "first export")
     assert admatch(["update", f"{folder}/run", f"--pages={folder}/new.parquet"]) == 0
     return folder / "run"
