@@ -24,6 +24,7 @@ from matching.content.words import Texts, cut, stems_of
 FOLDER = Path(__file__).parent / "data" / "products"
 LIKELIEST_PRODUCTS = 4
 UNKNOWN_WORTH = 0.8  # of a word that no written ad has
+_NO_EVIDENCE = 0.01  # about the probability of each product for a text that says nothing
 _NUMBER_WORTH = 0.4  # mostly a price or a date
 _TERMS_FOR_FULL_TRUST = 3.0  # the terms of a longer text repeat each other, which Naive Bayes takes for new evidence
 
@@ -87,7 +88,8 @@ class ProductModel:
 
 def likeliest(scores: np.ndarray) -> sparse.csr_array:
     """The probabilities of each ad's likeliest products. What they lack of 1 is the chance of any other."""
-    return largest(softmax(scores, axis=1), LIKELIEST_PRODUCTS)
+    probabilities = softmax(scores, axis=1)
+    return largest(probabilities * (probabilities > _NO_EVIDENCE), LIKELIEST_PRODUCTS)
 
 
 def terms_in(texts: Texts) -> pl.DataFrame:

@@ -99,3 +99,9 @@ def test_a_one_subject_site_gets_the_very_product_where_one_fits_and_else_the_ge
     model = content.fit(pages, ads)
     first = best_ads(model.describe_pages(pages), model.describe_ads(ads), 1, RelevanceSettings())
     assert first["ad_row"].to_list() == [0] * 21 + [1]
+
+
+def test_an_ad_that_says_nothing_has_no_product_and_no_category(content, sample_site, sold):
+    model = sample_site[2]
+    assert (sold("!!!")["product"], sold("!!!")["unsure"]) == (None, True)
+    assert model.categories(model.describe_ads(content.ads("!!!"))).is_empty()
