@@ -15,6 +15,7 @@ import matching
 from beam_jobs.cli import main
 from matching.storage.runs import open_run
 from tests.delivery.test_commands import TEXTS, log, nightly
+from tests.report.reports import text_of
 
 DAY = "2026-03-03"
 any_ad = st.fixed_dictionaries(
@@ -63,6 +64,16 @@ def check_the_summary(summary, table, views):
         assert percent(filled) == pytest.approx(expected, abs=0.011)
 
 
+def check_the_report(out, table, views):
+    """It leads with the share of views, or without logs of pages, that show a paying ad."""
+    paid = table.filter(pl.col("served_as") != "house")
+    expected = paid["page"].n_unique() / len(views)
+    if None not in views.values():
+        expected = sum(share * views[page] for page, share in paid["page", "share"].rows()) / sum(views.values())
+    lead = re.search(r"(\S+%) of page", text_of((out / "report.html").read_bytes(), "actions"))
+    assert percent(lead[1]) == pytest.approx(expected, abs=0.011)
+
+
 def check_explain(out, plan, ad_ids):
     for page in TEXTS:
         said = re.findall(r"^  (\S+%) +(ad\d) ", printed("explain", out, "--page", page), re.MULTILINE)
@@ -108,6 +119,7 @@ def test_everything_agrees_with_allocations(tmp_path_factory, ads, has_logs):
     table, views = run.frame("allocations"), dict(run.frame("pages")["page", "views"].rows())
     plan = by_page(table["page", "ad_id", "share"].rows())
     check_the_summary(summary, table, views)
+    check_the_report(out, table, views)
     check_explain(out, plan, [ad["ad_id"] for ad in ads])
     check_the_exports(out, plan)
     check_the_lookup(out, plan)
