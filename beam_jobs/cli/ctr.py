@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 ctr = App(name="ctr", help="Train, apply and compare models of click-through rates, on any table with a label.")
 
-DataPath = Annotated[str, Parameter(name="DATA", help="A table with a row for each impression: file, folder or glob.")]
+DataPath = Annotated[str, Parameter(name="DATA", help="A table of impressions, or of counts: file, folder or glob.")]
 Browsing = Annotated[str | None, Parameter(help="lookalike: a table of user and page, one row for each visit.")]
 Data = Annotated[DataSettings, flat("Data")]
 Network = Annotated[NetworkSettings, flat("Neural models")]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,7 +15,7 @@ from matching.sources.fields import PAGE_URL
 from matching.storage.files import FileSystem, find_inputs
 from matching.storage.runs import MANIFEST
 from matching.tables.cells import Cells, as_count, as_flag, as_text
-from matching.tables.columns import ROW, Column, match_header, plain_name
+from matching.tables.columns import ROW, Column, match_header, plain_name, spellings
 from matching.tables.formats import read_batches
 from matching.tables.reader import table_files
 from matching.tables.times import as_time, holds_times
@@ -44,11 +44,12 @@ _ADS = (
     Column("ad", synonyms=("ad name",)),
     Column("id"),
 )
+IMPRESSIONS, _CLICKS = _metric("impressions", "impr", "imps"), _metric("clicks")
 COLUMNS = (
     *_ADS,
     Column("page", synonyms=("url", *PAGE_URL, "Dimension.URL")),
-    _metric("impressions", "impr", "imps"),
-    _metric("clicks"),
+    IMPRESSIONS,
+    _CLICKS,
     Column("clicked", synonyms=("click", "is click", "is clicked", "was clicked", "has click", "label")),
     Column("time", synonyms=("timestamp", "event time", "impression time", "datetime", "ts")),
     Column("date", synonyms=("Dimension.DATE", "day", "hour")),
@@ -58,6 +59,9 @@ _OF_A_SUM = r"(?:(?:grand|report|sub|sous|zwischen)[ -]?)"
 _SUM = r"(?:totals?|gesamt|summe|totale|totaal)(?:$|\s*[:(]|\s(?:for|of)\s)"
 _TOTAL, _SURELY_TOTAL = rf"(?i)^\W*{_OF_A_SUM}?{_SUM}", rf"(?i)^\W*{_OF_A_SUM}{_SUM}"
 _HOLDS_NAMES = re.compile(r"advertiser|brand|company|client|order|campaign|adgroup|lineitem|creative|name|title")
+_RESULT = re.compile(
+    r"(?<![a-z])(?:ctr|click ?through|clicks|impressions|conversions?|revenue|earnings|spend|e?cp[acm]|rpm)(?![a-z])"
+)
 _NO_VALUE = r"(?i)^\(?(?:[-–—]+|n/a|null|not applicable|not set|unknown)\)?$"
 
 
@@ -110,6 +114,32 @@ def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.
     overlaps.check()
     if not overlaps.is_possible:
         check_not_cut_short(files, path, ends_in_total)
+
+
+def impressions_beside(clicks: str, header: Sequence[str]) -> str | None:
+    """The column of impressions, if `clicks` is named as a report's count of clicks. Ad Manager has several pairs."""
+    if plain_name(clicks) not in spellings([_CLICKS]):
+        return None
+    given = {plain_name(name): name for name in header}
+    names = (
+        plain_name(clicks).replace("clicks", "impressions"),
+        *map(plain_name, (IMPRESSIONS.name, *IMPRESSIONS.synonyms)),
+    )
+    return next((given[name] for name in names if name in given), None)
+
+
+def is_result(column: str) -> bool:
+    """Whether a report's column is worked out from the impressions or clicks of its own row, as CTR is."""
+    return bool(_RESULT.search(re.sub(r"[\W_]+|(?<=[a-z]{2})(?=[A-Z])", " ", column).lower()))
+
+
+def counted_rows(batch: pl.DataFrame, impressions: str, clicks: str, path: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A report's rows without its totals, and their (impressions, clicks), where no catalogue says what an ad is."""
+    names = [name for name in batch.columns if name not in (ROW, impressions, clicks) and not is_result(name)]
+    texts = [_named(Cells(batch[name], batch[ROW], path)) for name in names if batch[name].dtype == pl.String]
+    filled = sum((text.is_not_null().cast(pl.Int32) for text in texts), pl.zeros(batch.height, pl.Int32, eager=True))
+    batch = batch.filter(~_is_total(batch, filled > 1, set()))
+    return batch, pl.DataFrame(_counts(batch, {"impressions": impressions, "clicks": clicks}, path))
 
 
 def _named(cells: Cells) -> pl.Series:

@@ -16,6 +16,7 @@ from matching.errors import InputError
 from matching.sources.fields import PAGE_URL
 from matching.storage.files import FileSystem
 from matching.storage.overwriting import check_not_an_input
+from matching.storage.stored_fields import added
 from matching.tables.cells import as_text
 from matching.tables.personal_data import without_personal_pages
 from matching.tables.writer import write_table
@@ -54,6 +55,10 @@ class Training:
     constant_log_loss: float
     """Of giving every row the overall click rate."""
     seed: int
+    overclicked_rows: int = added(0)
+    """Rows of counts with more clicks than impressions, which were left out."""
+    result_columns: tuple[str, ...] = added(())
+    """Columns beside counts that follow from them, such as CTR, and were left out."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ def held_out_words(time_column: str | None) -> str:
 def training_lines(model: CtrModel) -> Iterator[tuple[str, str]]:
     facts = model.training
     sampled = f"; trained on a sample of {facts.sampled_rows:,}" if facts.sampled_rows < facts.rows else ""
-    yield "Rows", f"{facts.rows:,}, with {facts.clicks:,} clicks ({facts.clicks / facts.rows:.2%}){sampled}"
+    yield "Impressions", f"{facts.rows:,}, with {facts.clicks:,} clicks ({facts.clicks / facts.rows:.2%}){sampled}"
     for label, kinds in (("Names", ["category"]), ("Numbers", ["number"]), ("Times", ["hour", "weekday", "date"])):
         if columns := dict.fromkeys(field.column for field in model.fields if field.kind in kinds):
             yield label, ", ".join(columns)
@@ -106,10 +111,15 @@ def training_lines(model: CtrModel) -> Iterator[tuple[str, str]]:
     total = sum(member.weight for member in model.members)
     blend = ", ".join(f"{member.weight / total:.0%} {member.name}" for member in model.members)
     yield "Model", f"{model.name}: {blend}" if model.name == "auto" and blend else model.name
-    yield "Held out", f"{facts.held_out_rows:,} rows, {held_out_words(facts.time_column)}"
+    yield "Held out", f"{facts.held_out_rows:,} impressions, {held_out_words(facts.time_column)}"
     yield "Fit", f"AUC {facts.auc:.4f}, log loss {facts.log_loss:.4f} ({facts.constant_log_loss:.4f} with no model)"
     if facts.unlabelled_rows:
         yield "Note", f"Rows left out because {facts.label} is empty: {facts.unlabelled_rows:,}."
+    if facts.overclicked_rows:
+        yield "Note", f"Rows left out because they have more clicks than impressions: {facts.overclicked_rows:,}."
+    if facts.result_columns:
+        shown = ", ".join(facts.result_columns)
+        yield "Note", f"Left out, as results of the clicks: {shown}. If one is known beforehand, rename it."
     for field in model.fields:
         if field.placeholders:
             shown = ", ".join(repr(text[:40]) for text in field.placeholders)

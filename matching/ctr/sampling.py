@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from matching.ctr.click_reports import counted_rows, impressions_beside, is_result
 from matching.ctr.settings import DataSettings
 from matching.errors import InputError
 from matching.kernels.hashing import combine_hashes, hash_text, reseeded
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 500
 MAX_CELLS = 20_000_000
 MAX_BYTES = 300_000_000
-_CLICKED, _DRAW, _BYTES = " clicked", " draw", " bytes"  # like ROW, no name that a header can have
+# Like ROW, no names that a header can have.
+_CLICKED, _COPIES, _DRAW, _BYTES = " clicked", " copies", " draw", " bytes"
 _LONGEST_RUN = 1 << 22  # merging takes twice the memory of what is merged
 
 
@@ -88,6 +90,10 @@ class Sample:
     weights: tuple[float, float]
     """How many rows of the whole table a non-click, and a click, stands for."""
     unlabelled: int = 0
+    overclicked: int = 0
+    """Rows of counts that were left out, since they have more clicks than impressions."""
+    results: tuple[str, ...] = ()
+    """Columns beside counts that were left out, since they follow from them."""
 
     def take(self, rows: np.ndarray, source: str) -> "Sample":
         return replace(self, table=Table(self.table.frame[rows], source), clicked=self.clicked[rows])
@@ -109,25 +115,67 @@ def sample_table(files: FileSystem, path: str, settings: DataSettings) -> Sample
 
 
 def draw_sample(batches: Iterable[Table], settings: DataSettings, source: str = "the table") -> Sample:
-    """Each row draws a number, and the lowest draws of the clicks and of the others are kept.
+    """Each impression draws a number, and the lowest draws of the clicks and of the others are kept.
 
     The same rows are kept however the table is ordered, or split into batches.
     """
     draws, lowest = Draws(settings.seed), _Lowest(settings.max_rows)
     spellings: dict[str, str] = {}
-    seen, unlabelled = np.zeros(2, np.int64), 0
+    seen, outcomes = np.zeros(2), _Outcomes(settings)
     for batch in batches:
-        frame = _respelt(_labelled(batch, settings), spellings)
+        frame = _respelt(outcomes.read(batch), spellings)
         spellings |= {plain_name(name): name for name in Table(frame).columns}
-        unlabelled += batch.frame.height - frame.height
-        seen += np.bincount(frame[_CLICKED].to_numpy(), minlength=2)
+        seen += np.bincount(frame[_CLICKED].to_numpy(), frame[_COPIES].to_numpy(), minlength=2)
         lowest.most_rows = min(settings.max_rows, MAX_CELLS // max(len(spellings), 1))
         lowest.add(_with_draws(Table(frame, batch.source), draws))
+    if outcomes.overclicked > outcomes.possible:
+        raise InputError(f"{source}: most rows have more clicks than impressions. Are the two columns swapped?")
     frame = lowest.rows()
     clicked = frame[_CLICKED].to_numpy()
     weights = seen / np.maximum(np.bincount(clicked, minlength=2), 1)
     table = Table(frame.drop(_CLICKED, _DRAW, _BYTES), source)
-    return Sample(table, clicked, (float(weights[0]), float(weights[1])), unlabelled)
+    left_out = outcomes.unlabelled, outcomes.overclicked, tuple(sorted(outcomes.results))
+    return Sample(table, clicked, (float(weights[0]), float(weights[1])), *left_out)
+
+
+class _Outcomes:
+    """Reads a table's label, or its counts, and keeps a record of what it leaves out."""
+
+    def __init__(self, settings: DataSettings) -> None:
+        self._settings = settings
+        self.unlabelled = self.overclicked = self.possible = 0
+        self.results: set[str] = set()
+
+    def read(self, batch: Table) -> pl.DataFrame:
+        """The columns to learn from, with each row's outcome and how many impressions had it."""
+        settings = self._settings
+        [label] = batch.require([settings.label], "--label names")
+        if settings.impressions_column:
+            impressions: str | None = batch.require([settings.impressions_column], "--impressions-column names")[0]
+        else:
+            impressions = impressions_beside(label, batch.columns)
+        left_out = {label, impressions, *batch.require(settings.ignore, "--ignore names")}
+        names = [name for name in batch.columns if name not in left_out]
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"{batch.source}: {len(names):,} columns are over the limit of {MAX_COLUMNS}. Drop some.")
+        batch = replace(batch, frame=batch.frame.with_columns(batch.row_numbers.cast(pl.Int64).alias(ROW)))
+        if impressions:
+            return self._counted(batch, names, impressions, label)
+        frame = _with_only(batch.frame, names).with_columns(_flags(batch.cells(label)), pl.lit(1).alias(_COPIES))
+        self.unlabelled += frame[_CLICKED].null_count()
+        return frame.drop_nulls(_CLICKED)
+
+    def _counted(self, batch: Table, names: list[str], impressions: str, clicks: str) -> pl.DataFrame:
+        self.results.update(filter(is_result, names))
+        frame, counts = counted_rows(batch.frame, impressions, clicks, batch.source)
+        frame = _with_only(frame, [name for name in names if name not in self.results])
+        others = counts["impressions"] - counts["clicks"]
+        self.overclicked += int((others < 0).sum())
+        self.possible += int((others >= 0).sum())
+        return pl.concat(
+            frame.with_columns(pl.lit(clicked).alias(_CLICKED), copies.alias(_COPIES)).filter(others >= 0, copies > 0)
+            for clicked, copies in ((False, others), (True, counts["clicks"]))
+        )
 
 
 class Draws:
@@ -181,7 +229,7 @@ class _Lowest:
         """The lowest draw that was left out, of the non-clicks and of the clicks."""
 
     def add(self, frame: pl.DataFrame) -> None:
-        self._parts.append(self._under_ceilings(frame))
+        self._parts.append(self._under_ceilings(self._spread(frame)))
         if sum(self._costs(part).sum() for part in self._parts) > 1.25 * self.most_rows:
             self._parts = [self.rows()]
 
@@ -197,6 +245,20 @@ class _Lowest:
                 self._ceilings[kind] = draws[left_out[0]]
         return self._under_ceilings(frame)
 
+    def _spread(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A row for each copy that could be kept. The draws of a row's n copies are 1/n apart, so they need no list."""
+        copies, frame = frame[_COPIES].to_numpy().astype(float), frame.drop(_COPIES)
+        if (copies == 1).all():
+            return frame
+        clicked, draws = frame[_CLICKED].to_numpy(), frame[_DRAW].to_numpy()
+        # Under this draw, the batch alone has more copies of an outcome than fit.
+        enough = (self.most_rows + len(frame) + 1) / np.maximum(np.bincount(clicked, copies, 2), 1)
+        ceilings = np.minimum(self._ceilings, enough).clip(max=1).take(clicked)
+        kept = np.ceil(ceilings * copies - draws).astype(np.int64)
+        rows = np.repeat(np.arange(len(frame)), kept)
+        earlier = np.arange(len(rows)) - (kept.cumsum() - kept)[rows]
+        return frame[rows].with_columns(pl.Series(_DRAW, (earlier + draws[rows]) / copies[rows]))
+
     def _costs(self, frame: pl.DataFrame) -> np.ndarray:
         """A row with more than its share of `MAX_BYTES` counts as several. Sixteenths add up exactly in any order."""
         return np.maximum(frame[_BYTES].to_numpy() * (16 * self.most_rows) // MAX_BYTES / 16, 1)
@@ -211,6 +273,8 @@ def _with_draws(table: Table, draws: Draws) -> pl.DataFrame:
     texts = [as_text(cells) if cells.values.dtype.is_nested() else cells.values.cast(pl.String) for cells in columns]
     texts.append(table.frame[_CLICKED].cast(pl.String))
     lengths = pl.DataFrame([text.str.len_bytes().cast(pl.Int64) for text in texts]).sum_horizontal()
+    if (several := table.frame[_COPIES] > 1).any():
+        texts.append(table.frame[_COPIES].cast(pl.String).set(~several, None))
     return table.frame.with_columns(pl.Series(_DRAW, draws.next(texts)), lengths.alias(_BYTES))
 
 
@@ -220,23 +284,21 @@ def _respelt(frame: pl.DataFrame, spellings: dict[str, str]) -> pl.DataFrame:
     return frame.rename({name: spelt for name, spelt in earlier.items() if spelt not in frame})
 
 
-def _labelled(batch: Table, settings: DataSettings) -> pl.DataFrame:
-    [label] = batch.require([settings.label], "--label names")
-    left_out = {label, *batch.require(settings.ignore, "--ignore names")}
-    columns = [batch.frame.get_column(name) for name in batch.columns if name not in left_out]
-    if len(columns) > MAX_COLUMNS:
-        raise InputError(f"{batch.source}: {len(columns):,} columns are over the limit of {MAX_COLUMNS}. Drop some.")
-    cells = batch.cells(label)
+def _with_only(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Not by `select`, since Polars would take a name such as `^a$` for a pattern."""
+    return pl.DataFrame([frame.get_column(name) for name in (*names, ROW)])
+
+
+def _flags(cells: Cells) -> pl.Series:
     spelt = cells.values.unique(maintain_order=True)
     distinct = Cells(spelt, cells.rows.gather(cells.values.arg_unique()), cells.source)
     distinct.refuse(
         (spelt.cast(pl.Float64, strict=False) > 1).fill_null(False),
-        "is neither yes nor no. Training needs a row for each impression; give counts to `admatch run --clicks`.",
+        "is neither yes nor no. If it is a count of clicks, name the count of impressions with --impressions-column.",
     )
     flags = as_flag(distinct)
     clicked = cells.values.cast(pl.String).replace_strict(spelt.cast(pl.String), flags, return_dtype=pl.Boolean)
-    frame = pl.DataFrame([*columns, cells.rows.cast(pl.Int64).alias(ROW), clicked.cast(pl.Boolean).alias(_CLICKED)])
-    return frame.drop_nulls(_CLICKED)
+    return clicked.cast(pl.Boolean).alias(_CLICKED)
 
 
 def _detached(frame: pl.DataFrame) -> pl.DataFrame:

@@ -20,7 +20,7 @@ def check_model_name(name: str) -> None:
 @dataclass(frozen=True)
 class DataSettings:
     label: str
-    """The column that says whether the ad was clicked: 1 or 0, true or false, yes or no."""
+    """The column that says whether the ad was clicked: 1 or 0, true or false, yes or no. Or a count of clicks."""
     ignore: tuple[str, ...] = ()
     """Columns to leave out, such as those known only after the click."""
     categorical: tuple[str, ...] = ()
@@ -33,6 +33,8 @@ class DataSettings:
     """Larger tables are sampled down to this, non-clicks first. Predictions are corrected for it."""
     seed: int = 0
     """Fixes all randomness."""
+    impressions_column: str | None = None
+    """Where rows are counts: the column of impressions. Beside --label clicks, one named impressions is found."""
 
     def __post_init__(self) -> None:
         if self.split not in ("auto", "random"):

@@ -84,6 +84,7 @@ def train_ctr(
     *,
     model: str = "auto",
     out: str | os.PathLike[str] | None = None,
+    impressions_column: str | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     time: str | None = DataSettings.time,
@@ -102,9 +103,10 @@ def train_ctr(
     Parameters
     ----------
     impressions
-        A row for each impression: a frame, or the path of a file, folder or glob on this machine.
-    label
-        The column that says whether the ad was clicked.
+        A row for each impression, or counts: a frame, or the path of a file, folder or glob on this machine.
+    label, impressions_column
+        The column that says whether the ad was clicked. Or the counts of clicks and of impressions; beside
+        `label="clicks"`, a column named impressions is found.
     model
         auto, lr, tree, forest, boosted or fm. With the extra [neural]: ffm, dnn, wide-deep, deepfm, nfm, pnn, can,
         lstm-adaboost or lookalike.
@@ -131,7 +133,7 @@ def train_ctr(
     InputError
         For a table or a setting that cannot be used, with the cause.
     """
-    data = DataSettings(label, _columns(ignore), _columns(categorical), time, split, max_rows, seed)
+    data = DataSettings(label, _columns(ignore), _columns(categorical), time, split, max_rows, seed, impressions_column)
     network = NetworkSettings(embedding_size, tuple(layers), batch_size, epochs, alpha)
     check_available(model, browsing is not None)
     if out is not None and "://" in os.fspath(out):
@@ -277,6 +279,8 @@ def _describe(sample: Sample, arranged: Arranged, held_out: Scored, settings: Da
         log_loss=figures["log_loss"],
         constant_log_loss=constant.figures()["log_loss"],
         seed=settings.seed,
+        overclicked_rows=sample.overclicked,
+        result_columns=sample.results,
     )
 
 

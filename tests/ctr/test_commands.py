@@ -145,9 +145,44 @@ def test_predictions_keep_the_page_under_any_of_its_names(admatch):
     assert pl.read_csv("pctr.csv").columns == ["row", "page url", "ad_id", "pctr"]
 
 
-def test_a_report_of_counts_is_sent_to_clicks(admatch):
+REPORT = """Ad name,Advertiser,Ad server impressions,Ad server clicks,Ad server CTR,Total revenue
+golf,Total,"2,000,000,000","40,000,000",2%,9
+tea,Pots,"6,000,000,000","6,000,000",0.1%,1
+late,Pots,0,3,--,0
+Total,,"8,000,000,000","46,000,003",0.6%,10
+"""
+
+
+def test_a_report_of_counts_trains_without_its_total_and_its_results(admatch, tmp_path):
+    (tmp_path / "report.csv").write_text(REPORT)
+    options = ("--label", "ad server clicks", "--max-rows", "20000", *TRAIN[5:])
+    printed = admatch("ctr", "train", "report.csv", *options).out
+    assert "8,000,000,000, with 46,000,000 clicks" in printed
+    assert "more clicks than impressions: 1." in printed
+    assert "results of the clicks: Ad server CTR, Total revenue." in printed
+    admatch("ctr", "predict", "model", "report.csv", "--out", "pctr.csv")
+    assert pl.read_csv("pctr.csv")["pctr"][:2].to_list() == pytest.approx([0.02, 0.001], rel=0.1)
+
+
+def test_counts_give_the_model_that_their_impressions_give(admatch):
+    FRAME.group_by("user", "ad_id", "slot").agg(shown=pl.len(), won=pl.sum("clicked")).write_csv("counts.csv")
+    admatch(*TRAIN)
+    admatch("ctr", "train", "counts.csv", "--label=won", "--impressions-column=shown", "--model=lr", "--out=other")
+    for model in ("model", "other"):
+        admatch("ctr", "predict", model, "clicks.csv", "--out", f"{model}.csv")
+    assert pl.read_csv("model.csv").equals(pl.read_csv("other.csv"))
+    swapped = ("--label=shown", "--impressions-column=won", "--out=other")
+    assert "swapped?" in admatch("ctr", "train", "counts.csv", *swapped, expect=2).err
+
+
+def test_beside_a_label_of_yes_or_no_impressions_are_a_column_like_any_other(admatch):
+    FRAME.rename({"slot": "impressions"}).write_csv("clicks.csv")
+    assert "1,500, with" in admatch(*TRAIN).out
+
+
+def test_clicks_with_no_impressions_beside_them_are_refused(admatch):
     FRAME.with_columns(clicked=pl.int_range(pl.len()) % 5).write_csv("clicks.csv")
-    assert "--clicks" in admatch(*TRAIN, expect=2).err
+    assert "--impressions-column" in admatch(*TRAIN, expect=2).err
 
 
 def test_predictions_copy_no_page_that_holds_an_address(admatch):

@@ -26,6 +26,20 @@ def test_the_sample_is_the_same_however_the_rows_are_ordered_and_batched(batch, 
     assert (len(parts.clicked), parts.weights) == (100, (16, 1) if rows_to_a_click == 25 else (10, 10))
 
 
+@given(st.integers(5, 60), st.integers(0, 99), st.sampled_from([3, 10**9]))
+def test_counts_are_sampled_in_proportion_however_they_are_ordered_and_batched(batch, order, scale):
+    shown = (ROWS[:60] + 1) * scale
+    frame = pl.DataFrame({"n": ROWS[:60] % 20, "impressions": shown, "clicks": shown // 10})
+    settings = DataSettings("clicks", max_rows=1000)
+    whole = draw_sample([Table(frame)], settings)
+    parts = draw_sample(map(Table, frame.sample(fraction=1, shuffle=True, seed=order).iter_slices(batch)), settings)
+    assert sorted(zip(parts.table.frame["n"], parts.clicked, strict=True)) == sorted(
+        zip(whole.table.frame["n"], whole.clicked, strict=True)
+    )
+    clicks = np.bincount(whole.table.frame["n"], whole.clicked)
+    assert clicks == pytest.approx(np.bincount(frame["n"], frame["clicks"]) / whole.weights[1], abs=3)
+
+
 def test_long_rows_shrink_the_sample_alike_whether_they_come_first_or_last(monkeypatch):
     monkeypatch.setattr(sampling, "MAX_BYTES", 10_000)
     frame = pl.DataFrame({"text": [f"{n}".ljust(200 if n < 300 else 5) for n in ROWS], "clicked": ROWS % 5 == 0})
