@@ -41,6 +41,14 @@ def movielens(folder: Path) -> pl.DataFrame:
     return ratings.join(users, on="user", maintain_order="left").join(films, on="page", maintain_order="left")
 
 
+def frappe(folder: Path) -> pl.DataFrame:
+    """A use of an app is a click. Beside each stand two apps that were not used, in the same context."""
+    names = ["label", "user", "item", "daytime", "weekday", "weekend", "place", "cost", "weather", "country", "city"]
+    parts = (folder / f"frappe.{part}.libfm" for part in ("validation", "test"))
+    frame = pl.concat(pl.read_csv(part, separator=" ", has_header=False, new_columns=names) for part in parts)
+    return frame.select(pl.col("label") > 0, pl.exclude("label").str.replace(r"(\d+):1", "v$1"))
+
+
 def generated(rows: int, sizes: list[int], base_logit: float, seed: int = 0) -> pl.DataFrame:
     """Ids with Zipf's frequencies, in columns of the given sizes. Each id, and each pair of them, moves the chance."""
     world, random = np.random.default_rng(0), np.random.default_rng(seed + 1)
@@ -54,4 +62,4 @@ def generated(rows: int, sizes: list[int], base_logit: float, seed: int = 0) -> 
     return pl.DataFrame({**columns, "label": random.random(rows) < 1 / (1 + np.exp(-logits))})
 
 
-PUBLIC = {"criteo": criteo, "movielens": movielens, "ads": ads, "ads-numbers": ads_numbers}
+PUBLIC = {"criteo": criteo, "movielens": movielens, "frappe": frappe, "ads": ads, "ads-numbers": ads_numbers}

@@ -1,5 +1,6 @@
 """Logistic regression and LightGBM as a careful user would run them: told the column types, tuned on the last fifth of
-the rows, and refitted on all. They share no code with admatch's models."""
+the rows, and refitted on all. CatBoost is told the types too, and runs at its defaults.
+They share no code with admatch's models."""
 
 from itertools import product
 
@@ -66,4 +67,14 @@ def tuned_lightgbm(known: pl.DataFrame, clicked: np.ndarray, test: pl.DataFrame)
     return lightgbm.train(choice, lightgbm.Dataset(frame[:end], clicked), rounds).predict(frame[end:])
 
 
-PEERS = {"tuned-lr": tuned_regression, "lightgbm": tuned_lightgbm}
+def default_catboost(known: pl.DataFrame, clicked: np.ndarray, test: pl.DataFrame) -> np.ndarray:
+    from catboost import CatBoostClassifier
+
+    frame, end = typed(known, test), len(known)
+    names = list(frame.select_dtypes("category"))
+    frame = frame.assign(**{name: frame[name].cat.codes for name in names})  # it takes no empty name
+    booster = CatBoostClassifier(cat_features=names, verbose=False, allow_writing_files=False, thread_count=1)
+    return booster.fit(frame[:end], clicked.astype(int)).predict_proba(frame[end:])[:, 1]
+
+
+PEERS = {"tuned-lr": tuned_regression, "lightgbm": tuned_lightgbm, "catboost": default_catboost}
