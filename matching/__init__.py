@@ -14,6 +14,10 @@ __all__ = ["InputError", "classify", "load_run", "match", "train_ctr"]
 _MODULES = {"classify": "api", "load_run": "serving.lookup", "match": "api", "train_ctr": "ctr.training"}
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `admatch --help` answers at once."""
     if name not in _MODULES:

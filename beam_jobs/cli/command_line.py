@@ -60,7 +60,9 @@ def read_command_line(app: App, words: Sequence[str]) -> Asked | None:
 
 
 def options_of(parameters: ArgumentCollection) -> list[str]:
-    return [name for option in parameters if option.parse and not option.children for name in option.names]
+    return [
+        name for option in parameters if option.parse and not option.children for name in option.parameter.name or ()
+    ]
 
 
 def alike(option: str, known: Iterable[str]) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_jobs.job import Job
-from beam_jobs.transforms.content import ClassifyPages
+from beam_jobs.transforms.content import ClassifyPages, WritePages
 from beam_jobs.transforms.pages import JoinVariants, MergePages, PageExchange, ReadPages
 from beam_jobs.transforms.segments import FindSegments
 from beam_jobs.transforms.sessions import BuildSessions, SessionInputs
@@ -22,4 +22,5 @@ def wire_segments(
     classified = listed.partitions | MergePages(by_page, sessions) | JoinVariants(by_page) | ClassifyPages(job, pages)
     inputs: Any = {"user_views": sessions.user_views, "categories": classified.categories}
     segments = inputs | FindSegments(job, settings)
-    return [*sessions.step_counts, *classified.step_counts, *segments.step_counts]
+    written = classified.pages | WritePages(job, classified.model)
+    return [*sessions.step_counts, *classified.step_counts, written, *segments.step_counts]

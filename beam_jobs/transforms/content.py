@@ -8,8 +8,6 @@ import polars as pl
 
 from beam_jobs.job import Job
 from beam_jobs.runners.staging import by_reference
-from beam_jobs.transforms.borrowed_context import BorrowContext
-from beam_jobs.transforms.pages import PageExchange
 from beam_jobs.transforms.shuffle import Exchange, Gather, Packed, Shard, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.content.model import FIT_PAGES, ContentModel
@@ -17,7 +15,7 @@ from matching.content.pages import ClassifiedPages, in_sample_order, sampled, to
 from matching.ranking.exclusions import PageRules
 from matching.ranking.inputs import AdInputs
 from matching.sources.page_files import access_notes
-from matching.steps.content import fit_on_sample, write_pages, write_taxonomy
+from matching.steps.content import fit_on_sample, is_set_aside, write_pages, write_set_aside, write_taxonomy
 from matching.steps.inputs import PageInputs
 from matching.steps.variants import without_needless_articles
 from matching.storage.counts import Counts
@@ -29,25 +27,16 @@ class Classified(NamedTuple):
     pages: beam.PCollection
     """(shard number, `Packed` `ClassifiedPages`)."""
     categories: beam.PCollection
-    """`Shard`s, split by page, of (page, category, sensitive)."""
+    """`Shard`s, split by page, of (page, category, sensitive). `sensitive` is null where a page was set aside."""
     step_counts: list[beam.PCollection]
 
 
 class ClassifyPages(beam.PTransform):
-    """The `Shard`s of `MergePages` → `Classified`. Writes `pages`, `page_categories` and `page_risks`.
+    """`Shard`s of `with_traffic` → `Classified`. Writes `taxonomy`, and the rows of the pages that it sets aside."""
 
-    Given `reading`, the shuffle that made the shards and the `user_views`, pages with little text borrow context.
-    """
-
-    def __init__(
-        self,
-        job: Job,
-        inputs: PageInputs,
-        ads: AdInputs | None = None,
-        reading: tuple[PageExchange, beam.PCollection] | None = None,
-    ) -> None:
+    def __init__(self, job: Job, inputs: PageInputs, ads: AdInputs | None = None) -> None:
         super().__init__()
-        self._job, self._inputs, self._ads, self._reading = job, inputs, ads, reading
+        self._job, self._inputs, self._ads = job, inputs, ads
 
     def expand(self, pages: beam.PCollection) -> Classified:
         job, inputs = self._job, self._inputs
@@ -62,14 +51,20 @@ class ClassifyPages(beam.PTransform):
         sample = (pages | Step("Sampling pages", job, _sample, order, last, ads, to_fit, outputs=["sample"])).sample
         fitted = sample | Gather() | Step("Learning categories", job, _fit, job, inputs, last, ads)
         model = beam.pvalue.AsSingleton(by_reference(job, fitted.main, ContentModel))
-        done = pages | Step("Classifying pages", job, _classify, job, model, rules, outputs=["categories"])
-        classified = done.main
-        if self._ads and self._reading:
-            by_page, user_views = self._reading
-            parts = {"pages": classified, "model": fitted.main, "user_views": user_views}
-            classified = parts | BorrowContext(by_page, self._ads)
-        written = classified | Step("Writing pages", job, _write, job, model)
-        return Classified(fitted.main, classified, done.categories, [fitted.step_counts, written.step_counts])
+        classify = Step("Classifying pages", job, _classify, job, model, rules, ads is not None, outputs=["categories"])
+        done = pages | classify
+        return Classified(fitted.main, done.main, done.categories, [fitted.step_counts, done.step_counts])
+
+
+class WritePages(beam.PTransform):
+    """`Classified.pages` → the `Counts` of `pages`, `page_categories` and `page_risks`."""
+
+    def __init__(self, job: Job, model: beam.PCollection) -> None:
+        super().__init__()
+        self._step = Step("Writing pages", job, _write, job, beam.pvalue.AsSingleton(model))
+
+    def expand(self, pages: beam.PCollection) -> beam.PCollection:
+        return (pages | self._step).step_counts
 
 
 def _draws(shard: Shard, order: tuple) -> Iterator[list[int]]:
@@ -91,10 +86,14 @@ def _fit(sample: Shard, job: Job, inputs: PageInputs, last: int, ads: pl.DataFra
     yield write_taxonomy(job.pending, model)
 
 
-def _classify(shard: Shard, job: Job, model: ContentModel, rules: PageRules) -> Iterator[Any]:
-    listed = without_needless_articles(model, shard.read(), rules.settings.unsafe_words)
-    pages = rules.judge(model, listed)
-    yield beam.pvalue.TaggedOutput("categories", as_shard(job, shard.number, top_categories(model, pages)))
+def _classify(shard: Shard, job: Job, model: ContentModel, rules: PageRules, has_ads: bool) -> Iterator[Any]:
+    every, is_aside = shard.consume(), is_set_aside(rules.settings.min_users)
+    pages = rules.judge(model, without_needless_articles(model, every.filter(~is_aside), rules.settings.unsafe_words))
+    categories = top_categories(model, pages)
+    if (aside := every.filter(is_aside)).height:
+        yield write_set_aside(job.pending, shard.number, aside, pages, rules if has_ads else None)
+        categories = pl.concat([categories, aside.select("page")], how="diagonal")
+    yield beam.pvalue.TaggedOutput("categories", as_shard(job, shard.number, categories))
     yield shard.number, Packed(job, pages)
 
 

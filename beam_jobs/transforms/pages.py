@@ -12,6 +12,7 @@ from beam_jobs.transforms.shuffle import Exchange, Gather, Meet, Shard, as_shard
 from beam_jobs.transforms.steps import Spread, Step
 from matching.content.pages import as_listed, with_traffic
 from matching.kernels.hashing import hash_text
+from matching.ranking.settings import RankingSettings
 from matching.sessions.privacy import ClosedPages
 from matching.sources.page_files import PageSource, read_pages
 from matching.sources.pages import PAGE_SCHEMA, noindex_unlisted
@@ -75,14 +76,14 @@ class MergePages(beam.PTransform):
 class JoinVariants(beam.PTransform):
     """The `Shard`s of `MergePages` → the same, where each other address of a listed page has that page's content."""
 
-    def __init__(self, exchange: PageExchange) -> None:
+    def __init__(self, exchange: PageExchange, min_users: int = RankingSettings.min_users) -> None:
         super().__init__()
-        self._exchange = exchange
+        self._exchange, self._min_users = exchange, min_users
 
     def expand(self, pages: beam.PCollection) -> beam.PCollection:
         exchange, job, name = self._exchange, self._exchange.job, self._exchange.name
         # A variant and its article lie in different shards, so the one asks and the other answers.
-        claims = (pages | Step("Finding other addresses", job, _claim, exchange, outputs=[name]))[name]
+        claims = (pages | Step("Finding other addresses", job, _claim, exchange, self._min_users, outputs=[name]))[name]
         grant = Step("Finding articles", job, _grant, exchange, outputs=[name])
         grants = ((pages, claims) | "By article" >> Meet() | grant)[name]
         return ((pages, grants) | "By variant" >> Meet() | Step("Joining variants", job, _inherit, job)).main
@@ -106,8 +107,8 @@ def _merge(shard: Shard, job: Job, closed: ClosedPages | None) -> Iterator[Shard
     yield as_shard(job, shard.number, closed.restrict(pages) if closed else pages.filter(variants.OF_THE_SITE))
 
 
-def _claim(shard: Shard, exchange: PageExchange) -> Iterator[Any]:
-    yield from exchange.send_by("article", variants.claims(shard.read()))
+def _claim(shard: Shard, exchange: PageExchange, min_users: int) -> Iterator[Any]:
+    yield from exchange.send_by("article", variants.claims(shard.read(), min_users))
 
 
 def _grant(met: tuple[Shard, Shard | None], exchange: PageExchange) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""Ranking ads on classified pages, and planning their delivery."""
+"""Making a ranker, and ranking ads on classified pages."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,8 +7,7 @@ import apache_beam as beam
 
 from beam_jobs.job import Job
 from beam_jobs.runners.staging import by_reference
-from beam_jobs.transforms.clicks import Audience, CountAdEvents, LearnRates
-from beam_jobs.transforms.delivery import PlanDelivery
+from beam_jobs.transforms.clicks import Rated
 from beam_jobs.transforms.shuffle import Packed, as_shard
 from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State
@@ -21,54 +20,52 @@ from matching.steps.content import prepare_ranker, rank_pages, with_bandit
 from matching.steps.delivery import offered_on
 
 
+class DescribeAds(beam.PTransform):
+    """The one `ContentModel` → `Rated`, with no learnt rates yet. Writes the ads' tables.
+
+    `offset` holds the logs' offset from UTC in minutes, if there are logs.
+    """
+
+    def __init__(self, job: Job, inputs: AdInputs, offset: beam.PCollection | None) -> None:
+        super().__init__()
+        self._job, self._inputs, self._offsets = job, inputs, [] if offset is None else beam.pvalue.AsList(offset)
+
+    def expand(self, model: beam.PCollection) -> Rated:
+        ready = model | Step("Describing ads", self._job, _prepare, self._job, self._inputs, self._offsets)
+        return Rated(by_reference(self._job, ready.main, Ranker), [ready.step_counts])
+
+
+class ApplyBandit(beam.PTransform):
+    """The one `Ranker` → `Rated`, with what a bandit has learnt."""
+
+    def __init__(self, job: Job, state: State) -> None:
+        super().__init__()
+        self._job, self._state = job, state
+
+    def expand(self, ranker: beam.PCollection) -> Rated:
+        informed = ranker | Step("Reading the bandit's state", self._job, _with_bandit, self._job, self._state)
+        return Rated(by_reference(self._job, informed.main, Ranker), [informed.step_counts])
+
+
 class Ranked(NamedTuple):
-    ranker: beam.PCollection
-    """The one `Ranker`."""
+    offered: beam.PCollection
+    """A `Packed` `Offered` for each shard."""
     candidates: beam.PCollection
     """(shard number, the `Shard`s of its candidates and its unassigned pages), in a run with logs."""
-    step_counts: list[beam.PCollection]
+    step_counts: beam.PCollection
 
 
 class RankAds(beam.PTransform):
-    """`Classified.pages` → `Ranked`. Writes ads, ad_categories, ctr, assignments, unassigned and allocations.
+    """`Classified.pages` → `Ranked`. Writes assignments, unassigned and candidates."""
 
-    A run with logs gives its `audience`, and `offset`, which holds the logs' offset from UTC in minutes.
-    """
-
-    def __init__(
-        self,
-        job: Job,
-        inputs: AdInputs,
-        model: beam.PCollection,
-        offset: beam.PCollection | None = None,
-        audience: Audience | None = None,
-    ) -> None:
+    def __init__(self, job: Job, ranker: beam.PCollection, has_logs: bool) -> None:
         super().__init__()
-        self._job, self._inputs, self._model, self._offset = job, inputs, model, offset
-        self._audience = audience
+        arguments = job, beam.pvalue.AsSingleton(ranker), has_logs
+        self._step = Step("Ranking ads", job, _rank, *arguments, outputs=["offered"])
 
     def expand(self, pages: beam.PCollection) -> Ranked:
-        job, has_logs = self._job, self._offset is not None
-        offsets = [] if self._offset is None else beam.pvalue.AsList(self._offset)
-        ready = self._model | Step("Describing ads", job, _prepare, job, self._inputs, offsets)
-        rated, step_counts = by_reference(job, ready.main, Ranker), [ready.step_counts]
-        counted = events = None
-        if self._audience:
-            events = pages | CountAdEvents(job, self._inputs, rated, self._audience)
-            step_counts += events.step_counts
-        if self._inputs.learns_rates:
-            learnt = pages | LearnRates(job, self._inputs, rated, self._audience, events)
-            rated, step_counts = by_reference(job, learnt.ranker, Ranker), [*step_counts, *learnt.step_counts]
-            counted = learnt.counted
-        if self._inputs.bandit is not None:
-            informed = rated | Step("Reading the bandit's state", job, _with_bandit, job, self._inputs.bandit)
-            rated, step_counts = by_reference(job, informed.main, Ranker), [*step_counts, informed.step_counts]
-        ranker = beam.pvalue.AsSingleton(rated)
-        ranked = pages | Step("Ranking ads", job, _rank, job, ranker, has_logs, outputs=["offered"])
-        views = self._audience and self._audience.sessions.logged_views
-        planned = rated | PlanDelivery(job, self._inputs, ranked.offered, views, counted, events, self._offset)
-        step_counts += [ranked.step_counts, planned]
-        return Ranked(rated, ranked.main, step_counts)
+        ranked = pages | self._step
+        return Ranked(ranked.offered, ranked.main, ranked.step_counts)
 
 
 def _prepare(model: ContentModel, job: Job, inputs: AdInputs, offsets: Sequence[int | None]) -> Iterator[Any]:

@@ -89,16 +89,22 @@ class _Size(NamedTuple):
     cells: int
 
 
-def _sensitive(categories: Shard, settings: SegmentSettings) -> Iterator[pl.Series]:
+def _sensitive(categories: Shard, settings: SegmentSettings) -> Iterator[pl.DataFrame]:
+    """A page that was set aside may be sensitive too."""
     if not settings.use_sensitive_pages:
-        yield categories.read().filter("sensitive")["page"]
+        yield categories.read().filter(pl.col("sensitive").fill_null(True)).select("page", "sensitive")
 
 
-def _count(views: Shard, job: Job, withheld: list[pl.Series]) -> Iterator[Any]:
-    user_pages = count_user_pages(views.read(), pl.concat([pl.Series([], dtype=pl.String), *withheld]))
+def _count(views: Shard, job: Job, withheld: list[pl.DataFrame]) -> Iterator[Any]:
+    read, pages = (
+        views.read(),
+        pl.concat([pl.DataFrame(schema={"page": pl.String, "sensitive": pl.Boolean}), *withheld]),
+    )
+    user_pages = count_user_pages(read, pages["page"])
     table = user_pages.select("user_id", "page", "views")
     yield job.pending.write_table("user_pages", views.number, table)
-    yield Counts(Counter(sensitive_views=int(table.filter(pl.col("page").is_null())["views"].sum())))
+    is_sensitive = read["page"].cast(pl.String).is_in(pages.filter("sensitive")["page"].implode())
+    yield Counts(Counter(sensitive_views=int(is_sensitive.sum())))
     yield Exchange(job, "matrix", 1).send_to(views.number, user_pages)
     yield _Size(users_of(user_pages).height, count_readers(user_pages), user_pages.height)
 
@@ -130,7 +136,7 @@ def _place_users(matrix: Shard, job: Job, model: SegmentModel, sizes: list[_Size
 
 
 def _sort_categories(categories: Shard, job: Job, sizes: list[_Size]) -> Iterator[Any]:
-    yield from _send_by_page(categories.read().select("page", "category"), job, sizes)
+    yield from _send_by_page(categories.read().select("page", "category").drop_nulls(), job, sizes)
 
 
 def _place_pages(shard: Shard, job: Job, model: SegmentModel, user_digests: list[pl.DataFrame]) -> Iterator[Any]:

@@ -52,6 +52,8 @@ class SessionOutputs(NamedTuple):
     """`Packed` `LoggedViews`, for the forecast."""
     site: beam.PCollection
     """The one `Site`."""
+    offset: beam.PCollection
+    """The logs' offset from UTC, in minutes."""
     ad_requests: tuple[beam.PCollection, ...]
     """Partitions, by user, of what `impressions_of` takes."""
     any_ad_requests: beam.PCollection
@@ -107,7 +109,8 @@ class BuildSessions(beam.PTransform):
             paths = built.moves | "By move" >> Gather() | Step("Counting paths", job, _count_moves, job)
             step_counts.append(paths.step_counts)
         ad_events = (read["ads"], built.ads), read["any_ads"]
-        return SessionOutputs(step_counts, stats.main, closed, built.main, built.logged, site.main, *ad_events)
+        offset = site.main | "Offset" >> beam.Map(lambda found: found.offset_minutes)
+        return SessionOutputs(step_counts, stats.main, closed, built.main, built.logged, site.main, offset, *ad_events)
 
 
 def _logs_per_shard(weight: int) -> int:

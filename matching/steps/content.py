@@ -6,9 +6,9 @@ import polars as pl
 
 from matching.bandits.state import State
 from matching.content.model import ContentModel, fit_content
-from matching.content.pages import ClassifiedPages, category_table, sampled
+from matching.content.pages import ClassifiedPages, category_table, is_public, sampled
 from matching.content.taxonomy import taxonomy_table
-from matching.ranking.exclusions import ad_exclusion
+from matching.ranking.exclusions import PageRules, ad_exclusion
 from matching.ranking.exploration import exploration_of
 from matching.ranking.holdout import holdout_ads
 from matching.ranking.inputs import AdInputs
@@ -18,6 +18,7 @@ from matching.safety.pages import risk_table
 from matching.steps.ad_products import write_ad_products
 from matching.steps.counts import assignment_counts, catalogue_counts, page_counts
 from matching.steps.inputs import PageInputs
+from matching.steps.variants import SEEN_ONCE
 from matching.storage.counts import Counts
 from matching.storage.pending_runs import PendingRun
 
@@ -28,10 +29,32 @@ def write_taxonomy(pending: PendingRun, model: ContentModel) -> Counts:
     return counts
 
 
-def write_pages(pending: PendingRun, part: int, model: ContentModel, pages: ClassifiedPages) -> Counts:
+def page_tables(model: ContentModel, pages: ClassifiedPages) -> dict[str, pl.DataFrame]:
     categories = category_table(model, pages.frame.select("page", "url"), pages.descriptions)
-    tables = {"pages": pages.frame.drop("likely"), "page_categories": categories, "page_risks": risk_table(pages.frame)}
-    return Counts.merge([_write(pending, part, tables), page_counts(pages.frame)])
+    return {"pages": pages.frame.drop("likely"), "page_categories": categories, "page_risks": risk_table(pages.frame)}
+
+
+def write_pages(pending: PendingRun, part: int, model: ContentModel, pages: ClassifiedPages) -> Counts:
+    return Counts.merge([_write(pending, part, page_tables(model, pages)), page_counts(pages.frame)])
+
+
+def is_set_aside(min_users: int) -> pl.Expr:
+    """An unlisted address that one user saw gets no ad and shapes no segment. Faceted search makes millions."""
+    return (SEEN_ONCE & ~pl.col("restricted") & ~pl.col("has_text") & ~is_public(min_users)).fill_null(False)
+
+
+def write_set_aside(
+    pending: PendingRun, part: int, pages: pl.DataFrame, like: ClassifiedPages, rules: PageRules | None
+) -> Counts:
+    """Their rows of `pages`, with the columns of `like`, and of `unassigned` if there are `rules` for ads."""
+    pages = pl.concat([like.frame.drop("likely").clear(), pages], how="diagonal")
+    pages = pages.with_columns(pl.col("risks", "risk_evidence").fill_null([]))
+    tables, counts = {"pages": pages}, page_counts(pages)
+    if rules is not None:
+        reason = rules.standing(pages)["reason"]
+        tables["unassigned"] = pages.select("page", "url", reason=reason, detail=pl.lit(None, pl.String))
+        counts.totals.update({f"unassigned.{name}": count for name, count in reason.value_counts().rows()})
+    return Counts.merge([_write(pending, f"{part:05}-aside", tables), counts])
 
 
 def prepare_ranker(pending: PendingRun, model: ContentModel, inputs: AdInputs, day: date) -> tuple[Ranker, Counts]:
@@ -53,16 +76,18 @@ def with_bandit(pending: PendingRun, ranker: Ranker, state: State, seed: int) ->
     return ranker.with_exploration(exploration), save_exploration(pending, exploration, state.answered)
 
 
-def rank_pages(pending: PendingRun, part: int, ranker: Ranker, pages: ClassifiedPages) -> tuple[Ranking, Counts]:
-    """Writes assignments, unassigned and candidates."""
-    ranking = ranker.rank(pages)
+def ranking_tables(ranker: Ranker, pages: ClassifiedPages, ranking: Ranking) -> dict[str, pl.DataFrame]:
     tables = {name: getattr(ranking, name) for name in ("assignments", "unassigned", "candidates")}
-    if ranker.settings.holdout:
-        tables["holdout_ads"] = holdout_ads(ranker, pages)
-    return ranking, Counts.merge([_write(pending, part, tables), assignment_counts(ranker, pages.frame, ranking)])
+    return tables | {"holdout_ads": holdout_ads(ranker, pages)} if ranker.settings.holdout else tables
 
 
-def _write(pending: PendingRun, part: int, tables: dict[str, pl.DataFrame]) -> Counts:
+def rank_pages(pending: PendingRun, part: int, ranker: Ranker, pages: ClassifiedPages) -> tuple[Ranking, Counts]:
+    ranking = ranker.rank(pages)
+    written = _write(pending, part, ranking_tables(ranker, pages, ranking))
+    return ranking, Counts.merge([written, assignment_counts(ranker, pages.frame, ranking)])
+
+
+def _write(pending: PendingRun, part: int | str, tables: dict[str, pl.DataFrame]) -> Counts:
     return Counts.merge(pending.write_table(name, part, table) for name, table in tables.items())
 
 

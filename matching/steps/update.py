@@ -1,21 +1,21 @@
 """Adding new and changed pages to a finished run, with its stored model. All that they do not touch is carried over."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from matching.content.pages import as_listed, category_table, with_traffic
+from matching.content.pages import as_listed, with_traffic
 from matching.delivery.plan import Offered
-from matching.ranking.holdout import holdout_ads
 from matching.ranking.interests import interest_exclusions
 from matching.ranking.ranker import Ranker
 from matching.ranking.stored import load_page_rules, load_ranker
-from matching.safety.pages import risk_table
 from matching.sessions.privacy import ClosedPages
 from matching.sources.page_files import PageSource, read_pages
 from matching.sources.pages import PAGE_SCHEMA, noindex_unlisted
 from matching.steps import variants
+from matching.steps.content import page_tables, ranking_tables
 from matching.steps.counts import assignment_counts, page_counts
 from matching.steps.delivery import allocate_new_pages, allocation_counts, offered_on
 from matching.storage.counts import Counts
@@ -51,13 +51,14 @@ def changed_pages(run: StoredRun, sources: Sequence[PageSource]) -> ChangedPages
     known = run.frame("pages", ["page", "url", "restricted", "noindex", "has_text", "variant_of", "views", "users"])
     traffic = known.drop_nulls("views").filter(pl.col("views") > 0).select("page", "views", "users")
 
-    closed = ClosedPages.of(run)
+    closed, rules = ClosedPages.of(run), load_page_rules(run)
+    min_users = rules.settings.min_users
 
     def merged(rows: pl.DataFrame, pages: pl.Series) -> pl.DataFrame:
         seen = as_listed(traffic.filter(pl.col("page").is_in(pages.implode())))
         return closed.restrict(noindex_unlisted(with_traffic(pl.concat([rows, seen]), has_logs)))
 
-    given = load_page_rules(run).overrides.with_categories(merged(listed, listed["page"]))
+    given = rules.overrides.with_categories(merged(listed, listed["page"]))
     stored = _stored(run, given["page"])
     changed = given.filter(variants.OF_THE_SITE | pl.col("page").is_in(stored["page"].implode()))
     changed = changed.join(stored, on=_AS_LISTED, how="anti", nulls_equal=True)
@@ -66,8 +67,10 @@ def changed_pages(run: StoredRun, sources: Sequence[PageSource]) -> ChangedPages
         ~pl.col("restricted") | ~pl.col("page").is_in(stored.filter("restricted")["page"].implode())
     )
     others = merged(listed.clear(), _possible_variants(known, changed["page"]))
-    sections = variants.claims(known.drop_nulls("url").vstack(changed.select(known.columns).drop_nulls("url")))
-    claims = pl.concat([variants.claims(others), sections])
+    sections = variants.claims(
+        known.drop_nulls("url").vstack(changed.select(known.columns).drop_nulls("url")), min_users
+    )
+    claims = pl.concat([variants.claims(others, min_users), sections])
     spellings = variants.any_spelling(claims.drop_nulls("page")["article"]).implode()
     unchanged = known.filter(variants.any_spelling(known["page"]).is_in(spellings)).join(changed, on="page", how="anti")
     articles = pl.concat([changed, _stored(run, unchanged["page"]).select(changed.columns)])
@@ -92,12 +95,14 @@ def write_update(pending: PendingRun, run: StoredRun, changed: ChangedPages) -> 
     if changed.before.height:
         counts.totals.subtract(_ranked(run, ranker, changed.before)[-1].totals)
         counts.totals.subtract(allocation_counts(planned, changed.before).totals)
-        for name in [name for name, count in counts.totals.items() if not count and name.startswith("unassigned.")]:
-            del counts.totals[name]
 
     for table, rows in tables.items():
         del counts.tables[table], counts.parts[table]
         counts = Counts.merge([counts, *_replace_rows(pending, run, table, keys, rows)])
+    # Counted anew, since the reason of a page that was set aside is not what ranking it would give.
+    reasons = pending.finished(counts, {}).frame("unassigned", ["reason"])["reason"].value_counts()
+    others = {name: count for name, count in counts.totals.items() if not name.startswith("unassigned.")}
+    counts.totals = Counter(others | {f"unassigned.{reason}": count for reason, count in reasons.rows()})
     for name in run.file_names():
         if name.partition("/")[0] not in (*tables, MANIFEST, *run.manifest["copies"]):
             run.files.link(f"{run.folder}/{name}", f"{pending.folder}/{name}")
@@ -125,11 +130,7 @@ def _possible_variants(known: pl.DataFrame, articles: pl.Series) -> pl.Series:
 def _ranked(run: StoredRun, ranker: Ranker, listed: pl.DataFrame) -> tuple[dict[str, pl.DataFrame], Offered, Counts]:
     pages = ranker.rules.of_pages.judge(ranker.model, listed)
     ranking = ranker.rank(pages)
-    tables = {"pages": pages.frame.drop("likely"), "page_risks": risk_table(pages.frame)}
-    tables["page_categories"] = category_table(ranker.model, pages.frame.select("page", "url"), pages.descriptions)
-    tables |= {name: getattr(ranking, name) for name in ("assignments", "unassigned", "candidates")}
-    if ranker.settings.holdout:
-        tables["holdout_ads"] = holdout_ads(ranker, pages)
+    tables = page_tables(ranker.model, pages) | ranking_tables(ranker, pages, ranking)
     if run.has("interest_bars"):
         tables["interest_bars"] = interest_exclusions(ranker, pages, run.frame("segment_interests"))
         # Each segment's ads on a page come with the next night's logs.

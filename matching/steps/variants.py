@@ -11,7 +11,7 @@ from enum import IntEnum
 import polars as pl
 
 from matching.content.model import ContentModel
-from matching.content.pages import classify_pages, top_categories
+from matching.content.pages import classify_pages, is_public, top_categories
 from matching.safety.pages import with_risks
 from matching.urls import ARTICLE, LATER_PAGE, SELECTS_CONTENT, same_article, url_words, without_amp
 
@@ -24,6 +24,7 @@ _CLAIMS = pl.Schema({"page": pl.String, "article": pl.String, "tie": pl.Int8, "d
 IS_LISTED = pl.col("url").is_not_null() | pl.col("restricted") | pl.col("noindex")
 # A restricted or noindex page that nobody asked for is no page of the site, and its address stays out of the output.
 OF_THE_SITE = pl.col("url").is_not_null() | (pl.col("views") > 0)
+SEEN_ONCE = pl.col("users").eq_missing(1)
 
 
 class Tie(IntEnum):
@@ -86,11 +87,11 @@ def sections_above(listed: pl.Series) -> pl.Series:
     return pl.concat(levels[1:]).unique()
 
 
-def claims(pages: pl.DataFrame) -> pl.DataFrame:
+def claims(pages: pl.DataFrame, min_users: int) -> pl.DataFrame:
     """(page, article, tie, distance) from one shard of `with_traffic`. A row with no page says: this is a section."""
     rows = [
         (page, article, int(tie), distance)
-        for page in pages.filter(~IS_LISTED)["page"]
+        for page in pages.filter(~IS_LISTED, ~SEEN_ONCE | is_public(min_users))["page"]
         for distance, (article, tie) in enumerate(possible_articles(page))
     ]
     sections = sections_above(pages.filter(pl.col("url").is_not_null())["page"]).to_frame("article")
