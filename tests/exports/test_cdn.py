@@ -149,6 +149,14 @@ def test_an_export_writes_only_what_changed_and_serves_readers_of_the_index_befo
     assert golf_ads_with_cached_index(folder) == (ALL, 2)
 
 
+def test_the_files_of_release_0_1_go_as_any_others_do(export, tmp_path):
+    (old := tmp_path / "cdn" / "data" / f"admatch-{'0' * 16}-0.json").parent.mkdir(parents=True)
+    old.write_text('{"pages":{"/golf":{}},"ads":{}}')
+    (tmp_path / "cdn" / "index.json").write_text(f'{{"admatch":1,"prefix":"data/admatch-{"0" * 16}-","files":1}}')
+
+    assert [export("cdn", "--format=json") and old.exists() for _ in range(2)] == [True, False]
+
+
 def golf_ads_with_cached_index(folder):
     """The ads, and how often the index was asked for."""
     with browser_with(folder / "admatch.js") as evaluate:

@@ -1,5 +1,6 @@
 """A run, its export on a web server, readers in a browser, and the next run on that server's log."""
 
+import re
 import runpy
 from collections import Counter
 
@@ -57,9 +58,7 @@ def test_the_next_run_reports_exactly_what_readers_saw_and_clicked(admatch, tmp_
     assert run.frame("delivered").filter(source="counted")["impressions"].sum() == seen.total()
     assert f"{seen.total()} impressions and 4 clicks in the logs" in summary
     assert run.manifest["counts"]["pageviews"] == sum(map(len, READERS))
-    assert run.frame("holdout_counts")["impressions"].sum() == log.read_text().count("arm=") - sum(
-        "arm=" in line and "event=click" in line for line in log.read_text().splitlines()
-    )
+    assert run.frame("holdout_counts")["impressions"].sum() == len(re.findall("event=view.*arm=", log.read_text()))
     assert not [line for line in log.read_text().splitlines() if ".json" in line and "a-secret" in line]
 
 
