@@ -159,7 +159,7 @@ def match(
         page_files, ad_files, of_site, content, relevance, ranking = _settings(keywords, kinds)
         with Mistakes() as mistakes:
             page_inputs = mistakes.attempt(load_pages, keywords.files, page_files, of_site, content)
-            site = page_inputs.site if page_inputs else site
+            of_site = page_inputs.site if page_inputs else of_site
             ad_inputs = mistakes.attempt(load_ads, keywords.files, ad_files, of_site, relevance, ranking)
         write = partial(write_matched, pages=page_inputs, ads=ad_inputs)
         run = _run(
@@ -222,7 +222,7 @@ def classify(
             "classify",
             partial(write_classified, pages=inputs),
             seed,
-            [inputs.of_site, content],
+            [inputs.site, content],
             vars(page_files),
         )
     categories = run.table("page_categories")
