@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from matching.errors import InputError
-from matching.report.summary import summary_lines
+from matching.report.summary import boilerplate_finding, dropped_requests
 from matching.sessions.privacy import private_notes
 from matching.sessions.survey import PROXY_NOTE
 from matching.storage.counts import Counts
@@ -19,7 +19,10 @@ def finish_run(pending: PendingRun, counts: Counts, description: dict[str, Any])
     """What `PendingRun.commit` takes."""
     run = pending.finished(counts, description)
     _check_page_views(run)
-    run = pending.finished(Counts.merge([counts, Counts(notes=set(_last_notes(run, pending.replaces)))]), description)
+    last = Counts(notes=set(_last_notes(run, pending.replaces)))
+    if run.has("pages"):
+        last.findings["boilerplate"] = boilerplate_finding(run)
+    run = pending.finished(Counts.merge([counts, last]), description)
     copies = []
     if run.has("assignments"):
         # Imported here, since a run of logs alone would wait a tenth of a second for them.
@@ -64,7 +67,7 @@ def _loss(now: dict[str, Any], before: dict[str, Any]) -> str | None:
 
 def _check_page_views(run: StoredRun) -> None:
     if run.manifest["counts"].get("pageviews") == 0:
-        dropped = next(text for label, text in summary_lines(run) if label == "Dropped")
+        dropped = dropped_requests(run.manifest["counts"])
         advice = "Check the logs, and any --include, --exclude, --since and --until."
         advice = PROXY_NOTE if PROXY_NOTE in run.manifest["notes"] else advice
         raise InputError(f"The logs hold no page view by a person. Dropped: {dropped}. {advice}")

@@ -15,7 +15,7 @@ import matching
 from beam_jobs.cli import main
 from matching.storage.runs import open_run
 from tests.delivery.test_commands import TEXTS, log, nightly
-from tests.report.reports import text_of
+from tests.report.reports import places_of, rows_of, text_of
 
 DAY = "2026-03-03"
 any_ad = st.fixed_dictionaries(
@@ -64,14 +64,20 @@ def check_the_summary(summary, table, views):
         assert percent(filled) == pytest.approx(expected, abs=0.011)
 
 
-def check_the_report(out, table, views):
-    """It leads with the share of views, or without logs of pages, that show a paying ad."""
-    paid = table.filter(pl.col("served_as") != "house")
-    expected = paid["page"].n_unique() / len(views)
-    if None not in views.values():
-        expected = sum(share * views[page] for page, share in paid["page", "share"].rows()) / sum(views.values())
-    lead = re.search(r"(\S+%) of page", text_of((out / "report.html").read_bytes(), "actions"))
-    assert percent(lead[1]) == pytest.approx(expected, abs=0.011)
+def check_the_report(report, plan, table, views):
+    listed = places_of(report)
+    for page in TEXTS:
+        assert {ad_id: share for ad_id, share in listed[page].items() if share} == pytest.approx(plan[page], abs=1e-4)
+    has_logs = None not in views.values()
+    legend = {row[0]: percent(row[2].split()[0]) for row in rows_of(report, f"Page{' view' * has_logs}s by outcome")}
+    for outcome, is_house in (("A paying ad", False), ("A house ad", True)):
+        rows = table.filter((pl.col("served_as") == "house") == is_house)
+        expected = rows["page"].n_unique() / len(views)
+        if has_logs:
+            expected = sum(share * views[page] for page, share in rows["page", "share"].rows()) / sum(views.values())
+        assert legend.get(outcome, 0) == pytest.approx(expected, abs=0.011)
+    assert percent(text_of(report, "actions").split()[0]) == pytest.approx(legend.get("A paying ad", 0), abs=0.011)
+    assert sum(legend.values()) == pytest.approx(1, abs=0.03)
 
 
 def check_explain(out, plan, ad_ids):
@@ -119,7 +125,7 @@ def test_everything_agrees_with_allocations(tmp_path_factory, ads, has_logs):
     table, views = run.frame("allocations"), dict(run.frame("pages")["page", "views"].rows())
     plan = by_page(table["page", "ad_id", "share"].rows())
     check_the_summary(summary, table, views)
-    check_the_report(out, table, views)
+    check_the_report(run.read("report.html"), plan, table, views)
     check_explain(out, plan, [ad["ad_id"] for ad in ads])
     check_the_exports(out, plan)
     check_the_lookup(out, plan)

@@ -18,7 +18,7 @@ def export(
     settings: Annotated[ExportSettings, flat("Output")],
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Write a run's ads for a spreadsheet, a database, a CDN, Google Ad Manager or Prebid.
+    """Write a run's ads for a spreadsheet, a database, a CDN, Google Ad Manager, Prebid or an advertiser.
 
     Parameters
     ----------

@@ -17,13 +17,14 @@ import zlib
 from collections.abc import Callable, Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from importlib.resources import files as package_files
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from matching.errors import InputError
 from matching.exports import gam
+from matching.exports.html_pages import template_text
 from matching.exports.public_data import PublicData
 from matching.exports.tables import Contents, ExportTables
 from matching.exports.text_files import as_json
@@ -47,10 +48,7 @@ _DATA_FILE = re.compile(rf"[/\\]data[/\\](?:({_DATA_NAME})$|\.({_DATA_NAME})\.pa
 
 def snippet() -> str:
     """Without its comments and indentation, as every reader downloads it."""
-
-    def template(name: str) -> str:
-        return (package_files("matching.exports") / "templates" / name).read_text("utf-8")
-
+    template = partial(template_text, __package__)
     parts = re.sub(r"(?m)^ *(//.*\n|\n)?", "", "".join(map(template, _SNIPPET_PARTS)))
     script = template(_SNIPPET).replace("PARTS_OF_THE_SNIPPET", parts).replace("NAME_OF_THE_BEACON", BEACON)
     script = script.replace("PATTERNS_OF_THE_PIPELINE", json.dumps(patterns_for_javascript()))

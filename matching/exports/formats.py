@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from matching.errors import InputError
-from matching.exports import cdn, gam, prebid, sqlite, xlsx
+from matching.exports import advertiser, cdn, gam, prebid, sqlite, xlsx
 from matching.exports.settings import ExportSettings
 from matching.exports.tables import SERVING_TABLES, Contents, ExportTables
 from matching.exports.text_files import json_lines, spreadsheet_csv
@@ -37,6 +37,7 @@ FORMATS = {
     "json": Format((".json",), cdn.one_file, cdn.contents),
     "gam": Format((".csv", ".json"), gam.key_values, gam.contents),
     "prebid": Format((".json",), prebid.first_party_data, prebid.contents),
+    "advertiser": Format((".html", ".htm"), advertiser.page, advertiser.contents),
 }
 _NEVER_WRITTEN = (".xls", ".tsv", ".parquet", ".gz", ".zip", ".zst", ".bz2")
 
@@ -53,6 +54,10 @@ def format_name(settings: ExportSettings) -> str:
         raise InputError(f"--out {settings.out}: the format {name} is written to a {FORMATS[name].extensions[0]} file.")
     if settings.table and not FORMATS[name].one_table:
         raise InputError(f"--table is for csv and jsonl, which hold one table. Leave it out for {name}.")
+    if name == "advertiser" and not settings.advertiser:
+        raise InputError("The format advertiser is a page for one advertiser. Name which with --advertiser.")
+    if name != "advertiser" and settings.advertiser is not None:
+        raise InputError(f"The format {name} holds every advertiser's ads. For --advertiser, give --out an .html file.")
     return name
 
 
@@ -60,7 +65,7 @@ def export_run(run: StoredRun, settings: ExportSettings) -> list[str]:
     """Write all or nothing, in place of an earlier export. Gives lines that say what it holds and leaves out."""
     files, out, extension = run.files, settings.out, _extension(settings.out)
     name = format_name(settings)
-    format, source = FORMATS[name], ExportTables(run, settings.table or "assignments", extension)
+    format, source = FORMATS[name], ExportTables(run, settings.table or "assignments", extension, settings.advertiser)
     check_not_the_runs(run, out)
     if name == "json" and extension not in format.extensions:
         folder = out.rstrip("/")
@@ -83,6 +88,7 @@ def _check_not_a_folder(out: str, format: Format) -> None:
 
 def _check_not_emptied(run: StoredRun, earlier: str, settings: ExportSettings) -> None:
     is_about_ads = (settings.table or "assignments") in SERVING_TABLES and run.has("assignments")
+    is_about_ads &= settings.advertiser is None
     if is_about_ads and not run.manifest["tables"]["assignments"] and not settings.force and run.files.find(earlier):
         raise InputError(
             f"This run gives no page an ad, so {settings.out} was left as it is. "

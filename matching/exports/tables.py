@@ -64,6 +64,7 @@ class ExportTables:
     table: str
     """The one that was asked for, where a format holds only one."""
     extension: str
+    advertiser: str | None = None
 
     def __post_init__(self) -> None:
         if not self.run.has("assignments") and self.table == "assignments":

@@ -5,21 +5,14 @@ from typing import Any
 import polars as pl
 
 from matching.errors import InputError
-from matching.report.site import HAS_RELEVANT_AD, Listing, ReportedSite, first_ads, short_ads
+from matching.exports.html_pages import LISTED_ROWS, Listing
+from matching.report.actions import ad_titles, paid_coverage
+from matching.report.site import ReportedSite, short_ads
+from matching.serving.tables import served_shares
 from matching.storage.runs import StoredRun
 
-_NOW, _BEFORE = pl.col("first_ad"), pl.col("earlier_ad")
-_CHANGE = (
-    pl.when(pl.col("was_there").is_null())
-    .then(pl.lit("new"))
-    .when(_NOW.eq_missing(_BEFORE))
-    .then(None)
-    .when(_BEFORE.is_null())
-    .then(pl.lit("gained"))
-    .when(_NOW.is_null())
-    .then(pl.lit("lost"))
-    .otherwise(pl.lit("swapped"))
-)
+_PAIR = ["page", "ad_id"]
+_NAMED_ADS = 10
 
 
 def changes(site: ReportedSite, previous: StoredRun | None) -> dict[str, Any] | None:
@@ -27,37 +20,51 @@ def changes(site: ReportedSite, previous: StoredRun | None) -> dict[str, Any] | 
     if previous is None or not previous.has("assignments"):
         return None
     try:
-        earlier = first_ads(previous)
-        earlier_pages = previous.frame("pages", ["page", "views"])
-        earlier_ads = short_ads(previous)
+        before = _ads_of_pages(previous.frame("assignments", _PAIR), served_shares(previous))
+        earlier_pages, earlier_ads = previous.frame("pages", ["page"]), short_ads(previous)
     except (InputError, pl.exceptions.PolarsError):
         return None
-    weights = earlier_pages.select("page", weight=pl.col("views").fill_null(1))
-    covered = weights.join(earlier.filter(HAS_RELEVANT_AD), on="page", how="semi")
-    running, ran = (ads.filter(pl.col("barred").is_null()) for ads in (site.ads, earlier_ads))
-    before = earlier_pages.select("page", was_there=True).join(earlier, on="page", how="left")
+    counts, now = previous.manifest["counts"], _ads_of_pages(site.ranked, site.served)
+    running, ran = (ads.filter(pl.col("barred").is_null()).sort("ad_id") for ads in (site.ads, earlier_ads))
+    new_pages = site.pages.join(earlier_pages, on="page", how="anti")
+    started, stopped = (a.join(b, "ad_id", "anti", maintain_order="left") for a, b in ((running, ran), (ran, running)))
     return {
         "manifest": previous.manifest,
-        "same_measure": site.has_logs == ("pageviews" in previous.manifest["counts"]),
-        "whole": weights["weight"].sum(),
-        "covered": {"weight": covered["weight"].sum(), "pages": covered.height},
-        "started_ads": Listing.of(running.join(ran, on="ad_id", how="anti").sort("ad_id")),
-        "stopped_ads": Listing.of(ran.join(running, on="ad_id", how="anti").sort("ad_id")),
-        "ad_titles": dict(site.ads.select("ad_id", "ad_title").iter_rows()),
-        "earlier_titles": dict(earlier_ads.select("ad_id", "ad_title").iter_rows()),
-        **_page_changes(site, before.select("page", "was_there", earlier_ad="first_ad")),
+        "whole": counts.get("pageviews", counts["pages"]),
+        "covered": paid_coverage(counts) if site.has_logs == ("pageviews" in counts) else None,
+        "started_ads": Listing.of(started, _NAMED_ADS),
+        "stopped_ads": Listing.of(stopped, _NAMED_ADS),
+        "titles": dict(earlier_ads.select("ad_id", "ad_title").iter_rows()) | ad_titles(site),
+        "new_pages": new_pages.height,
+        "new_with_ads": new_pages.join(now, on="page", how="semi").height,
+        "gone": before.join(site.pages, on="page", how="anti")["page"].n_unique(),
+        **_page_changes(site.pages.join(earlier_pages, "page", "semi", maintain_order="left"), before, now),
     }
 
 
-def _page_changes(site: ReportedSite, earlier: pl.DataFrame) -> dict[str, Any]:
-    compared = site.pages.join(earlier, on="page", how="left", maintain_order="left")
-    changed = compared.with_columns(change=_CHANGE).drop_nulls("change")
-    by_kind = {kind: changed.filter(change=kind) for kind in ("new", "gained", "lost", "swapped")}
+def _ads_of_pages(ranked: pl.DataFrame, served: pl.DataFrame) -> pl.DataFrame:
+    """(page, ad_id, leads) of the ads that are ranked or have a share. The one that leads has most views."""
+    leads = pl.col("share") > 0.5
+    return pl.concat(
+        [served.select(*_PAIR, leads=leads), ranked.join(served, on=_PAIR, how="anti").select(*_PAIR, leads=False)]
+    )
+
+
+def _page_changes(pages: pl.DataFrame, before: pl.DataFrame, now: pl.DataFrame) -> dict[str, Any]:
+    pairs = now.join(before, on=_PAIR, how="full", coalesce=True, suffix="_before")
+    leads, led = pl.col("leads"), pl.col("leads_before")
+    differences = pairs.filter(leads.ne_missing(led), leads | led.is_null() | leads.is_null())
+    ad = pl.col("ad_id")
+    by_page = differences.sort("ad_id").group_by("page")
+    changed = pages.join(
+        by_page.agg(gained=ad.filter(led.is_null()), lost=ad.filter(leads.is_null()), leader=ad.filter(leads).first()),
+        on="page",
+        maintain_order="left",
+    ).with_columns(emptied=~pl.col("page").is_in(now["page"].implode()))
+    public = changed.filter("public").sort(~pl.col("emptied"), maintain_order=True)
     return {
-        "new_with_ads": by_kind["new"]["first_ad"].count(),
-        "gone": earlier["earlier_ad"].count() - compared["earlier_ad"].count(),
-        # Each list's total is its figure, though only public pages are named.
-        "pages": {
-            kind: Listing(Listing.of(pages.filter("public")).rows, pages.height) for kind, pages in by_kind.items()
-        },
+        # The total counts every page, though only public ones are named.
+        "pages": Listing(public.head(LISTED_ROWS).to_dicts(), changed.height),
+        **{kind: (changed[kind].list.len() > 0).sum() for kind in ("gained", "lost")},
+        "emptied": changed["emptied"].sum(),
     }

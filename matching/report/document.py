@@ -2,96 +2,78 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable
-from importlib.resources import files
+import json
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from matching.report import assignments, coverage, wording
+from matching.exports.html_pages import fewest_users, html_templates, site_name, template_text
+from matching.report import actions, audience
 from matching.report.changes import changes
-from matching.report.click_rates import click_rates
-from matching.report.idle_ads import JUDGED_PAGES, idle_ads
-from matching.report.segments import segments
-from matching.report.site import ReportedSite, fewest_users
-from matching.report.traffic import traffic
+from matching.report.lookup import LookupData, lookup_data
+from matching.report.results import campaign_results, click_rates
+from matching.report.site import ReportedSite
+from matching.report.summary import boilerplate_note
+from matching.serving.performance import Performance
 from matching.sessions.tables import DAYPARTS
 from matching.storage.runs import StoredRun
-from matching.urls import site_of
+from matching.urls import patterns_for_javascript
 
 NAME = "report.html"
-_MOST_BYTES = 4_900_000
+_MOST_BYTES = 4_800_000
+_PAGES_WITHOUT_SCRIPTS = 200
 
 
 def report_html(run: StoredRun, previous: StoredRun | None) -> bytes:
-    """`run` must have assignments. Their table gets the room that the other sections leave."""
-    site = ReportedSite.of(run)
-    templates = _templates()
-    templates.globals.update(_figures(site, previous))
+    """`run` must have assignments. The searchable ads and pages get the room that the other sections leave."""
+    site, results = ReportedSite.of(run), Performance.of(run)
+    templates = html_templates(__package__)
+    templates.globals.update(_figures(site, results, previous), **_script())
     document = templates.get_template("report.html")
-    room = _MOST_BYTES - len(document.render(page_rows=[]).encode())
-    page_row = vars(templates.get_template("report_page_row.html").module)["page_row"]
-    return document.render(page_rows=_fitted(assignments.pages_with_ads(site), page_row, room)).encode()
+    room = _MOST_BYTES - len(document.render(lookup=LookupData("", 0, 0)).encode())
+    return document.render(lookup=lookup_data(site, results, room)).encode()
 
 
-def _figures(site: ReportedSite, previous: StoredRun | None) -> dict[str, Any]:
+def _figures(site: ReportedSite, results: Performance | None, previous: StoredRun | None) -> dict[str, Any]:
     manifest = site.run.manifest
+    busiest = site.public_pages.head(_PAGES_WITHOUT_SCRIPTS)
+    served = site.served.join(busiest, on="page", how="semi").sort("share", "ad_id", descending=[True, False])
     return {
         "manifest": manifest,
         "counts": manifest["counts"],
-        "site_name": _site_name(site),
+        "notes": [*filter(None, [boilerplate_note(manifest)]), *manifest["notes"]],
+        "site_name": site_name(site.run, site.public_pages),
         "has_logs": site.has_logs,
+        "has_rates": bool(manifest["counts"].get("ctr_sources")),
+        "has_bids": site.ads["bid"].count() > 0,
         "public_pages": site.public_pages.height,
         "fewest_users": fewest_users(site.run),
-        "coverage": coverage.coverage(site),
-        "bare_pages": coverage.bare_pages(site),
-        "unsold_topics": coverage.unsold_topics(site),
-        "idle_ads": idle_ads(site),
-        "judged_pages": JUDGED_PAGES,
-        "stopped_ads": coverage.stopped_ads(site),
-        "goals": coverage.goals(site),
+        "coverage": actions.coverage(site),
+        "unpaid_pages": actions.unpaid_pages(site),
+        "categories_to_sell": actions.categories_to_sell(site),
+        "idle_ads": actions.idle_ads(site),
+        "stopped_ads": actions.stopped_ads(site),
+        "unsure_ads": actions.unsure_ads(site),
+        "goals": actions.goals(site),
+        "risks": actions.risks(site),
+        "results": results,
+        "campaigns": results and campaign_results(site, results),
+        "busiest_pages": busiest.to_dicts(),
+        "busiest_ads": site.with_ads(served).rows_by_key("page", named=True),
         "changes": changes(site, previous),
-        "factors": assignments.score_factors(site),
-        "ads_per_page": assignments.ADS_PER_PAGE,
         "dayparts": DAYPARTS,
-        "traffic": traffic(site),
-        "segments": segments(site),
+        "traffic": audience.traffic(site),
+        "segments": audience.segments(site),
         "click_rates": click_rates(site),
     }
 
 
-def _site_name(site: ReportedSite) -> str:
-    named = site.run.manifest["findings"].get("sites") or site.run.manifest["settings"].get("site")
-    busiest = site.public_pages["link"].drop_nulls().head(1)
-    return ", ".join(named or map(site_of, busiest))
-
-
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("matching.report"),
-        extensions=["jinja2.ext.do"],
-        autoescape=True,
-        finalize=wording.clipped,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update({function.__name__: function for function in wording.FILTERS})
-    style, script = (
-        files("matching.report").joinpath("templates", name).read_text("utf-8") for name in ("report.css", "report.js")
-    )
-    # The browser runs no script but the one with this digest.
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    templates.globals.update(style=Markup(style), script=Markup(script), script_digest=digest)
-    return templates
-
-
-def _fitted(pages: Iterable[dict[str, Any]], render: Callable[[dict[str, Any]], Markup], room: int) -> list[Markup]:
-    rows = []
-    for row in map(render, pages):
-        room -= len(row.encode())
-        if room < 0:
-            break
-        rows.append(row)
-    return rows
+def _script() -> dict[str, str]:
+    """It knows a pasted address by the snippet's own page key. The browser runs no script but one with this digest."""
+    patterns = json.dumps(patterns_for_javascript()).replace("<", "\\u003c")
+    keys = template_text("matching.exports", "keys.js").replace("PATTERNS_OF_THE_PIPELINE", patterns)
+    script = f'"use strict";\n{keys}\n{template_text(__package__, "report.js")}'
+    return {
+        "script": Markup(script),
+        "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }

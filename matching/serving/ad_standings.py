@@ -26,7 +26,9 @@ _OF_CAMPAIGN = {
 _AD, _VIEWS = pl.col("ad_id"), pl.col("views")
 
 
-def ad_standings(run: StoredRun, ad_ids: Sequence[str] | None = None) -> pl.DataFrame:
+def ad_standings(
+    run: StoredRun, ad_ids: Sequence[str] | None = None, nameable: pl.Series | None = None
+) -> pl.DataFrame:
     """A row for each ad, or each of these: its columns of `ads`, and
 
     pages, views            where `allocations` serves it, and its views in a day; null in a run with no logs
@@ -39,6 +41,8 @@ def ad_standings(run: StoredRun, ad_ids: Sequence[str] | None = None) -> pl.Data
     exclusion, excluded_pages       the commonest that keeps it off a page in its target or relevant to it
     cause, why, next_step   the `Holdup`; null if nothing holds it back
     needs_attention         it is meant to run, and gets no views or will miss its goal
+
+    `why` names no private page, and none that is missing from `nameable`, if that is given.
     """
     check_ranks_ads(run)
     catalogue = run.frame("ads")
@@ -58,7 +62,7 @@ def ad_standings(run: StoredRun, ad_ids: Sequence[str] | None = None) -> pl.Data
     )
     by_relevance = ~IS_TARGETED & (pl.col("priority") != "house")
     unoffered = ads.filter(by_relevance, pl.col("barred").is_null(), offered_pages=0)["ad_id"]
-    judged, counts = _judged_again(run, unoffered), run.manifest["counts"]
+    judged, counts = _judged_again(run, unoffered, nameable), run.manifest["counts"]
     titles = dict(catalogue.select("ad_id", "title").rows())
     rows = []
     for ad in ads.with_columns(is_targeted=IS_TARGETED).iter_rows(named=True):
@@ -134,13 +138,16 @@ class _Judged(NamedTuple):
 _UNJUDGED = _Judged({})
 
 
-def _judged_again(run: StoredRun, ad_ids: pl.Series) -> dict[str, _Judged]:
+def _judged_again(run: StoredRun, ad_ids: pl.Series, nameable: pl.Series | None) -> dict[str, _Judged]:
     """Such an ad may be irrelevant, excluded, or behind many more relevant ads. Its likeliest pages tell which."""
     if ad_ids.is_empty():
         return {}
     categories = run.frame("ad_categories").filter(_AD.is_in(ad_ids.implode()), rank=1)["category"].implode()
     private = run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(_PRIVATE))
     listed = run.frame("pages", ["page", "category", "views"]).join(private, on="page", how="anti")
+    listed = listed if nameable is None else listed.filter(pl.col("page").is_in(nameable.implode()))
+    if listed.is_empty():
+        return {}
     listed = listed.sort(~pl.col("category").is_in(categories).fill_null(False), -_VIEWS, "page").head(JUDGED_PAGES)
     ranker = load_ranker(run)
     pages = classify_again(

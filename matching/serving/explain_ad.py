@@ -15,7 +15,7 @@ Line = tuple[str, str]
 """A label and a text. A line with no text is a heading."""
 
 _PAGES_LISTED = 10
-_SERVED_AS = {
+SERVED_AS = {
     "pin": "pinned by an override",
     "sponsorship": "a sponsorship",
     "paced": "paced to its goal or cap",
@@ -30,11 +30,11 @@ def about_ad(run: StoredRun, ad_id: str) -> Iterator[Line]:
     if ad["advertiser"]:
         yield "Advertiser", ad["advertiser"]
     yield from about_product(run, ad_id)
-    yield "Sold as", _terms(ad)
+    yield "Sold as", terms_of(ad)
     if ad["accepts"]:
         yield "Accepts", ", ".join(ad["accepts"])
     if ad["impression_goal"] or ad["max_impressions"]:
-        yield "Goal" if ad["impression_goal"] else "Cap", _progress(ad)
+        yield "Goal" if ad["impression_goal"] else "Cap", progress_of(ad)
     yield from _where(run, ad)
     yield "What holds it back", ""
     if ad["cause"] is None:
@@ -65,10 +65,10 @@ def targets_of(ad: dict[str, Any]) -> str:
 
 
 def how_served(allocation: dict[str, Any]) -> str:
-    return _SERVED_AS[allocation["served_as"]] + (f", until {day(allocation['until'])}" if allocation["until"] else "")
+    return SERVED_AS[allocation["served_as"]] + (f", until {day(allocation['until'])}" if allocation["until"] else "")
 
 
-def _terms(ad: dict[str, Any]) -> str:
+def terms_of(ad: dict[str, Any]) -> str:
     where = targets_of(ad) or ("for what is left" if ad["priority"] == "house" else "placed by relevance")
     terms = [ad["priority"], where]
     if ad["bid"] is not None:
@@ -77,7 +77,7 @@ def _terms(ad: dict[str, Any]) -> str:
     return "; ".join(terms)
 
 
-def _progress(ad: dict[str, Any]) -> str:
+def progress_of(ad: dict[str, Any]) -> str:
     text = counted(ad["impression_goal"] or ad["max_impressions"], "impression")
     if ad["impression_goal"] and ad["max_impressions"]:
         text += f", and at most {ad['max_impressions']:,}"

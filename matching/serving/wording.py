@@ -17,8 +17,9 @@ def share(part: float, whole: float) -> str:
 
 _WORDS = {
     "outcome": {
-        "relevant": "Relevant ad",
-        "fallback": "Fallback ad only",
+        "paid": "A paying ad",
+        "house": "A house ad",
+        "paced": "Its ads are held to their goals or caps",
         "no_relevant_ad": "No ad is relevant enough",
         "no_eligible_ad": "Every relevant ad is excluded",
         "brand_safety": "Kept clear for brand safety",

@@ -27,6 +27,8 @@ from tests.exports.written import contents
 RANKED = [("/café?p=1", 1, "007"), ("/golf", 1, "007"), ("/golf", 2, "=Spring Sale"), ("/golf", 3, "spring-sale")]
 TABLES = ["assignments", "segment_assignments", "allocations", "segments", "ads"]
 
+SERVING_FORMATS = [name for name in FORMATS if name != "advertiser"]
+
 
 def csv_rows(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
@@ -34,7 +36,7 @@ def csv_rows(path):
 
 def test_a_real_run_exports_in_every_format_without_beam(sample, tmp_path):
     run = sample / "run"
-    calls = [["export", str(run), "--format", name, "--out", str(tmp_path / name)] for name in FORMATS]
+    calls = [["export", str(run), "--format", name, "--out", str(tmp_path / name)] for name in SERVING_FORMATS]
     code = (
         f"import sys; from beam_jobs.cli import main; sys.exit(any(map(main, {calls})) or 'apache_beam' in sys.modules)"
     )
@@ -200,7 +202,7 @@ def test_no_excluded_page_is_named(export, name):
     assert (b"obituary" in content) == (name == "gam")  # the publisher's own ad server is told of its risk
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", SERVING_FORMATS)
 def test_a_run_with_no_assignments_replaces_an_export_only_by_force(export, make_run, name):
     good = export("good", "--format", name)
     before = contents(good)

@@ -159,7 +159,7 @@ def test_a_page_that_only_the_logs_know_gets_ads_once_five_users_have_seen_it(ad
     assert run.frame("unassigned").filter(reason="too_few_users")["page"].to_list() == [
         "/golf-putters-and-golf-lessons"
     ]
-    assert "1 of 10 (10%) page views found their page's text" in printed
+    assert "1 of 10 (10%) page views are of a page with one" in printed
     assert run.manifest["counts"]["allocated"]["views"] == 6
 
 

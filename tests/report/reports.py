@@ -1,5 +1,6 @@
 """Runs to report on, and reading a report without a browser."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -35,11 +36,10 @@ def with_suffix(run, folder, suffix):
     ends = pl.col("^(page|source|target|url|title|ad_id|advertiser|category|label|shared_words|detail)$") + suffix
     lists = pl.col("^top_(pages|categories)$").list.eval(pl.element() + suffix)
     names = ["pages", "page_stats", "transitions", "assignments", "unassigned", "ads", "ad_categories", "segments"]
+    names += ["candidates", "campaigns", "delivered", "ad_products", "results", "page_results"]
     names += filter(run.has, ["allocations", "segment_assignments"])
     changed = with_tables(run, folder, **{name: run.frame(name).with_columns(ends, lists) for name in names})
-    delivery = run.manifest["findings"]["delivery"]
-    campaigns = [ad | {"ad_id": ad["ad_id"] + suffix} for ad in delivery["campaigns"]]
-    findings = run.manifest["findings"] | {"sites": [suffix], "delivery": delivery | {"campaigns": campaigns}}
+    findings = run.manifest["findings"] | {"sites": [suffix]}
     return replace(changed, manifest=changed.manifest | {"findings": findings, "notes": [suffix] * 30})
 
 
@@ -55,6 +55,16 @@ def rows_of(content, label):
     """The cells of the table with this label, or under the heading with this id."""
     (table,) = parsed(content).xpath("//table[@aria-labelledby=$label or @aria-label=$label]", label=label)
     return [[_spaced(cell) for cell in row] for row in table.xpath("tr | tbody/tr")]
+
+
+def lookup_of(content):
+    return json.loads(parsed(content).get_element_by_id("lookup").text)
+
+
+def places_of(content):
+    """{page: {ad_id: share}} of the searchable pages. An ad that is only ranked has the share 0."""
+    lookup = lookup_of(content)
+    return {page[0]: {lookup["ads"][ad][0]: share for ad, share, *_ in page[-1]} for page in lookup["pages"]}
 
 
 def _spaced(element):

@@ -4,11 +4,14 @@ import io
 import json
 import re
 from contextlib import redirect_stdout
+from types import SimpleNamespace
 
+import polars as pl
 import pytest
 
 from beam_jobs.cli import main
 from matching.content.taxonomy import builtin_taxonomy
+from matching.report.summary import summary_lines
 from tests.report.reports import main_job, rows_of
 
 PAGES = """url,category,text
@@ -68,10 +71,12 @@ def test_the_report_gives_each_idle_ad_its_true_cause(blog):
     rows = rows_of((blog[0] / "report.html").read_bytes(), "idle-ads")
     causes = {ad.split()[-1]: cause for ad, cause in rows}
     assert causes.keys() == {"second", "fussy", "scope", "lorry"}
-    assert causes["second"].startswith("Outranked on 1 page ")
-    assert causes["fussy"] == "Barred on 1 page where it is relevant It has a negative keyword that is on the page"
-    assert causes["scope"] == "Barred on 1 page where it is relevant On the blocklist"
-    assert causes["lorry"].startswith("Relevant to no page")
+    assert causes["second"].startswith("It gets no views on the one page that it competes for. Its main rival is best")
+    assert re.search(r"Bid \d+\.\d\d a click to win a page", causes["second"])
+    assert causes["fussy"].startswith("On 1 page that it suits, it has a negative keyword that is on the page. Ask")
+    assert causes["scope"].startswith("On 1 page that it suits, it may not go on a page of the blocklist. Take")
+    assert causes["lorry"].startswith("No page is relevant to it.")
+    assert "4 running ads with no views: fussy, lorry, scope and 1 more" in blog[1]
 
 
 def test_prebid_has_iab_ids_for_pages_under_the_sites_own_names(admatch, blog, tmp_path):
@@ -108,7 +113,10 @@ def test_the_summary_tells_the_fallback_ad_apart_as_the_report_does(admatch, tmp
     report = " ".join(
         re.sub(r"(?s)<(style|script).*?</\1>|<[^>]+>", " ", (tmp_path / "report.html").read_text()).split()
     )
-    assert f"{share[1]} of page views have a relevant ad" in report
+    assert f"{share[1]} of page views get a paying ad" in report
+    rows = rows_of((tmp_path / "report.html").read_bytes(), "unpaid-pages")
+    why = {page.split()[-1]: cause for page, cause, _ in rows}["/"]
+    assert re.match(r"No ad is relevant enough The closest ad, “.+”, has a relevance of [\d.]+ House ads fill ", why)
     assert re.search(r"fly-rods falls [\d,]+ short of [\d,]+ impressions in \d+ days", printed)
 
 
@@ -116,4 +124,16 @@ def test_a_log_with_no_page_view_gets_no_unrelated_advice(admatch, tmp_path):
     line = '192.0.2.1 - - [01/Mar/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "Googlebot/2.1"\n'
     (tmp_path / "bots.log").write_text(line)
     message = admatch(*main_job(tmp_path / "out", logs=tmp_path / "bots.log"), expect=2).err
-    assert message.strip().endswith("1 crawler. Check the logs, and any --include, --exclude, --since and --until.")
+    assert message.strip().endswith("1 by crawlers. Check the logs, and any --include, --exclude, --since and --until.")
+
+
+def test_one_page_and_many_segments_read_as_sentences():
+    manifest = {
+        "counts": {"segments": 7, "pages": 1, "pages_with_text": 1},
+        "findings": {"segments": {"previous_run": "a", "appeared": [], "ended": []}},
+        **{"inputs": {}, "notes": [], "folder": "runs/b", "copies": [], "tables": {}},
+    }
+    segments = pl.DataFrame({"label": list("ABCDEFG"), "users": 1})
+    lines = dict(summary_lines(SimpleNamespace(manifest=manifest, folder="out/runs/b", frame=lambda _: segments)))
+    assert lines["Pages"] == "1, of which 1 has a text"
+    assert "E (1 user); and 2 more. Since" in lines["Segments"]

@@ -67,7 +67,7 @@ def test_patterns_and_dates_choose_page_views(sessions, request_line):
 
 
 def test_a_log_with_no_page_view_fails_and_says_where_the_requests_went(sessions, request_line):
-    assert "2 asset" in sessions([request_line("/a.png"), request_line("/b.css")], expect=2)
+    assert "2 for images, scripts or files" in sessions([request_line("/a.png"), request_line("/b.css")], expect=2)
 
 
 def test_a_user_is_a_login_else_a_cookie_else_an_address_with_its_agent(sessions, request_line):

@@ -213,10 +213,10 @@ def test_an_article_lends_the_snippet_no_ads_where_its_amp_copy_is_blocked(run, 
 
 def test_the_report_tells_restricted_pages_from_little_seen_ones(folder, run):
     report = (folder / "out" / "report.html").read_text()
-    assert "7 pages that the pages file marks as not public" in report
-    assert "users saw." not in report.partition('id="bare-pages"')[2].partition('id="topics"')[0]
-    assert "name it in --allow-pages" in report
-    assert "privacy-policy" not in report.partition('id="topics"')[2].partition('id="idle-ads"')[0]
+    assert "7 pages that the pages file or the logs show as not public" in report
+    assert "users saw." not in report.partition('id="unpaid-pages"')[2].partition('id="to-sell"')[0]
+    assert "To have ads there, mark it safe in --overrides" in report
+    assert "privacy-policy" not in report.partition('id="to-sell"')[2].partition("<h")[0]
 
 
 def test_another_spelling_of_a_page_has_its_text_and_ads(folder):

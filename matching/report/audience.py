@@ -1,4 +1,4 @@
-"""What the logs held: the way from lines to page views, sessions, and common paths."""
+"""What the logs held: the way from lines to page views, sessions, common paths, and segments."""
 
 from collections import Counter
 from datetime import timedelta, timezone, tzinfo
@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from matching.exports.html_pages import Listing
 from matching.report.site import ReportedSite
-from matching.serving.tables import rows_where
+from matching.serving.tables import labels_hiding, rows_where
 from matching.sessions.tables import DAYPARTS, WEEKDAYS
 from matching.storage.runs import StoredRun
 
@@ -17,6 +18,7 @@ _DEPTHS = {"1": 1, "2": 2, "3": 3, "4–5": 4, "6–10": 6, "11–20": 11, "21+"
 _ENTRIES = 12
 _PATHS = 8
 _COMMON = 5  # a move made less often than this is no common path
+_MOST_SEGMENTS, _EXAMPLES = 30, 3
 
 
 def traffic(site: ReportedSite) -> dict[str, Any] | None:
@@ -77,3 +79,28 @@ def _moves(site: ReportedSite) -> list[dict[str, Any]]:
         if leading.height == _PATHS:
             needed = leading["count"][-1]
     return site.titled(site.titled(leading, "source"), "target").to_dicts()
+
+
+def segments(site: ReportedSite) -> Listing | None:
+    """Rows of the segments table, with typical `pages`, and the `ads` that suit its reading best."""
+    if not site.run.has("segments"):
+        return None
+    table = site.run.frame("segments").sort(-pl.col("users"), "segment")
+    top_pages = table.select("segment", page="top_pages").explode("page")
+    typical = site.titled(top_pages)
+    private = top_pages.join(site.public_pages, on="page", how="anti")["page"]
+    listing = Listing.of(labels_hiding(table, private), _MOST_SEGMENTS)
+    ads = _ads_of_interest(site)
+    for row in listing.rows:
+        own = pl.col("segment") == row["segment"]
+        row["pages"] = typical.filter(own)["page"].head(_EXAMPLES).to_list()
+        row["ads"] = [] if ads is None else ads.filter(own).head(_EXAMPLES).to_dicts()
+    return listing
+
+
+def _ads_of_interest(site: ReportedSite) -> pl.DataFrame | None:
+    if not site.run.has("segment_interests"):
+        return None
+    running = site.ads.filter(pl.col("barred").is_null())["ad_id"].implode()
+    interests = site.run.frame("segment_interests", ["segment", "ad_id"]).filter(pl.col("ad_id").is_in(running))
+    return site.with_ads(interests)

@@ -1,14 +1,28 @@
-"""Where the assignments' click rates came from, and how well such rates have held."""
+"""What the ads earned, where their predicted click rates came from, and how well such rates have held."""
 
 from typing import Any
 
 import polars as pl
 
-from matching.report.clicks_summary import contest_verdict
-from matching.report.site import Listing, ReportedSite
+from matching.exports.html_pages import Listing
+from matching.report.site import ReportedSite
+from matching.report.summary import model_verdict
+from matching.serving.performance import Performance, pacing
 from matching.serving.tables import rows_where
 
-_UNRATED_ADS = 10
+_MOST_CAMPAIGNS, _UNRATED_ADS = 200, 10
+
+
+def campaign_results(site: ReportedSite, results: Performance) -> dict[str, Any]:
+    """An ad that has left the ads file keeps its results, under its id."""
+    ads = results.by_ad().join(
+        site.ads.select("ad_id", "ad_title", "advertiser"), "ad_id", "left", maintain_order="left"
+    )
+    return {
+        "ads": Listing.of(ads, _MOST_CAMPAIGNS),
+        "paced": pacing(site.run).rows_by_key("ad_id", named=True, unique=True),
+        "days": results.by_day().to_dicts(),
+    }
 
 
 def click_rates(site: ReportedSite) -> dict[str, Any] | None:
@@ -23,7 +37,7 @@ def click_rates(site: ReportedSite) -> dict[str, Any] | None:
         "unrated_ads": Listing.of(site.with_ads(unrated), _UNRATED_ADS),
         "calibration": [_group(**group) for group in learnt.get("calibration", [])],
         "by_model": "pages" in learnt.get("serves", []),
-        "verdict": contest_verdict(site.run.manifest),
+        "verdict": model_verdict(site.run.manifest),
     }
 
 
