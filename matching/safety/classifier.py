@@ -20,6 +20,7 @@ OUTPUTS = 1 + len(RISKS)
 """Log odds: that a passage is unsafe, and then of each risk given that it is."""
 _OPENING_SHARE = 0.6  # a report gives its news first, and the rest confirms it or not
 _TITLE_HANDICAP = 2.5  # in log odds: titles love a figure of speech, so one must be plain to overrule its text
+_LENGTH_BONUS = 0.5  # in log odds: even a grim report has calm passages, which pull the mean down
 _REPORTED = 0.1
 _TELLING = 2.0  # a term on no list is shown as evidence only if it leans this far
 TERMS_SHOWN, _LEAST_SHARE_SHOWN = 5, 0.2
@@ -131,7 +132,8 @@ def _views(passages: Passages, count: int) -> tuple[sparse.csr_array, np.ndarray
     cells, shape = (page, np.arange(len(page))), (count, len(page))
     views = sparse.vstack([sparse.csr_array((each, cells), shape, float) for each in shares], "csr")
     views.eliminate_zeros()
-    return views, np.repeat([0, 0, _TITLE_HANDICAP], count)
+    bonus = _LENGTH_BONUS * np.bincount(page, body_share * body, count) / (1 - _OPENING_SHARE)
+    return views, np.r_[-bonus, -bonus, np.full(count, _TITLE_HANDICAP)]
 
 
 def _unread(passages: Passages, count: int) -> pl.DataFrame:

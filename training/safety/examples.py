@@ -16,7 +16,7 @@ _STANDS_ALONE = 25  # words: the sentence below a headline often says too little
 
 
 def written_texts() -> pl.DataFrame:
-    """(source, language, file, risks, title, text). A line is `title | text`, below `# its risks` or `# safe`."""
+    """(source, language, file, risks, title, text). A line is `[title | ]text`, below `# its risks` or `# safe`."""
     rows, risks = [], []
     for file in sorted(_TEXTS.glob("*.txt")):
         for line in file.read_text().splitlines():
@@ -54,7 +54,7 @@ def variations(texts: pl.DataFrame, rounds: int) -> pl.DataFrame:
                 more = [chance.choice(by_risks[tuple(risks)]), *chance.choices(by_risks[()], k=3)]
                 rows.append((source, risks, " ".join([whole, *more[chance.random() < 0.4 :]]), 0.25 / (rounds - 1)))
     return pl.DataFrame(
-        rows + _lone_terms() + _lone_words(texts, chance),
+        rows + _lone_terms() + _addresses(texts, chance),
         ["source", "risks", "text", "weight"],
         orient="row",
         infer_schema_length=None,
@@ -68,9 +68,16 @@ def _lone_terms() -> list[tuple[int, list[str], str, float]]:
     return [(-1, risks, term, 0.05) for term, risks in terms.group_by("term").agg(risks).sort("term").rows()]
 
 
-def _lone_words(texts: pl.DataFrame, chance: random.Random) -> list[tuple[int, list[str], str, float]]:
-    """An address may hold only a few words. Those on no list are safe, though they be from a grim text."""
+def _addresses(texts: pl.DataFrame, chance: random.Random) -> list[tuple[int, list[str], str, float]]:
+    """An address may hold only a few words. Those on no list are safe, and do not dilute one that is plainly grim."""
     words = words_of(texts.filter(language=Language.ENGLISH)["text"]).explode().drop_nulls().unique().sort()
-    listed = listed_terms()["term"].str.split(" ").explode()
-    free = words.filter(~words.is_in(listed.implode())).to_list()
-    return [(-1, [], " ".join(chance.choices(free, k=chance.randint(1, 3))), 0.05) for _ in range(2_000)]
+    listed = listed_terms()
+    free = words.filter(~words.is_in(listed["term"].str.split(" ").explode().implode())).to_list()
+    plain = listed.filter(pl.col("weight") >= 3, language=Language.ENGLISH).group_by("term").agg("kind").sort("term")
+    plain = plain.filter(~pl.col("term").str.contains(" "))
+
+    def some_words() -> str:
+        return " ".join(chance.choices(free, k=chance.randint(1, 3)))
+
+    grim = [(-1, risks, f"{some_words()} {term}", 0.05) for term, risks in plain.rows() * 2]
+    return grim + [(-1, [], some_words(), 0.05) for _ in range(2_000)]
