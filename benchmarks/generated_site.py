@@ -9,6 +9,9 @@ from generated_log import TOPICS, article
 from matching.content.taxonomy import builtin_taxonomy
 
 PAGE_WORDS, AD_WORDS, FILLER_WORDS = 300, 20, 60_000
+# The likeliest filler is English, or brand safety would find the pages unread.
+COMMONEST = """the of and to in is that for it with as was on be by at this have from or an they which you were all
+    we when there can had not but what some so if will more about""".split()
 
 
 def texts(categories: np.ndarray, words: int, topical: float, random: np.random.Generator) -> pl.Series:
@@ -16,6 +19,7 @@ def texts(categories: np.ndarray, words: int, topical: float, random: np.random.
     filler = [
         "".join(letters) for letters in np.random.default_rng(0).choice(list("aeioubdklmnprt"), (FILLER_WORDS, 6))
     ]
+    filler[: len(COMMONEST)] = COMMONEST
     vocabulary = pl.Series([*filler, *(own[place % len(own)] for own in keywords for place in range(20))])
     parts = []
     for block in np.array_split(categories, len(categories) // 10_000 + 1):
