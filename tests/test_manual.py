@@ -19,17 +19,21 @@ from threading import Thread
 import polars as pl
 import pytest
 
+import matching
 from beam_jobs.cli import app, main
 from beam_jobs.cli.command_line import options_of
 from beam_jobs.cli.remote import beam_mistake
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "sample_logs/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+README, TUTORIAL = CHECKOUT / "README.md", CHECKOUT / "docs/tutorial.md"
+PAGES = [README, CHECKOUT / "CHANGELOG.md", CHECKOUT / "sample_logs/README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 # Targets of make are only looked up: CI runs them itself.
 SHELL_START = f'set -euo pipefail\nmake() {{ command make --dry-run --directory {shlex.quote(str(CHECKOUT))} "$@"; }}\n'
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
+
+def each_of(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(CHECKOUT)))
 
 
 def blocks(page, *languages):
@@ -64,14 +68,53 @@ def live_site(after_the_demo):
         server.shutdown()
 
 
-@each_page
-def test_the_examples_run(page, after_the_demo, live_site, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(after_the_demo, tmp_path / "reader"))
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    script = "".join(blocks(page, "sh")).replace("/var/log/nginx", "sample_logs")
-    script = re.sub(r"admatch fetch \S+", f"no_proxy='*' admatch fetch {live_site} --rate 1000", script)
-    done = subprocess.run(["bash", "-c", SHELL_START + script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+@pytest.fixture
+def shell(after_the_demo, live_site, tmp_path, monkeypatch):
+    """Runs a script as a reader would, in a copy of that folder which is their home too."""
+    home = shutil.copytree(after_the_demo, tmp_path / "reader")
+    (home / "nginx").mkdir()
+    shutil.copy(home / "sample_logs/access.log.gz", home / "nginx")
+    programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    (home / ".venv/bin").mkdir(parents=True)
+    (home / ".venv/bin/activate").write_text(f"export VIRTUAL_ENV={shlex.quote(str(home / '.venv'))}")
+    monkeypatch.chdir(home)
+
+    def run(script):
+        script = script.replace("/var/log/nginx", f"{home}/nginx").replace("/var/www/html", f"{home}/public_html")
+        script = re.sub(r"admatch fetch \S+", f"admatch fetch {live_site} --rate 1000", script)
+        variables = os.environ | {"PATH": programs, "HOME": str(home), "no_proxy": "*"}
+        done = subprocess.run(["bash", "-c", SHELL_START + script], capture_output=True, text=True, env=variables)
+        assert done.returncode == 0, done.stderr
+
+    return run
+
+
+@pytest.mark.slow
+def test_the_tutorial_leads_to_a_corrected_match_on_the_site_and_to_results(shell):
+    """Before the nightly job, 40 readers see the pinned ad and two of them click it."""
+    line = (
+        '198.51.100.{0} - - [08/Mar/2026:10:{0:02}:0{1} -0500] "GET /admatch/admatch-count.json?event={2}&ad=lessons'
+        '&page=%2Fsports%2Fchoosing-a-putter&site=www.example.com&id=k3x{0:02} HTTP/1.1" 200 2 "-" '
+        '"Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"\n'
+    )
+    events = [(reader, 0, "view") for reader in range(1, 41)] + [(7, 5, "click"), (9, 5, "click")]
+    Path("counted.log").write_text("".join(line.format(*event) for event in sorted(events)))
+    script = "".join(blocks(TUTORIAL, "sh"))
+    shell(script.replace("\nsh nightly.sh", "\ncp ~/counted.log /var/log/nginx/access.log\nsh nightly.sh"))
+
+    run = matching.load_run("ads/out")
+    assert run.pick("/sports/choosing-a-putter").ad_id == "lessons"
+    assert run.pick("/finance/comparing-savings-accounts").ad_id == "savings"
+    assert Path("public_html", re.search(r'<script async src="/(.*?)"', TUTORIAL.read_text())[1]).exists()
+    results = pl.read_csv("ads/results.csv").filter(ad_id="lessons").select("impressions", "clicks", "revenue")
+    assert results.sum().row(0) == (40, 2, pytest.approx(1.80))
+    assert "Golf lessons" in Path("ads/straightaway.html").read_text()
+
+
+@pytest.mark.slow
+@each_of([page for page in PAGES if page != TUTORIAL and blocks(page, "sh", "python", "pycon")])
+def test_the_examples_run(page, shell):
+    shell("".join(blocks(page, "sh")))
     names = {}
     for code in blocks(page, "python"):
         exec(compile(code, page.name, "exec"), names)
@@ -89,7 +132,7 @@ def options_by_command(group=app, prefix=""):
     return options
 
 
-@each_page
+@each_of(PAGES)
 def test_every_option_that_is_named_exists(page):
     known, text = options_by_command(), page.read_text().replace("\\\n", " ")
     typed = re.findall(rf"\badmatch ({'|'.join(known)})\b([^`\n|&]*)", text)
@@ -106,13 +149,18 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@each_page
+def links(page):
+    found = re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]*)#?([^)"]*)', BLOCK.sub("", page.read_text()))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+@each_of(PAGES)
 def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    assert not [target for target, _ in links(page) if not target.exists()]
+    assert not [(target, anchor) for target, anchor in links(page) if anchor and anchor not in anchors(target)]
 
 
-def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[0].read_text())) == {page.name for page in PAGES[2:]}
+def test_the_readme_leads_to_every_page_and_the_index_to_every_measurement():
+    index = CHECKOUT / "docs/measurements/README.md"
+    listed = {target for page in (README, index) for target, _ in links(page)}
+    assert not set(PAGES) - listed - {README}
