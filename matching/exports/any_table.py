@@ -46,9 +46,10 @@ def shareable_table(run: StoredRun, name: str) -> tuple[pl.DataFrame, int]:
 def _public_pages(run: StoredRun) -> pl.Series:
     """A page of an earlier run that this one does not know is not among them."""
     least = run.manifest["settings"].get("min_users", RankingSettings.min_users)
-    if run.has("pages"):
-        pages = run.frame("pages", ["page", "url", "users", "restricted"])
-        return pages.filter(is_public(least), ~pl.col("restricted"))["page"]
-    if run.has("page_stats"):
-        return run.frame("page_stats").filter(pl.col("users") >= least)["page"]
-    return pl.Series([], dtype=pl.String)
+    if not run.has("pages"):
+        raise InputError(
+            f"`admatch {run.manifest['command']}` does not find out which pages are private, so its tables are not "
+            f"exported. Export a run of `admatch run` or `admatch segments`, or read the files in {run.folder}."
+        )
+    pages = run.frame("pages", ["page", "url", "users", "restricted"])
+    return pages.filter(is_public(least), ~pl.col("restricted"))["page"]

@@ -13,7 +13,7 @@ import polars as pl
 from scipy import sparse
 from scipy.special import expit
 
-from matching.safety.passages import Passages, Vocabulary
+from matching.safety.passages import KnownTerms, Passages
 from matching.safety.risks import RISKS, UNREAD
 
 OUTPUTS = 1 + len(RISKS)
@@ -29,7 +29,7 @@ _FOUND = pl.Schema({"row": pl.UInt32, "risk": pl.String, "probability": pl.Float
 
 @dataclass(frozen=True, eq=False)
 class RiskClassifier:
-    vocabulary: Vocabulary
+    vocabulary: KnownTerms
     leanings: np.ndarray
     """Terms × outputs: what each term adds, by its meaning."""
     signs: np.ndarray
@@ -43,7 +43,7 @@ class RiskClassifier:
             terms = pl.Series([saved["terms"].tobytes().decode()]).str.split("\n").explode()
             entries = pl.DataFrame({"term": terms, "language": saved["languages"]})
             leanings, signs = (saved[name] * saved[f"{name}_unit"] for name in ("leanings", "signs"))
-            return cls(Vocabulary(entries), leanings, signs, saved["weights"])
+            return cls(KnownTerms(entries), leanings, signs, saved["weights"])
 
     def log_odds(self, passages: Passages) -> np.ndarray:
         """Passages × outputs."""

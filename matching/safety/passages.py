@@ -59,7 +59,7 @@ class Passages:
 
 
 @dataclass(frozen=True, eq=False)
-class Vocabulary:
+class KnownTerms:
     entries: pl.DataFrame
     """(term, language). The first stands for an unknown word. Each word of a phrase is a term too."""
 

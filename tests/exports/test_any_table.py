@@ -46,8 +46,9 @@ def test_unassigned_names_unsafe_and_blocked_pages_and_says_what_it_left_out(adm
     assert "Left out 1 row on pages that are private" in printed
 
 
-def test_a_run_of_logs_alone_exports_the_pages_that_enough_people_saw(export, make_run):
+def test_a_run_of_logs_alone_is_refused_as_it_does_not_know_the_pages_behind_a_password(admatch, make_run, tmp_path):
     stats = pl.DataFrame({"page": ["/golf", PRIVATE], "users": [5, 4]})
     run = make_run(assignments=None, pages=None, page_stats=stats)
 
-    assert pl.read_csv(export("stats.csv", "--table=page_stats", run=run))["page"].to_list() == ["/golf"]
+    refusal = admatch("export", run, "--table=page_stats", "--out", tmp_path / "stats.csv", expect=2).err
+    assert "does not find out which pages are private" in refusal

@@ -21,7 +21,7 @@ from vocabulary import entries, listed_terms, without_accents
 from word_vectors import multilingual_vectors, wordllama_vectors
 
 from matching.safety.classifier import OUTPUTS, RiskClassifier, meaning_scale, sign_features
-from matching.safety.passages import Language, Passages, Vocabulary
+from matching.safety.passages import KnownTerms, Language, Passages
 from matching.safety.risks import RISKS
 
 SAVED = Path(__file__).parents[2] / "matching" / "safety" / "data" / "classifier.npz"
@@ -46,7 +46,7 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    vocabulary: Vocabulary
+    vocabulary: KnownTerms
     english: np.ndarray
     """WordLlama's vector. A word of another language has the mean of its closest English words'."""
     multilingual: np.ndarray
@@ -77,7 +77,7 @@ def described_terms(texts: pl.DataFrame, cache: Path) -> Terms:
     is_idiom = listed[:, _KINDS.index("idiom")] > 0
     english[is_idiom], multilingual[is_idiom], listed[is_idiom] = 0, 0, 0
     signs = _with_guesses(listed[:, :-1], np.c_[english, multilingual], is_read & ~is_idiom)
-    return Terms(Vocabulary(table.select("term", "language")), english, multilingual, signs)
+    return Terms(KnownTerms(table.select("term", "language")), english, multilingual, signs)
 
 
 def _listed_signs(table: pl.DataFrame) -> np.ndarray:
