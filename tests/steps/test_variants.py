@@ -81,9 +81,10 @@ def folder(tmp_path_factory):
     )
     (folder / "access.log").write_text(
         "".join(
-            f'192.0.{row}.{user} - - [02/Mar/2026:10:00:00 +0000] "GET {page} HTTP/1.1" 200 5\n'
+            f'192.0.{row}.{user} - - [02/Mar/2026:10:00:00 +0000] "GET {page} HTTP/1.1" 200 5 "-" '
+            f'"Mozilla/5.0 ({system}) Gecko/20100101 Firefox/140.0"\n'
             for row, page in enumerate([*POSTS, "/family", *UNSAFE, *RESTRICTED, *APART, *OTHERS])
-            for user in range(6)
+            for user, system in enumerate(["X11", "Windows", "Macintosh", "Android", "iPhone", "iPad"])
         )
     )
     (folder / "ads.csv").write_text(ADS)
