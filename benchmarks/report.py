@@ -62,7 +62,8 @@ def enlarged(run: StoredRun, pages: int, out: str, ads: int = 1) -> StoredRun:
         ranker = load_ranker(run)
         described = ranker.described_ads[np.arange(ranker.ads.height).repeat(ad_copies)]
         save_ranker(pending, replace(ranker, described_ads=described))
-    return StoredRun(LOCAL, pending.folder, run.manifest | {"parts": Counts.merge(step_counts).parts})
+    written = Counts.merge(step_counts)
+    return StoredRun(LOCAL, pending.folder, run.manifest | {"parts": written.parts, "tables": written.tables})
 
 
 def measure(run: StoredRun) -> str:

@@ -138,7 +138,11 @@ def unused(
             name for name in in_files.unique() if taxonomy.place(name) is None
         },
     }
-    return [f"{problem}: {len(names)}, such as {min(names)!r}." for problem, names in lost.items() if names]
+    return [
+        f"{problem}: {len(names)}, such as {min(names)!r}. Check the spelling."
+        for problem, names in lost.items()
+        if names
+    ]
 
 
 def _joined(*columns: str | pl.Expr) -> pl.Expr:

@@ -246,15 +246,21 @@ def _corpus_rows(
 
 
 def _section_notes(taxonomy: Taxonomy, learnt: set[int], broad: set[int], passed_over: list[int]) -> list[str]:
-    uses = {"are learnt from their pages": learnt, "label the pages, but ads go by the text": broad}
+    uses = {
+        "Ads are matched to what their pages have in common. Nothing needs doing.": learnt,
+        "They are broad, so ads are matched to each page's own text. To sell one whole, use target_categories.": broad,
+    }
     notes = [
-        f"Categories from the pages' category, section or topic column {use}: {len(places)}, such as "
-        f"{min(taxonomy.paths[place] for place in places)!r}."
+        f"Your pages name their own categories ({len(places)}, such as "
+        f"{min(taxonomy.paths[place] for place in places)!r}), which the report and exports use. {use}"
         for use, places in uses.items()
         if places
     ]
     if names := ", ".join(taxonomy.paths[place] for place in passed_over[:5]):
-        notes.append(f"The pages of these categories have little in common, so their text decides: {names}.")
+        notes.append(
+            f"These categories of your pages are not used, as their pages have little in common: {names}. "
+            "Those pages are classified by their text. Nothing needs doing."
+        )
     return notes
 
 

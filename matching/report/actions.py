@@ -70,7 +70,9 @@ def unpaid_pages(site: ReportedSite) -> dict[str, Any]:
     listed = Listing.of(pages.filter("public").sort(-pl.col("unpaid"), "page"))
     titles = ad_titles(site)
     for page in listed.rows:
-        page["why"], page["cause"], page["next_step"] = why_unpaid(page["reason"], page["detail"], titles)
+        page["why"], page["cause"], page["next_step"] = why_unpaid(
+            page["reason"], page["detail"], page["has_text"], titles
+        )
     restricted = pages["restricted"].sum()
     return {
         "listed": listed,
@@ -84,7 +86,7 @@ def ad_titles(site: ReportedSite) -> dict[str, str]:
     return dict(site.ads.select("ad_id", "ad_title").iter_rows())
 
 
-def why_unpaid(reason: str, detail: str | None, titles: dict[str, str]) -> tuple[str, str, str]:
+def why_unpaid(reason: str, detail: str | None, has_text: bool, titles: dict[str, str]) -> tuple[str, str, str]:
     """The reason, its particulars and the next step. Brand safety's evidence is left out: it may offend."""
     detail, next_step = detail or "", _NEXT_STEPS.get(reason, "")
     if reason == "brand_safety":
@@ -98,6 +100,8 @@ def why_unpaid(reason: str, detail: str | None, titles: dict[str, str]) -> tuple
         detail = f"the closest ad, “{titles.get(closest[1], closest[1])}”, {fate}"
     elif "legal" in detail:
         next_step = "To have ads there, mark it safe in --overrides."
+    if reason == "no_relevant_ad" and not has_text:
+        next_step = _NEXT_STEPS["too_little_text"]
     return words(reason, "outcome"), detail and f"{detail[0].upper()}{detail[1:]}.", next_step
 
 
@@ -124,6 +128,7 @@ def categories_to_sell(site: ReportedSite) -> Listing:
         pl.col("filler").drop_nulls().first(),
         unsold=unsold.sum().round(3),
         pages=(unsold > 0).sum(),
+        has_text=pl.col("has_text").any(),
         example=pl.coalesce("title", "page").filter(unsold > 0).first(),
     )
     return Listing.of(categories.filter(pl.col("unsold") >= 0.5).sort(-pl.col("unsold"), "category"))

@@ -84,4 +84,5 @@ def _campaigns(campaigns: list[dict[str, Any]]) -> str:
     for ad in missed[:_GOALS_SHOWN]:
         cause = ": it may go on no page" if ad["status"] == "no_pages" else f" in {counted(ad['days'], 'day')}"
         text += f"; {ad['ad_id']} falls {ad['shortfall']:,} short of {ad['goal']:,} impressions{cause}"
-    return text + ("; the rest are in the table `campaigns`" if len(missed) > _GOALS_SHOWN else "")
+    text += f"; and {len(missed) - _GOALS_SHOWN:,} more" if len(missed) > _GOALS_SHOWN else ""
+    return text + (". The report gives the cause and the next step" if missed else "")

@@ -18,7 +18,7 @@ from matching.urls import Sites, kept_parameters
 ADS_PER_PAGE = 10
 _MOST_PAGES = 15_000  # a browser stays quick to search
 _BUSIEST_FIRST, _PAGES_PER_AD = 2_000, 3
-_ROOM_OF_ADS = 0.2  # for their rows, and as much again for their views
+_ROOM_OF_ADS, _ROOM_OF_VIEWS = 0.25, 0.2  # the pages get the rest
 _LONGEST_FACT = 600
 _SHARED_WORDS = 3
 _RELATED, _SIMILAR_MEANING = 0.5, 0.3
@@ -56,7 +56,7 @@ def lookup_data(site: ReportedSite, results: Performance | None, room: int) -> L
         if packer.size > room * _ROOM_OF_ADS:
             break
         packer.ad(ad_id)
-    views, limit = [], packer.size + room * _ROOM_OF_ADS
+    views, limit = [], packer.size + room * _ROOM_OF_VIEWS
     for view in _ad_views(site, results, packer):
         views.append(packer.packed(view))
         if packer.size > limit:
@@ -144,11 +144,11 @@ def _pages(site: ReportedSite, packer: _Packer) -> Iterator[tuple[int, list[Any]
     is_first = (pl.col("place") < _BUSIEST_FIRST) | pl.col("place").is_in(featured)
     pages = public.sort(~is_first, "place").head(_MOST_PAGES)
     places, titles = _places(site, pages["page"]).rows_by_key("page"), ad_titles(site)
-    columns = ("place", "page", "title", "link", "category", "views", "reason", "detail")
-    for place, page, title, link, category, views, reason, detail in pages.select(columns).iter_rows():
+    columns = ("place", "page", "title", "link", "category", "views", "reason", "detail", "has_text")
+    for place, page, title, link, category, views, reason, detail, has_text in pages.select(columns).iter_rows():
         # Most links are the site's address and the key.
         link = packer.text(link.removesuffix(page)) if link and link.endswith(page) else link
-        why = [packer.text(text) for text in why_unpaid(reason, detail, titles)] if reason else None
+        why = [packer.text(text) for text in why_unpaid(reason, detail, has_text, titles)] if reason else None
         ads = [
             [packer.ad(ad_id), share, *map(packer.text, (served_as, fit, shared)), *factors]
             for ad_id, share, served_as, fit, shared, *factors in places.get(page, ())

@@ -5,7 +5,7 @@ from typing import Self
 
 import polars as pl
 
-from matching.exports.html_pages import AD_TITLE, short_pages
+from matching.exports.html_pages import AD_TITLE, LISTED_ROWS, short_pages
 from matching.ranking.stored import classify_again, load_page_rules, load_ranker, page_standings
 from matching.ranking.targeting import IS_TARGETED
 from matching.report.summary import idle_ad_ids
@@ -15,7 +15,7 @@ from matching.storage.runs import StoredRun
 
 IS_PAID = pl.col("served_as") != "house"
 EXPLAINED_ADS = 1_000
-_EXPLAINED_PAGES = 200  # ranking a page again costs as much as it did in the run
+_RANKED_AGAIN, _PAIRS_RANKED_AGAIN = 500, 500_000  # ranking a page again costs as much as it did in the run
 _ALL_VIEWS = 0.9995  # shares are stored rounded
 # A few words are no ground for naming a category, and a home page is about everything.
 _HAS_CATEGORY = pl.col("reason").ne_missing("too_little_text") & ~pl.col("page").str.ends_with("/")
@@ -107,7 +107,9 @@ def _with_reasons(run: StoredRun, pages: pl.DataFrame, ranked: pl.DataFrame) -> 
     reasons = run.frame("unassigned", ["page", "reason", "detail"])
     known = pl.concat([reasons["page"], ranked.filter(placed_by="relevance")["page"]]).implode()
     if (hidden := pages.filter("public", pl.col("paid") < _ALL_VIEWS).filter(~pl.col("page").is_in(known))).height:
-        reasons = pl.concat([reasons, _by_relevance_alone(run, hidden["page"].head(_EXPLAINED_PAGES))])
+        most = min(max(_PAIRS_RANKED_AGAIN // run.manifest["tables"]["ads"], LISTED_ROWS), _RANKED_AGAIN)
+        keys = hidden.sort(-pl.col("weight") * (1 - pl.col("paid")), "page")["page"].head(most)
+        reasons = pl.concat([reasons, _by_relevance_alone(run, keys)])
     has_paid = pl.col("page").is_in(ranked.filter(pl.col("placed_by") != "house")["page"].implode())
     otherwise = pl.when(has_paid | (pl.col("paid") > 0)).then(pl.lit("paced")).otherwise(pl.lit("house"))
     return pages.join(reasons, on="page", how="left", maintain_order="left").with_columns(

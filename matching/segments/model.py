@@ -114,8 +114,8 @@ def _why_few(count: int, wanted: int | None, held_back: bool, users: int, reader
     if held_back:
         found = "One segment" if count == 1 else f"{count} segments"
         return (
-            f"{found}{f', not {wanted}' if wanted else ''}: {floor}. Only those who read two pages or more count "
-            f"towards that, and the fit had {readers:,}. More days of logs may give more."
+            f"{found}{f', not {wanted}' if wanted else ''}: {floor}. Only those who read two pages or more count, "
+            f"and {readers:,} did. For more segments, give more days of logs."
         )
     if count == 1 and wanted is None:
         return "One segment: the users do not fall into groups that read different pages."

@@ -36,11 +36,14 @@ def catalogue_counts(ranker: Ranker, inputs: AdInputs) -> Counts:
     if competing["bid"].count() and len(blank := competing.filter(pl.col("bid").is_null())["ad_id"]):
         counts.totals["blank_bids"] = len(blank)
         counts.notes.add(
-            f"A blank bid counts as the lowest bid. Running ads with none: {len(blank):,}, such as {blank[0]}."
+            f"A blank bid counts as the lowest bid. Running ads with none: {len(blank):,}, such as {blank[0]}. "
+            "Give them a bid if they should compete on price."
         )
     fallback = ads.filter(pl.col("ad_id").eq_missing(ranker.settings.fallback_ad)).drop_nulls("barred")
     for ad_id, reason in fallback.select("ad_id", "barred").rows():
-        counts.notes.add(f"The fallback ad {ad_id} goes on no page: it is {reason.replace('_', ' ')}.")
+        counts.notes.add(
+            f"The fallback ad {ad_id} goes on no page: it is {reason.replace('_', ' ')}. Name one that runs."
+        )
     if inputs.ctr is not None and isinstance(ranker.rates, Rates):
         for_segments = int(inputs.ctr.drop_nulls("segment")["rows"].sum())
         counts.totals["ctr_rows"] = int(inputs.ctr["rows"].sum()) - for_segments

@@ -110,7 +110,7 @@ def test_a_labelled_page_and_an_ad_with_a_category_keep_it(content):
     model = content.fit(pages, ads, labels=labels)
     assert content.answers(model, pages) == ["Travel"]
     assert model.categories(model.describe_ads(ads), 1)["category"].to_list() == ["Pets > Dogs"]
-    assert model.notes == ["Labels name pages that the run does not have: 1, such as '/gone'."]
+    assert model.notes == ["Labels name pages that the run does not have: 1, such as '/gone'. Check the spelling."]
 
 
 def test_a_label_outside_the_users_taxonomy_is_refused(content):
@@ -131,7 +131,9 @@ def test_a_category_that_is_no_topic_does_not_swallow_the_topics(content, sample
     model = content.fit(blog, ads)
     agreeing = np.equal(content.answers(model, blog), content.answers(plain, pages))
     assert agreeing.mean() > 0.9
-    assert model.notes == ["The pages of these categories have little in common, so their text decides: Blog."]
+    assert [note.partition(". ")[0] for note in model.notes] == [
+        "These categories of your pages are not used, as their pages have little in common: Blog"
+    ]
 
 
 def test_short_pages_of_one_template_keep_their_own_topics(sample_site):
@@ -151,7 +153,7 @@ def test_a_broad_section_stays_the_category_but_ads_go_by_the_text(content):
     assert min(classes[:10, 0].min(), classes[10:20, 1].min()) > 0.9
     assert classes[:10, 1].max() < 0.4
     assert content.answers(model, pages)[:20] == ["Games desk"] * 20
-    assert "section or topic column label the pages" in model.notes[-1]
+    assert "They are broad, so ads are matched to each page's own text" in model.notes[-1]
 
 
 @pytest.mark.parametrize("way", ["section", "labels", "taxonomy"])

@@ -244,7 +244,9 @@ def test_a_run_with_no_assignments_says_why_for_each_page(admatch, tmp_path):
     admatch(*main_job(tmp_path / "out", logs=None, ctr=None, ads=tmp_path / "ads.csv"))
     report = (tmp_path / "out" / "report.html").read_bytes()
     assert [bool(why) for *_, why, _ in lookup_of(report)["pages"]] == [True] * 60
-    why = {page.split()[-1]: cause for page, cause in rows_of(report, "unpaid-pages")}["/sports/choosing-a-putter"]
+    lookup = lookup_of(report)
+    (texts,) = (why for key, *_, why, _ in lookup["pages"] if key == "/sports/choosing-a-putter")
+    why = " ".join(lookup["texts"][text] for text in texts)
     assert why.startswith("Every relevant ad is excluded The closest ad, “Golf clubs and putters”, is paused. Lift")
     assert "No ad is running." in text_of(report, "actions")
     assert "This list stops at 50 of 60 pages." in text_of(report, "actions")
