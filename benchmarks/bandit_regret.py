@@ -1,10 +1,11 @@
-"""Regret on generated sites: the policies beside MABWiser's LinUCB, and the offline prior beside a cold start.
+"""Regret on generated sites: beside Thompson sampling for each pair, beside MABWiser's LinUCB, and from offline priors.
 
-python benchmarks/bandit_regret.py RESULTS [--seeds 5] [--plots docs/images]
+python benchmarks/bandit_regret.py RESULTS [--sites pairs tastes priors] [--seeds 5] [--plots docs/images]
 
-Needs `mabwiser` and `matplotlib`. Each play is kept in the folder RESULTS, so a run that is stopped carries on.
+`tastes` needs `mabwiser`, and plots `matplotlib`. Each play is kept in the folder RESULTS, so a stopped run carries on.
 Regret is the clicks that the best ad for each request would have been expected to add. MABWiser gets scaled features,
-a constant, and the best settings of a grid for each site, judged on the first two of the reported seeds.
+a constant, and the best settings of a grid for each site, judged on the first two of the reported seeds. Thompson
+sampling gets the true mean rate, and the best strength of prior on all of them.
 """
 
 import argparse
@@ -15,11 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bandit_worlds import Pages, Round, Tastes, Underrated
+from bandit_worlds import Pages, Pairs, Round, Tastes, Underrated
 
 from matching.bandits.bandit import Bandit
 from matching.bandits.settings import POLICY_NAMES
 
+PAIR_SITES = {"each pair has its own rate": Pairs(0, 0.6), "mostly the ad's and the section's": Pairs(0.5, 0.2)}
 SITES = {
     "not linear, 5%": Tastes(0.05, 1_000),
     "not linear, 0.5%": Tastes(0.005, 10_000),
@@ -28,6 +30,8 @@ SITES = {
 }
 PRIOR_SITES = {"good pCTR, 0.5%": Pages(0.005, 10_000, 0.5), "poor pCTR, 0.5%": Pages(0.005, 10_000, 1.5)}
 UNDERRATED = {"the best ad underrated 20 times": Underrated()}
+GROUPS = {"pairs": PAIR_SITES, "tastes": SITES, "priors": PRIOR_SITES | UNDERRATED}
+PRIOR_CLICKS = (1.0, 3.0, 10.0, 30.0)
 GRID = list(product((0.03, 0.1, 0.3, 1.0), (1.0, 10.0, 100.0)))
 TUNING_SEEDS = 2
 # Updates in each round. MABWiser's choices do not allow for each other, so large batches hurt it more than admatch.
@@ -85,6 +89,21 @@ def standardised(frame: pd.DataFrame) -> pd.DataFrame:
     return (frame - frame.mean()) / frame.std()
 
 
+def thompson(rounds: Iterable[Round], seed: int, prior_clicks: float) -> Iterator[float]:
+    """Thompson sampling for each page and ad alone, from a gamma prior that is centred on the true mean rate."""
+    random, totals = np.random.default_rng([seed, 1]), {}
+    for turn in rounds:
+        start = np.tile([[prior_clicks], [prior_clicks / turn.rates.mean()]], len(turn.ads))
+        page, names = pd.factorize(turn.requests["page"])
+        clicks, shown = np.stack([totals.get(name, start) for name in names], axis=1)
+        chosen = random.gamma(clicks[page], 1 / shown[page]).argmax(1)
+        clicked, regret = outcome(turn, turn.ads["ad_id"].to_numpy()[chosen])
+        np.add.at(clicks, (page, chosen), clicked)
+        np.add.at(shown, (page, chosen), 1)
+        totals.update(zip(names, np.stack([clicks, shown], axis=1), strict=True))
+        yield regret
+
+
 def table(rounds: Iterable[Round], seed: int) -> Iterator[float]:
     """Each page's ad with the highest offline pCTR, for ever."""
     for turn in rounds:
@@ -92,7 +111,9 @@ def table(rounds: Iterable[Round], seed: int) -> Iterator[float]:
         yield outcome(turn, best[turn.requests["page"]])[1]
 
 
-def regrets(results: Path, site: Tastes | Pages | Underrated, name: str, player: Player, seeds: int) -> np.ndarray:
+def regrets(
+    results: Path, site: Tastes | Pairs | Pages | Underrated, name: str, player: Player, seeds: int
+) -> np.ndarray:
     """Seeds × rounds, summed along the rounds."""
     results.mkdir(parents=True, exist_ok=True)
     paths = [results / f"{name} {seed}.npy" for seed in range(seeds)]
@@ -115,7 +136,7 @@ def tuned(play: Callable[..., np.ndarray], updates: int) -> np.ndarray:
     return peer(best)
 
 
-def plot(path: Path, curves: dict[str, dict[str, np.ndarray]], sites: dict[str, Tastes | Pages]) -> None:
+def plot(path: Path, curves: dict[str, dict[str, np.ndarray]], sites: dict[str, Tastes]) -> None:
     import matplotlib.pyplot as plt
 
     figure, panels = plt.subplots(len(curves) // 2, 2, figsize=(8.5, 1.5 * len(curves)), layout="constrained")
@@ -133,13 +154,20 @@ def plot(path: Path, curves: dict[str, dict[str, np.ndarray]], sites: dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=Path)
+    parser.add_argument("--sites", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--plots", type=Path)
     options = parser.parse_args()
     curves: dict[str, dict[str, np.ndarray]] = {}
-    for title, site in (SITES | PRIOR_SITES | UNDERRATED).items():
+    for title, site in (each for group in options.sites for each in GROUPS[group].items()):
         play = partial(regrets, options.results / title, site, seeds=options.seeds)
-        if title in SITES:
+        if title in PAIR_SITES:
+            print(title)
+            peers = {f"Thompson, {k:g} prior clicks": partial(thompson, prior_clicks=k) for k in PRIOR_CLICKS}
+            curves[title] = {name: play(name, peer) for name, peer in peers.items()}
+            yardstick = min(curves[title].values(), key=lambda curve: curve[:, -1].sum())
+            curves[title]["gp-ucb"] = play("gp-ucb", partial(admatch, "gp-ucb"))
+        elif title in SITES:
             print(title)
             curves[title] = {name: play(name, partial(admatch, name)) for name in POLICY_NAMES}
             for name, updates in PEERS.items():
@@ -152,12 +180,12 @@ def main() -> None:
         for name, curve in curves[title].items():
             shares = curve[:, -1] / yardstick[:, -1]
             print(
-                f"  {name:<26} first round {curve[:, 0].mean():6.1f}   in all {curve[:, -1].mean():6.0f}   share "
+                f"  {name:<26} first round {curve[:, 0].mean():6.1f}   last {np.diff(curve)[:, -1].mean():6.1f}   "
+                f"in all {curve[:, -1].mean():6.0f}   share "
                 f"{curve[:, -1].mean() / yardstick[:, -1].mean():.2f} ({shares.min():.2f} to {shares.max():.2f})"
             )
-    if options.plots:
+    if options.plots and "tastes" in options.sites:
         plot(options.plots / "bandit_regret.png", {title: curves[title] for title in SITES}, SITES)
-        plot(options.plots / "bandit_prior.png", {title: curves[title] for title in PRIOR_SITES}, PRIOR_SITES)
 
 
 if __name__ == "__main__":

@@ -105,3 +105,33 @@ class Underrated:
         requests = pd.DataFrame({"page": ["/"] * self.requests})
         for _ in range(self.rounds):
             yield Round(ads, requests, np.tile(rates, (self.requests, 1)), random.random(self.requests), candidates)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Any of 6 ads may run on any of 150 pages, some far busier than others. A request has its page and section.
+
+    The logarithm of a rate adds terms for the page, for the ad and the section × ad (each with the deviation `shared`),
+    and for the page × ad (`own`). Nothing in it is smooth, so it owes nothing to the model's kernel.
+    """
+
+    shared: float
+    own: float
+    requests: int = 15_000
+    rounds: int = 10
+    mean_rate: float = 0.03
+
+    def play(self, seed: int) -> Iterator[Round]:
+        random, pages, count = np.random.default_rng(seed), 150, 6
+        sections = random.integers(8, size=pages)
+        terms = random.normal(0, self.shared, count) + random.normal(0, self.shared, (8, count))[sections]
+        rates = np.exp(terms + random.normal(0, 0.3, (pages, 1)) + random.normal(0, self.own, (pages, count)))
+        rates *= self.mean_rate / rates.mean()
+        ads, popularity = (
+            pd.DataFrame({"ad_id": [f"ad{number}" for number in range(count)]}),
+            1 / np.arange(30, pages + 30),
+        )
+        for _ in range(self.rounds):
+            viewed = random.choice(pages, self.requests, p=popularity / popularity.sum())
+            requests = pd.DataFrame({"page": viewed, "section": sections[viewed]}).astype(str).radd(["/", "s"])
+            yield Round(ads, requests, rates[viewed], random.random(self.requests))

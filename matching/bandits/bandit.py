@@ -18,7 +18,7 @@ from matching.bandits.chooser import Chooser
 from matching.bandits.features import feature_name
 from matching.bandits.pools import Offer
 from matching.bandits.settings import BanditSettings
-from matching.bandits.state import Counted, State, find_state, locked, write_state
+from matching.bandits.state import FeedbackCounts, State, find_state, locked, write_state
 from matching.errors import InputError
 from matching.tables.columns import plain_name, spellings
 from matching.tables.personal_data import CONTACT_DETAIL
@@ -103,7 +103,7 @@ class Bandit:
         request_id, members, propensities = self._chooser.choose_quickly(tuple(features), features)
         return Choice(request_id, self._ad_id_list[members.item()], propensities.item())
 
-    def update(self, feedback: pd.DataFrame) -> Counted:
+    def update(self, feedback: pd.DataFrame) -> FeedbackCounts:
         """Learn from (request_id, clicked), in any order. What was sent before counts once."""
         known = spellings(inputs.FEEDBACK)
         wanted = feedback[[name for name in feedback if plain_name(str(name)) in known]]

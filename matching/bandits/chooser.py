@@ -11,7 +11,7 @@ from matching.bandits.beliefs import Beliefs, one_thread
 from matching.bandits.evidence import random_stream
 from matching.bandits.features import feature_columns
 from matching.bandits.pools import Offer, Pools
-from matching.bandits.state import CHOICES, Counted, State
+from matching.bandits.state import CHOICES, FeedbackCounts, State
 from matching.errors import InputError
 from matching.tables.cells import cells_of
 
@@ -49,7 +49,7 @@ class Chooser:
     def beliefs(self) -> Beliefs:
         if self._beliefs is None:
             state, offer = self.state, self.offer
-            self._beliefs = Beliefs(state, offer.with_priors(state.evidence()), offer.ads["ad_id"], offer.has_priors)
+            self._beliefs = Beliefs(state, offer.with_priors, offer.ads["ad_id"], offer.has_priors)
             self._beliefs.allow_for(state.awaited())
         return self._beliefs
 
@@ -85,7 +85,7 @@ class Chooser:
             return first, *self._quick.many(values, self._random.random(len(values)))
         return first, *self._quick.one(values, self._random.random(1))
 
-    def update(self, feedback: pl.DataFrame, source: str) -> Counted:
+    def update(self, feedback: pl.DataFrame, source: str) -> FeedbackCounts:
         counted = self.state.answer(feedback, source)
         if counted.new or counted.late_clicks:
             self._beliefs = self._quick = None
@@ -177,7 +177,7 @@ class QuickChoices:
         """Whether the requests come one at a time, and the names of their features."""
         self.count = 0
         self._beliefs, self._first_pool = beliefs, whole.of_request
-        self._given = whole.starts, whole.members, beliefs.offsets(whole.priors), *beliefs.weights, *beliefs.rule
+        self._given = *beliefs.pair_lists.of(pl.DataFrame()), *beliefs.given(whole)  # these requests have no page
         self._kept: list[tuple[Any, np.ndarray, np.ndarray]] = []
 
     @property

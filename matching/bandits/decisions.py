@@ -2,6 +2,9 @@
 
 An ad's covariance is stored as its lower triangle, so that a variance is one dot product with the products of ψ.
 The pools lie end to end in `members` (rows of the ads) and `offsets` (log-odds); `starts` says where each begins.
+
+Each page has a linked list of entries, which are rows of `links` and `terms`. Its head holds the term for any ad with
+no entry. `pages` has each request's head, 0 for no page, or is empty. Entry 0 links to the first free entry.
 """
 
 import math
@@ -9,6 +12,7 @@ import math
 import numpy as np
 from numba import njit
 
+from matching.bandits.pair_terms import AD, NEXT, SHIFT, VARIANCE
 from matching.kernels.intrinsics import compiled_with
 
 LANES = 32  # dot products of a multiple of this length have no slow tail
@@ -17,6 +21,7 @@ _BLOCK = 64
 _TINY = np.float32(1e-12)
 _GRID = 40
 _REACH = 4.0  # in standard deviations
+_TRIAL_SHARE = 0.1  # of the choices, while an eligible ad is owed showings
 
 _compiled = compiled_with(fastmath=True, error_model="numpy")
 _inlined = njit(inline="always", fastmath=True, error_model="numpy")
@@ -27,12 +32,16 @@ def choose(
     psi: np.ndarray,
     pools: np.ndarray,
     draws: np.ndarray,
+    pages: np.ndarray,
+    links: np.ndarray,
+    terms: np.ndarray,
     starts: np.ndarray,
     members: np.ndarray,
     offsets: np.ndarray,
     means: np.ndarray,
     covariances: np.ndarray,
     owed: np.ndarray,
+    trials: np.ndarray,
     optimism: float,
     floor: float,
     samples: bool,
@@ -48,6 +57,7 @@ def choose(
     block_products = np.zeros((len(products), _BLOCK * in_blocks), np.float32)
     taken = np.empty(psi.shape[1], np.float32)
     sums = variances = np.empty((0, 0), np.float32)
+    entries = np.zeros(len(means) if len(pages) else 0, np.int64)
     for row in range(len(psi)):
         first, count, line = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]], row % _BLOCK
         if not in_blocks:
@@ -58,16 +68,26 @@ def choose(
                 sums, variances = means @ block, covariances @ block_products
             for ad in range(count):
                 mean[ad], deviation[ad] = offsets[ad] + sums[ad, line], np.sqrt(max(variances[ad, line], _TINY))
-        place = -1 if samples else _clear_winner(mean, deviation, count, optimism)
+        page = pages[row] if len(pages) else 0
+        if page:
+            _add_pair_terms(page, members, first, count, links, terms, entries, mean, deviation)
+        on_trial = _on_trial(members, first, count, trials)
+        place = -1 if samples or on_trial else _clear_winner(mean, deviation, count, optimism)
         usual = 1 - floor + floor / count
         if place >= 0 and 0 <= draws[row] - place * floor / count < usual:  # what the general case comes to
             propensities[row] = usual if count > 1 else 1.0
         else:
             _chances(mean, deviation, count, optimism, floor, samples, chance)
+            if on_trial:
+                _favour_trials(members[first : first + count], trials, on_trial, floor, chance)
             place = min(np.searchsorted(chance[:count].cumsum(), draws[row], "right"), count - 1)
             propensities[row] = chance[place]
         places[row] = first + place
         ad = members[first + place]
+        if on_trial:
+            trials[ad] -= 1
+        if page:
+            deviation[place] = _narrow_pair(page, ad, mean[place], deviation[place], links, terms, entries)
         if _narrow(psi, row, ad, mean[place], deviation[place], covariances, owed, taken) and in_blocks:
             _narrow_block(taken, block, variances[place])
     return places, propensities
@@ -77,12 +97,16 @@ def choose(
 def assess(
     psi: np.ndarray,
     pools: np.ndarray,
+    pages: np.ndarray,
+    links: np.ndarray,
+    terms: np.ndarray,
     starts: np.ndarray,
     members: np.ndarray,
     offsets: np.ndarray,
     means: np.ndarray,
     covariances: np.ndarray,
     owed: np.ndarray,
+    trials: np.ndarray,
     optimism: float,
     floor: float,
     samples: bool,
@@ -95,12 +119,24 @@ def assess(
     size, at = (starts[pools + 1] - starts[pools]).sum(), 0
     mean, deviation, chance = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size)
     products, taken = np.zeros(covariances.shape[1], np.float32), np.empty(psi.shape[1], np.float32)
+    entries = np.zeros(len(means) if len(pages) else 0, np.int64)
     for row in range(len(psi)):
         first, count = starts[pools[row]], starts[pools[row] + 1] - starts[pools[row]]
         _moments(psi, row, products, members, offsets, first, count, means, covariances, mean[at:], deviation[at:])
+        page = pages[row] if len(pages) else 0
+        if page:
+            _add_pair_terms(page, members, first, count, links, terms, entries, mean[at:], deviation[at:])
         _chances(mean[at:], deviation[at:], count, optimism, floor, samples, chance[at:])
+        on_trial = _on_trial(members, first, count, trials)
+        if on_trial:
+            _favour_trials(members[first : first + count], trials, on_trial, floor, chance[at:])
         if awaited:
-            _narrow(psi, row, members[first], mean[at], deviation[at], covariances, owed, taken)
+            ad, by_features = members[first], deviation[at]
+            if on_trial:
+                trials[ad] -= 1
+            if page:
+                by_features = _narrow_pair(page, ad, mean[at], deviation[at], links, terms, entries)
+            _narrow(psi, row, ad, mean[at], by_features, covariances, owed, taken)
         at += count
     return mean, deviation, chance
 
@@ -155,6 +191,63 @@ def _moments(
         for i in range(len(products)):
             variance += covariances[ad, i] * products[i]
         mean[place], deviation[place] = total, np.sqrt(max(variance, _TINY))
+
+
+@_compiled
+def _add_pair_terms(
+    page: int,
+    members: np.ndarray,
+    first: int,
+    count: int,
+    links: np.ndarray,
+    terms: np.ndarray,
+    entries: np.ndarray,
+    mean: np.ndarray,
+    deviation: np.ndarray,
+) -> None:
+    """`entries` is left with the entry of each ad of the pool, which may be the head."""
+    for place in range(count):
+        entries[members[first + place]] = page
+    entry = links[page, NEXT]
+    while entry:
+        entries[links[entry, AD]], entry = entry, links[entry, NEXT]
+    for place in range(count):
+        entry = entries[members[first + place]]
+        mean[place] += terms[entry, SHIFT]
+        deviation[place] = np.sqrt(deviation[place] ** 2 + terms[entry, VARIANCE])
+
+
+@_compiled
+def _narrow_pair(
+    page: int, ad: int, log_odds: float, deviation: float, links: np.ndarray, terms: np.ndarray, entries: np.ndarray
+) -> np.float32:
+    """Counts what the answer will teach about the pair. Gives the part of the deviation that is the features'."""
+    entry = entries[ad]
+    variance = terms[entry, VARIANCE]
+    if entry == page:
+        entry = links[0, NEXT]
+        links[entry, AD], links[entry, NEXT] = ad, links[page, NEXT]
+        links[page, NEXT], links[0, NEXT], terms[entry, SHIFT] = entry, entry + 1, terms[page, SHIFT]
+    odds = math.exp(-abs(log_odds))
+    terms[entry, VARIANCE] = variance / (1 + variance * odds / (1 + odds) ** 2)
+    return np.float32(np.sqrt(max(deviation**2 - variance, _TINY)))
+
+
+@_inlined
+def _on_trial(members: np.ndarray, first: int, count: int, trials: np.ndarray) -> int:
+    """How many ads of the pool are owed showings. `trials` is empty if no ad is."""
+    found = 0
+    for place in range(count if len(trials) else 0):
+        found += trials[members[first + place]] > 0
+    return found
+
+
+@_compiled
+def _favour_trials(pool: np.ndarray, trials: np.ndarray, on_trial: int, floor: float, chance: np.ndarray) -> None:
+    """The floor stays whole."""
+    for place in range(len(pool)):
+        in_trials = floor / len(pool) + (1 - floor) * (trials[pool[place]] > 0) / on_trial
+        chance[place] += _TRIAL_SHARE * (in_trials - chance[place])
 
 
 @_inlined

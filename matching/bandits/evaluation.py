@@ -1,6 +1,5 @@
 """What a policy would have earned, from the log of another: four estimates, and whether they can be trusted."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -62,7 +61,12 @@ class PolicyEvaluation:
 
 
 def estimate(
-    clicked: np.ndarray, weights: np.ndarray, predicted_shown: np.ndarray, predicted_policy: np.ndarray, seed: int = 0
+    clicked: np.ndarray,
+    weights: np.ndarray,
+    predicted_shown: np.ndarray,
+    predicted_policy: np.ndarray,
+    seed: int = 0,
+    subject: str = "This policy",
 ) -> PolicyEvaluation:
     """A weight is the policy's propensity for the shown ad over the logged one.
 
@@ -80,7 +84,7 @@ def estimate(
         _estimate("self-normalised", normalised + weights * (clicked - normalised) / weights.mean(), size),
         _estimate("doubly robust", predicted_policy + weights * (clicked - predicted_shown), size),
     ]
-    return PolicyEvaluation(logged, estimates, *_judge(logged, estimates[-1], weights))
+    return PolicyEvaluation(logged, estimates, *_judge(logged, estimates[-1], weights, subject))
 
 
 def _estimate(name: str, terms: np.ndarray, size: float) -> Estimate:
@@ -95,7 +99,7 @@ def _estimate(name: str, terms: np.ndarray, size: float) -> Estimate:
     return Estimate(name, rate, float(max(centre - half, 0)), float(min(centre + half, 1)), float(size))
 
 
-def _judge(logged: Estimate, robust: Estimate, weights: np.ndarray) -> tuple[Finding, str]:
+def _judge(logged: Estimate, robust: Estimate, weights: np.ndarray, subject: str) -> tuple[Finding, str]:
     rows, worth = len(weights), robust.effective_sample_size
     if (clicks := round(logged.rate * rows)) < MIN_CLICKS:
         return "too_small", (
@@ -122,10 +126,10 @@ def _judge(logged: Estimate, robust: Estimate, weights: np.ndarray) -> tuple[Fin
         )
     figures = f"{robust.rate:.3%} ({robust.low:.3%} to {robust.high:.3%}) against the log's {logged.rate:.3%}"
     if robust.low > logged.rate:
-        return "better", f"This policy would have earned more clicks: {figures}."
+        return "better", f"{subject} is estimated to earn more clicks: {figures}."
     if robust.high < logged.rate:
-        return "worse", f"This policy would have earned fewer clicks: {figures}."
-    return "no_clear_difference", f"The log shows no clear difference: {figures}."
+        return "worse", f"{subject} is estimated to earn fewer clicks: {figures}."
+    return "no_clear_difference", f"{subject} shows no clear difference: {figures}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,30 +188,40 @@ def log_of_state(state: State, source: str) -> Log:
 
 
 def evaluate(log: Log, judged: State) -> PolicyEvaluation:
-    """Of a state that has chosen before, as it stands; a new one learns as the log goes by.
+    """Of a state that has chosen before, as it stands; a new one is replayed, and learns as the log goes by.
 
     Either way a row is judged by a model that has not seen it.
     """
-    parts = [
-        _judged(beliefs, log, rows)
-        for beliefs, lesson in (_as_it_stands(log, judged) if judged.made else _learning(log, judged.settings))
-        for rows in np.array_split(lesson, min(len(lesson), log.pools.sizes()[lesson].sum() // _PAIRS + 1))
-    ]
-    propensity, predicted_shown, predicted_policy = map(np.concatenate, zip(*parts, strict=True))
-    weights = propensity / log.rows["propensity"].to_numpy()
-    return estimate(log.rows["clicked"].to_numpy(), weights, predicted_shown, predicted_policy, judged.settings.seed)
+    if judged.made:
+        columns = _judged(_as_it_stands(log, judged), log, np.arange(log.rows.height))
+        subject = "As it stands, this state"
+    else:
+        columns, learnt = _replayed(log, judged.settings)
+        subject = f"Learning only from the {learnt:,} impressions where it chose as the log did, this policy"
+    weights, of_shown, of_policy = columns
+    return estimate(log.rows["clicked"].to_numpy(), weights, of_shown, of_policy, judged.settings.seed, subject)
 
 
-def _learning(log: Log, settings: BanditSettings) -> Iterator[tuple[Beliefs, np.ndarray]]:
+def _replayed(log: Log, settings: BanditSettings) -> tuple[np.ndarray, int]:
+    """`_judged` for each tenth of the log in turn, and how many rows the policy had learnt from by the last.
+
+    It sees a row's click with the chance min(1, weight), which is as often as its own draw can be made to agree with
+    the log's. So it never sees more of an ad than it would have shown. On an even log this is the classic replay.
+    """
     evidence = log.rows.select("ad_id", "prior", "clicked", *feature_columns(log.rows))
     evidence = evidence.with_columns(number=pl.int_range(pl.len()), weight=1.0)
     state = State(settings, ads=log.ads.select("ad_id", *feature_columns(log.ads)))
+    draws = random_stream("agreement", settings.seed).random(evidence.height)
+    agreed, parts = np.zeros(evidence.height, bool), []
     for start, end in pairwise(np.unique(np.linspace(0, evidence.height, LESSONS + 1).astype(int)).tolist()):
-        state.archive, state.made, state.answered = evidence.head(start), start, start
-        yield Beliefs(state, state.evidence(), log.ads["ad_id"], _has_priors(log)), np.arange(start, end)
+        state.archive = state.pair_archive = evidence.filter(agreed)
+        state.made, state.answered = start, state.archive.height
+        parts.append(_judged(_beliefs(state, log), log, np.arange(start, end)))
+        agreed[start:end] = draws[start:end] < parts[-1][0]
+    return np.hstack(parts), state.answered
 
 
-def _as_it_stands(log: Log, trained: State) -> Iterator[tuple[Beliefs, np.ndarray]]:
+def _as_it_stands(log: Log, trained: State) -> Beliefs:
     if seen := trained.choices.drop_nulls("clicked").join(log.rows, "request_id", "semi").height:
         raise InputError(
             f"The state has learnt from {seen:,} of the log's requests, so it would look better than it is. "
@@ -216,19 +230,27 @@ def _as_it_stands(log: Log, trained: State) -> Iterator[tuple[Beliefs, np.ndarra
     state = replace(trained)
     # A log without an ads file has only ids, and then the state's own features stand.
     state.know(log.ads if feature_columns(log.ads) else log.ads[["ad_id"]].join(trained.ads, "ad_id", "left"))
-    evidence = state.evidence().with_columns(pl.when(_has_priors(log)).then("prior"))
-    yield Beliefs(state, evidence, log.ads["ad_id"], _has_priors(log)), np.arange(log.rows.height)
+    return _beliefs(state, log)
 
 
-def _has_priors(log: Log) -> bool:
-    return log.rows["prior"].count() > 0
+def _beliefs(state: State, log: Log) -> Beliefs:
+    has_priors = log.rows["prior"].count() > 0
+    return Beliefs(
+        state, lambda rows: rows.with_columns(pl.when(has_priors).then("prior")), log.ads["ad_id"], has_priors
+    )
 
 
-def _judged(beliefs: Beliefs, log: Log, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each row: the policy's propensity for the shown ad, that ad's predicted rate, and the policy's."""
+def _judged(beliefs: Beliefs, log: Log, rows: np.ndarray) -> np.ndarray:
+    """Three values for each row: its weight, the shown ad's predicted rate, and the policy's."""
+    blocks = np.array_split(rows, min(len(rows), log.pools.sizes()[rows].sum() // _PAIRS + 1))
+    return np.hstack([_judged_block(beliefs, log, block) for block in blocks])
+
+
+def _judged_block(beliefs: Beliefs, log: Log, rows: np.ndarray) -> np.ndarray:
     requests, pools = log.rows[rows], log.pools._replace(of_request=log.pools.of_request[rows])
     log_odds, _, propensity = beliefs.assess(requests, pools)
     members = requests[["ad_id"]].join(log.ads[["ad_id"]].with_row_index(), "ad_id", maintain_order="left")["index"]
     sizes, rates = pools.sizes(), expit(log_odds.astype(float))
     shown = pools.members[pools.places()] == np.repeat(members.to_numpy(), sizes)
-    return propensity[shown], rates[shown], np.add.reduceat(propensity * rates, sizes.cumsum() - sizes)
+    weights = propensity[shown] / requests["propensity"].to_numpy()
+    return np.array([weights, rates[shown], np.add.reduceat(propensity * rates, sizes.cumsum() - sizes)])

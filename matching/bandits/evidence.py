@@ -7,8 +7,11 @@ weight is as of the choice `number`, and fades from there.
 import numpy as np
 import polars as pl
 
+from matching.bandits.features import PAGE
+
 _KIND = ("ad_id", "clicked")
 _ROWS_PER_AD = 4
+_PAIRS_PER_ROW = 2
 
 
 def thin(evidence: pl.DataFrame, size: int, half_life: int, seed: int) -> pl.DataFrame:
@@ -32,6 +35,36 @@ def thin(evidence: pl.DataFrame, size: int, half_life: int, seed: int) -> pl.Dat
     return evidence[rows["index"]].with_columns(rows["number"], rows["weight"])
 
 
+def thin_by_pair(evidence: pl.DataFrame, size: int, half_life: int) -> pl.DataFrame:
+    """Rows in which each page and ad keeps its exact totals: about `size` in proportion to those, and one at least.
+
+    Only the 2 × `size` pairs that were shown last are kept.
+    """
+    if PAGE not in evidence:
+        return evidence.clear()
+    rows = evidence.select(PAGE, *_KIND, "number", "weight").with_row_index().drop_nulls(PAGE)
+    pairs = rows.group_by(PAGE, "ad_id", maintain_order=True).agg("index", newest=pl.col("number").max())
+    pairs = pairs.sort("newest", descending=True, maintain_order=True).head(_PAIRS_PER_ROW * size)
+    kept = pairs.select("index", "newest").with_row_index("pair").explode("index").drop_nulls()
+    rows = kept.hstack(evidence["number", "clicked", "weight"][kept["index"]])
+    rows = rows.with_columns(weight=_faded(pl.col("newest"), half_life), kind=2 * pl.col("pair") + pl.col("clicked"))
+    rows = rows.filter(pl.col("weight") > 1e-9).sort("kind", maintain_order=True)
+    kind, weight = rows["kind"].rle_id().to_numpy().astype(np.int64), rows["weight"].to_numpy()
+    totals, counts = np.bincount(kind, weight), np.bincount(kind)
+    wanted = np.ceil(totals * size / max(totals.sum(), 1e-9))
+    # Systematic resampling, as in `thin`.
+    step, reached = (totals / wanted)[kind], weight.cumsum() - (totals.cumsum() - totals)[kind]
+    steps = np.floor(reached / step + 0.5 + 1e-6)
+    before = np.where(np.diff(kind, prepend=-1) > 0, 0, np.roll(steps, 1))
+    rows = rows.with_columns(weight=np.where((counts > wanted)[kind], (steps - before) * step, weight))
+    rows = rows.filter(pl.col("weight") > 0)
+    return evidence[rows["index"]].with_columns(rows["weight"], number=rows["newest"])
+
+
+def faded(evidence: pl.DataFrame, now: int, half_life: int) -> pl.DataFrame:
+    return evidence.with_columns(weight=_faded(pl.lit(now), half_life)).filter(pl.col("weight") > 1e-9)
+
+
 def for_fitting(sample: pl.DataFrame, now: int, half_life: int) -> pl.DataFrame:
     """Sorted by ad and faded to `now`, with a `shift` of the log-odds in place of weights above 1.
 
@@ -45,8 +78,7 @@ def for_fitting(sample: pl.DataFrame, now: int, half_life: int) -> pl.DataFrame:
         return pl.col("stands_for").filter(outcome).first().fill_null(1).log().over("ad_id")
 
     return (
-        sample.with_columns(weight=_faded(pl.lit(now), half_life))
-        .filter(weight > 1e-9)
+        faded(sample, now, half_life)
         .with_columns(stands_for=stands_for)
         .with_columns(weight=weight / pl.col("stands_for"), shift=log_of(~clicked) - log_of(clicked))
         .sort("ad_id", maintain_order=True)

@@ -1,7 +1,7 @@
 """The click model behind every policy, and the fitting of its kernel.
 
 A *kernel* is a dict of how far each setting is from its usual value: the logarithms of a length for each feature and
-of six variances, and the trust in the offline pCTR. So the empty dict is the kernel before any evidence.
+of seven variances, and the trust in the offline pCTR. So the empty dict is the kernel before any evidence.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, log_softmax, logit, logsumexp
 
-from matching.bandits.features import Scaling
+from matching.bandits.features import PAGE, Scaling
 from matching.bandits.policies import Basis, Family
 from matching.bandits.pools import Baseline
 from matching.bandits.posterior import Posterior, Problem
@@ -25,11 +25,13 @@ _VARIANCES = {
     **{"features": 0.3, "features by request": 0.6},
     **{"own": 0.15, "own by request": 0.15},
 }
+_PAIR_VARIANCE, _PAIR_SETTING = 0.15, "variance pair"
 _LEFT_BY_PRIOR = 0.25  # the share of those variances that an offline pCTR is expected to leave
 # Now and then an offline pCTR is far off for one ad: how often, and the variance of its log-odds then.
 _MISJUDGED_SHARE, _MISJUDGED_VARIANCE = 0.02, 4.0
 _LEEWAY = {"variance": 1.5, "request": 1.0, "ad": 1.0, "trust": 0.3}  # the deviation of each setting's normal prior
 _TUNING_STEPS = 20
+_CLICKS_BEFORE_TRIALS = 5  # for each ad on offer
 
 
 class Side(NamedTuple):
@@ -63,7 +65,9 @@ class Evidence:
             sample[name].cast(pl.Float64).to_numpy() for name in ("clicked", "weight", "shift", "prior")
         )
         self.has_priors = has_priors
-        showings = self.weight * sample["stands_for"].to_numpy()
+        self._showings = showings = self.weight * sample["stands_for"].to_numpy()
+        self._pairs = _pairs(sample)
+        self.usual_pair_variance = _PAIR_VARIANCE * (_LEFT_BY_PRIOR if has_priors else 1)
         self.centre = float(logit((showings @ self.clicked + 1) / (showings.sum() + 50)))
         self.requests = _side("request", sample, sample)
         self.ads = _side("ad", ads, counts.select("ad_id").join(ads, "ad_id", "left", maintain_order="left"))
@@ -82,7 +86,24 @@ class Evidence:
         offset = self.baseline(kernel).log_odds(self.prior) + self.shift
         own = by_source[2]
         extra = self._misjudged(offset, own[0]) * _MISJUDGED_VARIANCE if self.has_priors else np.zeros(len(chi))
-        return of_request, of_ad, Problem(psi, chi, self.bounds, self.clicked, self.weight, offset, shared, own, extra)
+        pairs = self._pairs if self.has_pair_terms(family, kernel) else np.full_like(self._pairs, -1)
+        of_pairs = self.usual_pair_variance * float(np.exp(kernel.get(_PAIR_SETTING, 0)))
+        rows = self.bounds, self.clicked, self.weight, offset
+        return of_request, of_ad, Problem(psi, chi, *rows, shared, own, extra, pairs, of_pairs)
+
+    def has_pair_terms(self, family: Family, kernel: Kernel) -> bool:
+        """A kernel that was fitted without them holds without them, until it is fitted again."""
+        return family.request_size > 1 and bool((self._pairs >= 0).any()) and (not kernel or _PAIR_SETTING in kernel)
+
+    def trials(self, places: np.ndarray) -> np.ndarray:
+        """The showings that these ads are owed, so that no offline pCTR keeps one from being tried. -1 is a new ad.
+
+        Each is due enough to expect ln(clicks / 5 for each ad) clicks at the overall rate. The logarithm keeps all
+        trials under 1 / 5e of the showings, and lets them go on for ever, so bad luck is not final.
+        """
+        affordable = self._showings @ self.clicked / (_CLICKS_BEFORE_TRIALS * max(len(places), 1))
+        had = np.diff(np.append(0, self._showings.cumsum())[self.bounds])
+        return np.log(max(affordable, 1)) / expit(self.centre) - np.append(had, 0)[places]
 
     def _misjudged(self, offset: np.ndarray, usual_variance: float) -> np.ndarray:
         """For each ad, by how much its clicks raise the chance that its offline pCTR is far off.
@@ -102,6 +123,15 @@ class Evidence:
             for variance in (usual_variance, usual_variance + _MISJUDGED_VARIANCE)
         )
         return np.maximum(expit(logit(_MISJUDGED_SHARE) + far - usual) - _MISJUDGED_SHARE, 0)
+
+
+def _pairs(sample: pl.DataFrame) -> np.ndarray:
+    """`Problem.pairs`. With one page, a pair's term would only repeat its ad's."""
+    if PAGE not in sample or sample[PAGE].drop_nulls().n_unique() < 2:
+        return np.full(sample.height, -1)
+    numbered = sample[PAGE, "ad_id"].drop_nulls().unique(maintain_order=True).with_row_index("pair")
+    pairs = sample[PAGE, "ad_id"].join(numbered, [PAGE, "ad_id"], "left", maintain_order="left")["pair"]
+    return pairs.cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _side(name: str, population: pl.DataFrame, seen: pl.DataFrame) -> Side:
@@ -138,6 +168,7 @@ def kernel_gradient(evidence: Evidence, of_request: Basis, of_ad: Basis, posteri
     by_variance = [float(part.sum()) for source in sources for part in (source[:1], source[1:])]
     return {
         **{f"variance {name}": slope for name, slope in zip(_VARIANCES, by_variance, strict=True)},
+        **({_PAIR_SETTING: by.pair_variance} if (posterior.problem.pairs >= 0).any() else {}),
         **evidence.requests.by_setting(of_request.length_gradient(evidence.requests.rows, by.request_values)),
         **evidence.ads.by_setting(of_ad.length_gradient(evidence.ads.rows, by.ad_values)),
         "trust": float(by.offset @ evidence.baseline({}).lead(evidence.prior)),

@@ -1,9 +1,9 @@
 """Bayesian logistic regression with shared and per-ad terms, by Laplace's approximation.
 
-    log-odds(request, ad) = offset + ψ(request) · w[ad],    w[ad] = χ(ad) · shared + own[ad]
+    log-odds(request, ad) = offset + ψ(request) · w[ad] + pair[page, ad],    w[ad] = χ(ad) · shared + own[ad]
 
-ψ and χ are bases. All weights have independent normal priors. Each ad's own weights are eliminated in a small system
-of their own, so the cost is linear in the number of ads.
+ψ and χ are bases. All weights have independent normal priors. The pairs' terms are eliminated one by one, and each
+ad's own weights in a small system of their own, so the cost is linear in the numbers of pairs and of ads.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 _LONGEST_STEP = 1.5  # in log-odds; Newton's method overshoots from a rate near 0
@@ -38,6 +39,9 @@ class Problem:
     """m."""
     misjudged_variance: np.ndarray
     """For each ad, what is added to the variance of its own constant."""
+    pairs: np.ndarray
+    """The number of each row's page and ad, or -1 if it has no such term."""
+    pair_variance: float
 
     def rows_by_ad(self) -> list[slice]:
         return [slice(start, end) for start, end in pairwise(self.bounds.tolist())]
@@ -54,9 +58,16 @@ class Posterior:
         rate = expit(log_odds)
         self._curvature = problem.weight * rate * (1 - rate)
         pull = problem.weight * (problem.clicked - rate) + self._curvature * (log_odds - problem.offset)
+        paired = np.flatnonzero(problem.pairs >= 0)
+        shape = problem.pairs.max(initial=-1) + 1, len(psi)
+        self._in_pair = in_pair = csr_array((np.ones(len(paired)), (problem.pairs[paired], paired)), shape)
+        self._pair_variances = 1 / (1 / problem.pair_variance + in_pair @ self._curvature)
+        self._absorbed = (in_pair * self._curvature).tocsr() @ psi * self._pair_variances[:, None]
+        # What a pair's rows have in common says less about the weights, since its own term may explain it.
+        self._net = net = psi - in_pair.T @ self._absorbed if len(paired) else psi
         hessians, pulls = np.empty((ads, m, m)), np.empty((ads, m))
         for ad, rows in enumerate(problem.rows_by_ad()):
-            hessians[ad], pulls[ad] = (psi[rows].T * self._curvature[rows]) @ psi[rows], pull[rows] @ psi[rows]
+            hessians[ad], pulls[ad] = (psi[rows].T * self._curvature[rows]) @ net[rows], pull[rows] @ net[rows]
 
         own_variances = problem.own_variance + np.outer(problem.misjudged_variance, np.arange(m) == 0)
         self._own_covariance = np.linalg.inv(hessians + np.eye(m) / own_variances[:, None])
@@ -74,6 +85,10 @@ class Posterior:
         self._surprise = passed_pulls - np.einsum("aij,aj->ai", self._passed_on, guesses)
         self.means = guesses + self._surprise * own_variances
         fitted = np.einsum("ij,ij->i", psi, np.repeat(self.means, np.diff(problem.bounds), axis=0))
+        self._pair_terms = self._pair_variances * (in_pair @ (pull - self._curvature * fitted))
+        self._pair_shifts = in_pair.T @ self._pair_terms
+        fitted += self._pair_shifts
+        self._around = log_odds
         self.residual = pull - self._curvature * fitted
         self.step = (problem.offset + fitted - log_odds).clip(-_LONGEST_STEP, _LONGEST_STEP)
 
@@ -86,6 +101,14 @@ class Posterior:
                 break
             log_odds = log_odds + posterior.step
         return posterior
+
+    def given_pairs(self) -> "Posterior":
+        """The same means, with the covariances that are left if the pairs' terms are known."""
+        problem = self.problem
+        if not len(self._pair_terms):
+            return self
+        known = replace(problem, offset=problem.offset + self._pair_shifts, pairs=np.full_like(problem.pairs, -1))
+        return Posterior(known, self._around)
 
     def of_ads(self, ad_values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of w for any ads. `places` is each one's in the problem, or -1 for a new ad.
@@ -108,10 +131,13 @@ class Posterior:
         psi, chi, ads = problem.request_values, problem.ad_values, len(self.means)
         guessed = _per_ad(chi, self._covariance, m)
         covariances = self._covariances(guessed, np.arange(ads))
-        by_psi = np.empty_like(psi)
+        by_psi, spreads = np.empty_like(psi), np.empty(psi.shape)
         for ad, rows in enumerate(problem.rows_by_ad()):
-            spread = self._curvature[rows, None] * (psi[rows] @ covariances[ad])
-            by_psi[rows] = self.residual[rows, None] * self.means[ad] - spread
+            spreads[rows] = self._curvature[rows, None] * (self._net[rows] @ covariances[ad])
+            by_psi[rows] = self.residual[rows, None] * self.means[ad] - spreads[rows]
+        # A pair's spreads add up to its `_absorbed`, times the covariance, over the prior variance.
+        by_pair = (self._pair_terms**2 + self._pair_variances) / problem.pair_variance - 1
+        by_pair += ((self._in_pair @ spreads) * self._absorbed).sum(1)
         traces = (self._passed_on.reshape(ads, m * m) @ _blocks(self._covariance, m).T).reshape(ads, q, q)
         by_chi = self._surprise @ self.shared.T - np.einsum("ajk,ak->aj", traces, chi)
         by_shared = ((self.shared**2 + np.diag(self._covariance).reshape(q, m)) / problem.shared_variance - 1) / 2
@@ -124,6 +150,7 @@ class Posterior:
             offset=self.residual,
             shared_variance=by_shared,
             own_variance=by_own,
+            pair_variance=float(by_pair.sum() / 2),
         )
 
     def _covariances(self, guessed: np.ndarray, places: np.ndarray) -> np.ndarray:

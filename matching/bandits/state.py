@@ -9,8 +9,8 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from matching.bandits.evidence import thin
-from matching.bandits.features import feature_columns, stack
+from matching.bandits.evidence import thin, thin_by_pair
+from matching.bandits.features import PAGE, feature_columns, stack
 from matching.bandits.settings import BanditSettings
 from matching.errors import InputError
 from matching.storage.archive import ArchiveFormat
@@ -22,11 +22,12 @@ CHOICES = {**_ANSWER, "request_id": pl.String, "pool": pl.Int64, "propensity": p
 _ARCHIVE = {**_ANSWER, "weight": pl.Float64}
 _POOLS: dict[str, Any] = {"pool": pl.Int64, "ad_id": pl.List(pl.String), "prior": pl.List(pl.Float64)}
 _MAX_CHUNKS = 200
+_PAIR_ROWS = 6  # times `memory`; thinning leaves at most 5
 STATE_FILE = "bandit.zip"
 LOCK_WAIT_S = 600
 
 
-class Counted(NamedTuple):
+class FeedbackCounts(NamedTuple):
     """What became of each request_id of some feedback."""
 
     new: int
@@ -45,6 +46,8 @@ class State:
     """The latest choices in order, with their requests' features. `clicked` is null until feedback comes."""
     archive: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_ARCHIVE))
     """A weighted sample of the answered choices before those."""
+    pair_archive: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_ARCHIVE))
+    """Another sample of the same, which keeps the totals of each page and ad."""
     pools: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_POOLS))
     """The ads that each of the latest choices was made from."""
     ads: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"ad_id": pl.String}))
@@ -80,14 +83,19 @@ class State:
 
     def _archive_oldest(self, count: int) -> None:
         leaving = self.choices.head(count)
-        archive = _compact(stack([self.archive, _as_evidence(leaving)]))
+        answered = _as_evidence(leaving)
+        archive, by_pair = _compact(stack([self.archive, answered])), self.pair_archive
         if archive.height > 2 * self.settings.memory:
             archive = self._thinned(archive)
-        self.choices, self.archive = self.choices.slice(count), archive
+        if PAGE in answered:
+            by_pair = _compact(stack([by_pair, answered]))
+        if by_pair.height > _PAIR_ROWS * self.settings.memory:
+            by_pair = self._thinned_by_pair(by_pair)
+        self.choices, self.archive, self.pair_archive = self.choices.slice(count), archive, by_pair
         self.lapsed += leaving["clicked"].null_count()
         self.pools = self.pools.filter(pl.col("pool").is_in(self.choices["pool"].unique().implode()))
 
-    def answer(self, feedback: pl.DataFrame, source: str) -> Counted:
+    def answer(self, feedback: pl.DataFrame, source: str) -> FeedbackCounts:
         """Takes (request_id, clicked) with distinct ids. A click stands once reported, whichever row comes first."""
         was, now = pl.col("clicked"), pl.col("reported")
         joined = self.choices.join(
@@ -113,14 +121,18 @@ class State:
             )
         self.choices = answered.drop("reported")
         self.answered += new
-        return Counted(new, clicks, late, known - new - late, feedback.height - known)
+        return FeedbackCounts(new, clicks, late, known - new - late, feedback.height - known)
 
     def evidence(self) -> pl.DataFrame:
         return self._thinned(stack([self.archive, _as_evidence(self.choices)]))
 
+    def pair_evidence(self) -> pl.DataFrame:
+        return self._thinned_by_pair(stack([self.pair_archive, _as_evidence(self.choices)]))
+
     def condensed(self) -> "State":
         """Enough to fit the model, and small enough to send to a worker."""
-        return replace(self, choices=self.choices.clear(), pools=self.pools.clear(), archive=self.evidence())
+        emptied = replace(self, choices=self.choices.clear(), pools=self.pools.clear())
+        return replace(emptied, archive=self.evidence(), pair_archive=self.pair_evidence())
 
     def awaited(self) -> pl.DataFrame:
         """The choices since the last answered one. Feedback on those before it may never come."""
@@ -129,6 +141,9 @@ class State:
 
     def _thinned(self, evidence: pl.DataFrame) -> pl.DataFrame:
         return thin(evidence, self.settings.memory, self.settings.half_life, self.settings.seed)
+
+    def _thinned_by_pair(self, evidence: pl.DataFrame) -> pl.DataFrame:
+        return thin_by_pair(evidence, self.settings.memory, self.settings.half_life)
 
 
 def _as_evidence(choices: pl.DataFrame) -> pl.DataFrame:
@@ -140,7 +155,8 @@ def _compact(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _from_format_1(stored: dict[str, Any], _: ZipFile) -> dict[str, Any]:
-    return stored | {name: {"table": f"{name}.parquet"} for name in ("choices", "archive", "pools", "ads")}
+    tables = {name: {"table": f"{name}.parquet"} for name in ("choices", "archive", "pools", "ads")}
+    return stored | tables | {"pair_archive": tables["archive"]}  # the best guess at the pairs' totals
 
 
 FORMAT = ArchiveFormat(State, 2, "Restore a copy, or name another folder.", _from_format_1)

@@ -85,15 +85,16 @@ class NoRates:
 
 def exploration_of(state: State, ads: pl.DataFrame, rates: RateSource | None, seed: int) -> Exploration:
     """The evidence is measured against this run's rates, so that what both have learnt counts once."""
-    sample = state.evidence()
-    if rates is None:
-        sample = sample.with_columns(prior=pl.lit(None, pl.Float64))
-    else:
+
+    def priced(sample: pl.DataFrame) -> pl.DataFrame:
+        if rates is None:
+            return sample.with_columns(prior=pl.lit(None, pl.Float64))
         nowhere = pl.repeat(None, sample.height, dtype=pl.String, eager=True)
         page, category = (sample.get_column(name, default=nowhere) for name in (PAGE, PAGE_CATEGORY))
         pairs = sample.select("ad_id", page=page, url=page, category=category)
         rated = rates.attach(pairs)
         # A model may need a pair's relevance, which is not at hand, and no run has a rate for an ad that is gone.
         stands = (rated["ctr_source"] != "model") & sample["ad_id"].is_in(ads["ad_id"].implode())
-        sample = sample.with_columns(prior=pl.coalesce(pl.when(stands).then(rated["pctr"]), "prior", rated["pctr"]))
-    return Exploration(PageRates.of(state, sample, described_ads(ads), rates is not None), seed)
+        return sample.with_columns(prior=pl.coalesce(pl.when(stands).then(rated["pctr"]), "prior", rated["pctr"]))
+
+    return Exploration(PageRates.of(state, priced, described_ads(ads), rates is not None), seed)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,7 +62,7 @@ def test_a_trained_state_is_judged_at_its_true_rate(evaluate, table, play, tmp_p
     truth = (beliefs["propensity"] * true_rate(beliefs)).sum() / 2
     estimates, printed = evaluate(table("log.csv", **logged(20_000)[0]), "--state", tmp_path / "state")
     assert estimates["rate"][1:].tolist() == pytest.approx([truth] * 4, rel=0.08)
-    assert "would have earned more clicks" in printed
+    assert "As it stands, this state is estimated to earn more clicks" in printed
 
 
 def test_a_learning_policy_gains_nothing_from_noise(evaluate, table):
@@ -69,6 +71,21 @@ def test_a_learning_policy_gains_nothing_from_noise(evaluate, table):
     log = logged(3000)[0] | noise | {"clicked": (random.random(3000) < 0.2).astype(int)}
     estimates, _ = evaluate(table("log.csv", **log), "--policy", "linucb")
     assert set(estimates["finding"]) == {"no_clear_difference"}
+
+
+def test_a_replayed_policy_learns_only_from_the_rows_where_it_chose_as_the_log_did(evaluate, table):
+    printed = evaluate(table("log.csv", **logged(9000, (1 / 3,) * 3)[0]), "--policy", "linucb")[1]
+    learnt = re.search(r"Learning only from the ([\d,]+) impressions .* estimated to earn more", printed)[1]
+    assert int(learnt.replace(",", "")) == pytest.approx(1 * 900 + 8 * 900 / 3, rel=0.06)  # it starts out even, too
+
+
+def test_a_greedy_policy_is_not_told_of_an_ad_that_it_had_given_up(evaluate, table):
+    early = np.arange(10_000) < 1000
+    ad_ids = np.tile(["a", "b"], 5000)
+    rates = np.where(ad_ids == "a", 0.2, np.where(early, 0.0, 0.9))
+    log = table("log.csv", ad_id=ad_ids, propensity=0.5, clicked=np.random.default_rng(0).random(10_000) < rates)
+    estimates, _ = evaluate(log, "--policy", "epsilon-greedy", "--epsilon", 0.001)
+    assert estimates["rate"]["inverse propensity"] == pytest.approx(0.19, abs=0.02)
 
 
 def test_a_state_is_its_own_log_but_is_not_judged_on_it(evaluate, admatch, play, tmp_path):

@@ -22,12 +22,16 @@ def evidence_of(ad_ids, clicked, **features):
     return rows.with_columns(number=pl.int_range(pl.len()), weight=1.0, prior=pl.lit(None, pl.Float64))
 
 
-@pytest.fixture
-def small():
+@pytest.fixture(params=[False, True], ids=["no pages", "pages"])
+def small(request):
     """Few enough distinct rows that no basis is cut short."""
     random = np.random.default_rng(0)
     u, v = random.normal(size=(6, 2))[random.integers(0, 6, 150)].T
     rows = evidence_of(random.choice(list("abcd"), 150), random.random(150) < expit(u - 1), u=u, v=v)
+    if request.param:  # a page goes with u, and some requests have none
+        rows = rows.with_columns(
+            pl.when(pl.col("x:v") > v.min()).then(pl.lit(pl.Series(u > 0)).cast(str)).alias("x:page")
+        )
     ads = pl.DataFrame({"ad_id": list("abcd"), "x:s": [0.0, 1, 3, 2], "x:t": [1.0, 0, 2, 5]})
     return Evidence(for_fitting(rows.with_columns(prior=random.uniform(0.1, 0.5, 150)), 150, 0), ads, False)
 
@@ -39,7 +43,9 @@ def dense(problem):
     own = np.tile(problem.own_variance, (len(problem.ad_values), 1))
     own[:, 0] += problem.misjudged_variance
     deviations = np.sqrt(np.r_[problem.shared_variance.ravel(), own.ravel()])
-    return (sides[ad, :, None] * psi[:, None, :]).reshape(len(psi), -1) * deviations, sides, deviations
+    weights = (sides[ad, :, None] * psi[:, None, :]).reshape(len(psi), -1) * deviations
+    pairs = problem.pairs[:, None] == np.arange(problem.pairs.max() + 1)
+    return np.c_[weights, pairs * np.sqrt(problem.pair_variance)], sides, deviations
 
 
 @pytest.mark.parametrize("family", [LINEAR, GAUSSIAN])
@@ -48,13 +54,14 @@ def test_the_posterior_is_that_of_one_large_logistic_regression(small, family):
     design, sides, deviations = dense(problem)
     peer = LogisticRegression(fit_intercept=False, tol=1e-9, max_iter=1000).fit(design, problem.clicked)
     rate, m = peer.predict_proba(design)[:, 1], problem.request_values.shape[1]
+    design = design[:, : len(deviations)]  # the pairs' terms are taken as known
     precision = (design.T * rate * (1 - rate)) @ design + np.eye(design.shape[1])
     given_common = block_diag(np.zeros((m, m)), np.linalg.inv(precision[m:, m:]))
 
-    means, covariances = Posterior.at_mode(problem).of_ads(problem.ad_values.astype(float), np.arange(4))
+    means, covariances = Posterior.at_mode(problem).given_pairs().of_ads(problem.ad_values.astype(float), np.arange(4))
     for ad in range(4):
         to_ad = np.kron(sides[ad], np.eye(m)) * deviations
-        assert means[ad] == pytest.approx(to_ad @ peer.coef_[0], abs=1e-3)
+        assert means[ad] == pytest.approx(to_ad @ peer.coef_[0, : len(deviations)], abs=1e-3)
         assert covariances[ad] == pytest.approx(to_ad @ given_common @ to_ad.T, abs=2e-3)
 
 
@@ -65,7 +72,7 @@ def test_the_kernel_gradient_is_the_slope_of_the_marginal_likelihood(small, fami
     working = around + (small.clicked - expit(around)) / curvature
 
     def likelihood(kernel):
-        problem = small.pose(family, kernel)[2]
+        problem = small.pose(family, {"variance pair": 0} | kernel)[2]
         design = dense(problem)[0]
         covariance, left = design @ design.T + np.diag(1 / curvature), working - problem.offset
         return -(left @ np.linalg.solve(covariance, left) + np.linalg.slogdet(covariance)[1]) / 2
@@ -73,7 +80,7 @@ def test_the_kernel_gradient_is_the_slope_of_the_marginal_likelihood(small, fami
     of_request, of_ad, problem = small.pose(family, {})
     gradient = kernel_gradient(small, of_request, of_ad, Posterior(problem, around))
     slopes = {name: (likelihood({name: 0.01}) - likelihood({name: -0.01})) / 0.02 for name in gradient}
-    assert len(gradient) == 11
+    assert len(gradient) == (13 if small.has_pair_terms(family, {}) else 11)
     assert gradient == pytest.approx(slopes, abs=0.01)
 
 
