@@ -16,8 +16,11 @@ import numpy as np
 import polars as pl
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from matching.content.model import fit_content
+from matching.content.ads import is_one_item
+from matching.content.examples import ad_items
+from matching.content.model import ContentModel, fit_content
 from matching.content.settings import ContentSettings
+from matching.ranking.floors import default_floors, rival_counts
 from matching.ranking.relevance import acceptance, evidence, weights_for
 from matching.ranking.relevance_settings import DEFAULT_FLOOR, RelevanceSettings
 from matching.sources.ads import conform_ads
@@ -47,9 +50,13 @@ def task_of(pages: pl.DataFrame, ads: pl.DataFrame) -> Task:
     return Task(pages, conform_ads(ads, "ads"))
 
 
-def scores_of(task: Task, settings: ContentSettings) -> Scores:
+def model_of(task: Task, settings: ContentSettings) -> ContentModel:
     options = {"taxonomy": None, "labels": task.labels, "settings": settings, "seed": 0, "keep_builtin": True}
-    model = fit_content(task.pages, task.ads, **options)
+    return fit_content(task.pages, task.ads, **options)
+
+
+def scores_of(task: Task, settings: ContentSettings) -> Scores:
+    model = model_of(task, settings)
     pages, ads = model.describe_pages(task.pages), model.describe_ads(task.ads)
     bow, classes, product = (
         (getattr(pages, side) @ getattr(ads, side).T).toarray() for side in ("words", "classes", "suits")
@@ -117,7 +124,27 @@ def products(folder: Path, score: Scorer) -> None:
     show("linked product in the top three", score(task), lambda pairs: top_three(pairs, linked).any(axis=1).mean())
 
 
-def forums(folder: Path, score: Scorer) -> None:
+def large_catalogues(
+    task: Task, model: ContentModel, pairs: np.ndarray, of_pages: np.ndarray, of_ads: np.ndarray
+) -> None:
+    """Catalogues of each size are drawn from the ads of a few broad fields."""
+    ads, is_item = model.describe_ads(task.ads), is_one_item(ad_items(task.ads))
+    shares, random, everyone = model.site_shares(ads), np.random.default_rng(2), np.arange(len(ads))
+    for size in (60, 120, 200, 300, 450):
+        filled: list[list[list[float]]] = []
+        while len(filled) < 40:
+            sold = random.choice(np.unique(of_pages), random.integers(3, 8), replace=False)
+            if len(on_offer := np.flatnonzero(np.isin(of_ads, sold))) < size:
+                continue
+            runs, suited = np.isin(everyone, random.choice(on_offer, size, replace=False)), np.isin(of_pages, sold)
+            own = default_floors(rival_counts(everyone, is_item, runs), ads, shares)[runs]
+            has_ad = [(pairs[:, runs] >= floor).any(axis=1) for floor in (own, DEFAULT_FLOOR, 0.7, 0.8, 0.9)]
+            filled.append([[marks[suited].mean(), marks[~suited].mean()] for marks in has_ad])
+        means = "; ".join(f"{inside:.2f}, {outside:.2f}" for inside, outside in np.mean(filled, axis=0))
+        print(f"  {size} ads, filled in and outside their fields, by default and at 0.5, 0.7, 0.8 and 0.9: {means}")
+
+
+def forums(folder: Path, score: Scorer, settings: ContentSettings) -> None:
     posts = pl.read_ndjson(folder / "pages.jsonl")
     task = task_of(posts, pl.read_csv(folder / "ads.csv"))
     truth = dict(pl.read_csv(folder / "truth.csv").select("id", "category").iter_rows())
@@ -131,11 +158,7 @@ def forums(folder: Path, score: Scorer) -> None:
     scores = score(task)
     show("field, nDCG@3", scores, ndcg)
     show("the same with labels", score(task._replace(labels=read_labels(LOCAL, str(folder / "labels.csv")))), ndcg)
-    sold = np.unique(of_pages)[::3]
-    best, suited = scores[DEFAULT][:, np.isin(of_ads, sold)].max(axis=1), np.isin(of_pages, sold)
-    for floor in (DEFAULT_FLOOR, 0.8):
-        inside, outside = ((best[rows] >= floor).mean() for rows in (suited, ~suited))
-        print(f"  ads for a third of the fields, floor {floor}: filled {inside:.2f} in those, {outside:.2f} in others")
+    large_catalogues(task, model_of(task, settings), scores[DEFAULT], of_pages, of_ads)
 
     titled = task_of(posts.select("url", "text"), posts.select("title", ad_id="url"))
     own = titled.pages["url"].to_numpy()[:, None] == titled.ads["ad_id"].to_numpy()
@@ -147,12 +170,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--embedding", default=ContentSettings.embedding)
     args = parser.parse_args()
-    score = partial(scores_of, settings=ContentSettings(embedding=args.embedding))
+    settings = ContentSettings(embedding=args.embedding)
+    score = partial(scores_of, settings=settings)
     held_out(score)
     if args.data:
         news(args.data / "news", score)
         products(args.data / "products", score)
-        forums(args.data / "matching", score)
+        forums(args.data / "matching", score, settings)
 
 
 if __name__ == "__main__":

@@ -73,12 +73,12 @@ def what_is_sold(ads: pl.DataFrame, taxonomy: Taxonomy, is_english: bool) -> Sol
     products = likeliest(scores + hints[of_ad])
     likeness = (embedding * (products @ unit(model.ad_centres))).sum(axis=1)
     generality = (likeness / _TYPICAL).clip(_LEAST_GENERALITY, 1)
-    is_item = _is_one_item(ads) & is_english
+    is_item = is_one_item(ads) & is_english
     generality = np.where(is_item, _LEAST_GENERALITY, np.where(is_named[of_ad] | (not is_english), 1, generality))
     return Sold(products, embedding, generality, is_item)
 
 
-def _is_one_item(ads: pl.DataFrame) -> np.ndarray:
+def is_one_item(ads: pl.DataFrame) -> np.ndarray:
     """A catalogue's title is a long run of capitalised names, which stands alone or holds a model's number."""
     title = pl.col("title")
     is_names = title.str.contains(r"^(?:\w?[\p{Lu}\d][\w'-]* +){3,}[\w'-]+$")

@@ -76,6 +76,12 @@ class ContentModel:
         items = examples.ad_items(frame)
         return stacked([self._describe_ads(items[rows]) for rows in batches(items["text"])])
 
+    def site_shares(self, ads: Descriptions) -> np.ndarray:
+        """Each ad's mean sim_product over the sample of pages."""
+        sample = self._pages.neighbourhood
+        pages = sample.filled_up(sample.probabilities, self.taxonomy)
+        return ads.suits @ pages.sum(axis=0) / max(pages.shape[0], 1)
+
     def categories(self, descriptions: Descriptions, k: int = 3) -> pl.DataFrame:
         """(row, rank, category, probability): each row's likeliest categories, as paths. An empty text has none."""
         return ranked_categories(descriptions.probabilities, self.taxonomy, k)

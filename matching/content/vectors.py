@@ -15,7 +15,7 @@ from scipy import sparse
 from matching.storage.stored_fields import added
 
 _STEPS = 2048
-_BY_ROW = ("words", "classes", "meaning", "enough_text", "probabilities", "suits", "products")
+_BY_ROW = ("words", "classes", "meaning", "enough_text", "probabilities", "suits", "products", "floors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,8 @@ class Descriptions:
     """By category. Of an ad, how well a page there suits it; of a page, the probability that it is there."""
     products: sparse.csr_array | None = added(None)
     """Of ads: the probabilities of the likeliest products."""
+    floors: np.ndarray | None = added(None)
+    """Of a run's ads: the relevance that each needs by default."""
     chance: float | None = None
     """Of the ads of a format-1 run, which keep their formula: the evidence at which relevance is a half."""
 

@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from matching.content.ads import is_one_item
+from matching.content.examples import ad_items
 from matching.content.model import ContentModel
 from matching.content.pages import ClassifiedPages
 from matching.content.vectors import Descriptions, blocks
@@ -16,8 +18,9 @@ from matching.ctr.back_off import Rates, RateSource
 from matching.ranking.bids import COMPETES_ON_BID, VALUE, check_comparable, filled_bids, scores
 from matching.ranking.eligibility import Eligibility, Rules
 from matching.ranking.exploration import Exploration, NoRates
+from matching.ranking.floors import default_floors, floors_of, rival_counts
 from matching.ranking.inputs import AdInputs
-from matching.ranking.pools import PLACED_BY, STAGE_OF_POOL, Pool, PoolMembers, Search, value_band
+from matching.ranking.pools import PLACED_BY, STAGE_OF_POOL, Pool, PoolMembers, Search, text_numbers, value_band
 from matching.ranking.reach import reach_counts
 from matching.ranking.relevance import SIMILARITIES
 from matching.ranking.relevance_settings import RelevanceSettings
@@ -35,6 +38,7 @@ CANDIDATE_COLUMNS = ("page", "ad_id", "relevance", "pctr", "fallback", "placed_b
 _STAGE = pl.lit(pl.Series(STAGE_OF_POOL)).gather("pool")
 BEST_FIRST = (pl.col("page_row"), _STAGE, -pl.col("score"), -pl.col("relevance"), pl.col("ad_row"))
 HOW_PLACED = {"fallback": pl.col("pool") == int(Pool.HOUSE), "placed_by": pl.lit(pl.Series(PLACED_BY)).gather("pool")}
+BY_RELEVANCE = ~IS_TARGETED & (pl.col("priority") != "house")
 _CLOSEST = "the closest ad, {}, "
 _ON_UTILITY_PAGES = "a legal or contact page gets no ad, unless --allow-pages names it"
 _ROUNDED = pl.col("relevance").round(3)
@@ -74,7 +78,10 @@ class Ranker:
             check_comparable(ads, day)
         rules = Rules.of(ads, model.taxonomy, inputs.page_rules)
         rates = None if inputs.ctr is None else Rates.of(inputs.ctr, ads["ad_id"], model.taxonomy)
-        return cls(model, model.describe_ads(ads), rules, rates, inputs.relevance, inputs.settings, day)
+        described, competes = model.describe_ads(ads), rules.running(day) & rules.marked(BY_RELEVANCE)
+        rivals = rival_counts(text_numbers(ads).to_numpy(), is_one_item(ad_items(ads)), competes)
+        described = replace(described, floors=default_floors(rivals, described, model.site_shares(described)))
+        return cls(model, described, rules, rates, inputs.relevance, inputs.settings, day)
 
     @property
     def ads(self) -> pl.DataFrame:
@@ -89,6 +96,11 @@ class Ranker:
     def floors(self) -> pl.Series:
         """Each ad's, for `scores`."""
         return self.ads.select(IS_TARGETED * float(self.relevance.floor)).to_series()
+
+    @cached_property
+    def least_relevance(self) -> pl.Series:
+        """What each ad needs to be placed by relevance."""
+        return pl.Series(floors_of(self.described_ads, self.relevance))
 
     @cached_property
     def pools(self) -> PoolMembers:
@@ -241,7 +253,7 @@ class Ranker:
         frame, standing = pages.frame[rows], eligibility.standing[rows]
         is_worded = pages.descriptions.enough_text[rows]
         closest = self._closest(pages, eligibility, rows[is_worded & standing["reason"].is_null().to_numpy()])
-        is_relevant = pl.col("relevance") >= self.relevance.floor
+        is_relevant = pl.col("relevance") >= pl.col("floor")
         cases: list[tuple[pl.Expr, pl.Expr, pl.Expr | pl.Series]] = [
             (pl.col("reason").is_not_null(), pl.col("reason"), self.rules.of_pages.risk_details(frame, standing)),
             (pl.col("utility"), pl.lit("no_eligible_ad"), pl.lit(_ON_UTILITY_PAGES)),
@@ -257,8 +269,8 @@ class Ranker:
         return judged.select("page", "url", why.struct.unnest())
 
     def _closest(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
-        """(page_row, ad_id, relevance, exclusion) of each page's most relevant ad, of those that go by relevance."""
-        ads = np.flatnonzero(self.rules.marked(~IS_TARGETED & (pl.col("priority") != "house")))
+        """(page_row, ad_id, relevance, floor, exclusion) of each page's most relevant ad that goes by relevance."""
+        ads = np.flatnonzero(self.rules.marked(BY_RELEVANCE))
         found = best_ads(pages.descriptions[rows], self.described_ads[ads], 1, replace(self.relevance, min_relevance=0))
         page_rows, ad_rows = rows[found["page_row"].to_numpy()], ads[found["ad_row"].to_numpy()]
         return found.select(
@@ -266,6 +278,7 @@ class Ranker:
             eligibility.exclusions(page_rows, ad_rows, self.day),
             page_row=pl.Series(page_rows, dtype=pl.Int64),
             ad_id=self.ads["ad_id"][ad_rows],
+            floor=self.least_relevance[ad_rows],
         )
 
 

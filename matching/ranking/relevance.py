@@ -63,6 +63,12 @@ def acceptance(evidence: np.ndarray) -> np.ndarray:
     return 0.9 * ratio**4 / (1 + ratio**4) + 0.1 * ratio / (1 + ratio)
 
 
+def least_evidence(relevance: np.ndarray) -> np.ndarray:
+    """Just under the evidence whose `acceptance` this is, for a relevance below 0.99."""
+    steps = np.geomspace(0.01, 100, 4_000)
+    return (np.interp(relevance, acceptance(steps), steps, left=0) * (1 - 1e-5)).astype(np.float32)
+
+
 def pair_relevance(
     pages: Descriptions, ads: Descriptions, page_rows: Any, ad_rows: Any, settings: RelevanceSettings
 ) -> pl.DataFrame:

@@ -19,7 +19,7 @@ class RelevanceSettings:
     beta: float = 0.5
     """The weight of shared categories under `--scoring paper`."""
     min_relevance: float | None = None
-    """No ad below this is assigned; 0 turns the floor off. Default: 0.5, or (α + β) / 4 for `paper`."""
+    """No ad below this is assigned; 0 turns the floor off. Default: 0.5, and more among over 60 ads."""
 
     def __post_init__(self) -> None:
         if self.scoring not in ("default", "paper"):
@@ -31,6 +31,7 @@ class RelevanceSettings:
 
     @property
     def floor(self) -> float:
+        """No ad needs less. `floors_of` gives each ad's own."""
         if self.min_relevance is not None:
             return self.min_relevance
         return PAPER_FLOOR * self.highest if self.scoring == "paper" else DEFAULT_FLOOR

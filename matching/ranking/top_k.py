@@ -10,7 +10,8 @@ import polars as pl
 from scipy import sparse
 
 from matching.content.vectors import Descriptions, blocks, top_columns
-from matching.ranking.relevance import EvidenceWeights, evidence, pair_relevance, suits_of, weights_for
+from matching.ranking.floors import floors_of
+from matching.ranking.relevance import EvidenceWeights, evidence, least_evidence, pair_relevance, suits_of, weights_for
 from matching.ranking.relevance_settings import RelevanceSettings
 
 BLOCK_PAIRS = 1 << 22
@@ -28,7 +29,7 @@ def best_ads(
     settings: RelevanceSettings,
     allowed: Callable[[slice], np.ndarray] | None = None,
 ) -> pl.DataFrame:
-    """Each page's `count` most relevant ads at or above the floor, best first; of equals, the earlier ad.
+    """Each page's `count` most relevant ads that reach their floors, best first; of equals, the earlier ad.
 
     The columns are those of `pair_relevance`. `allowed(rows)` says which ads may go on those pages, as pages × ads;
     it may be called from several threads.
@@ -38,7 +39,8 @@ def best_ads(
         _fill(best, pages, ads, settings, allowed)
     page_rows, places = np.nonzero(best >= 0)
     found = pair_relevance(pages, ads, page_rows, best[page_rows, places], settings)
-    return found.filter(pl.col("relevance") >= settings.floor).sort("page_row", -pl.col("relevance"), "ad_row")
+    floors = pl.Series(floors_of(ads, settings)).gather(found["ad_row"])
+    return found.filter(pl.col("relevance") >= floors).sort("page_row", -pl.col("relevance"), "ad_row")
 
 
 def _fill(
@@ -50,6 +52,9 @@ def _fill(
 ) -> None:
     """Writes each page's best ad rows into `best`, and leaves -1 where too few are eligible."""
     weights = weights_for(ads, settings)
+    # An ad that falls short of a raised floor must not take the place of one that reaches a lower one.
+    floors = floors_of(ads, settings)
+    least = least_evidence(np.where(floors > settings.floor, floors, 0))
     sides = (pages.words, ads.words), (pages.classes, ads.classes), suits_of(pages, ads)
     factors = [(of_pages, of_ads.T.tocsr()) for of_pages, of_ads in sides]
 
@@ -60,7 +65,8 @@ def _fill(
             raise ValueError(
                 f"`allowed` gave the shape {eligible.shape} for {len(best[rows])} pages and {len(ads)} ads"
             )
-        choose(best[rows], [(of_pages[rows], of_ads) for of_pages, of_ads in factors], meaning, eligible, weights)
+        of_block = [(of_pages[rows], of_ads) for of_pages, of_ads in factors]
+        choose(best[rows], of_block, meaning, eligible, least, weights)
 
     if len(pages) * len(ads) < COMPILED_FROM_PAIRS:
         rank(_choose, slice(0, len(pages)))
@@ -80,10 +86,12 @@ def _choose(
     factors: list[tuple[sparse.csr_array, sparse.csr_array]],
     meaning: np.ndarray,
     eligible: np.ndarray,
+    least: np.ndarray,
     weights: EvidenceWeights,
 ) -> None:
-    """`factors` multiply to sim_bow, sim_class and sim_product."""
+    """`factors` multiply to sim_bow, sim_class and sim_product. `least` is the evidence that each ad needs."""
     bow, classes, product = ((of_pages @ of_ads).toarray() for of_pages, of_ads in factors)
-    scores = np.where(eligible, evidence(bow, classes, meaning, product, weights), np.float32(-1))
+    scores = evidence(bow, classes, meaning, product, weights)
+    scores = np.where(eligible & (scores >= least), scores, np.float32(-1))
     top = top_columns(scores, best.shape[1])
     best[:] = np.where(np.take_along_axis(scores, top, axis=1) >= 0, top, -1)

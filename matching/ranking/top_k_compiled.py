@@ -18,11 +18,12 @@ def choose(
     factors: list[tuple[sparse.csr_array, sparse.csr_array]],
     meaning: np.ndarray,
     eligible: np.ndarray,
+    least: np.ndarray,
     weights: EvidenceWeights,
 ) -> None:
     """What `top_k` does for a small block. One row of `meaning` or `eligible` stands for every page's."""
     words, classes, suits = (tuple(map(_rows, sides)) for sides in factors)
-    _scan(best, words, classes, suits, meaning, np.ascontiguousarray(eligible, bool), weights)
+    _scan(best, words, classes, suits, meaning, np.ascontiguousarray(eligible, bool), least, weights)
 
 
 def _rows(matrix: sparse.csr_array) -> _Rows:
@@ -39,6 +40,7 @@ def _scan(
     suits: tuple[_Rows, _Rows],
     meaning: np.ndarray,
     eligible: np.ndarray,
+    least: np.ndarray,
     weights: EvidenceWeights,
 ) -> None:
     ads = meaning.shape[1]
@@ -51,7 +53,7 @@ def _scan(
         sim_meaning, may = meaning[page % len(meaning)], eligible[page % len(eligible)]
         for ad in range(ads):
             score = _evidence(sim_bow[ad], sim_class[ad], sim_meaning[ad], sim_product[ad], weights)
-            scores[ad] = score if may[ad] else np.float32(-1)
+            scores[ad] = score if may[ad] & (score >= least[ad]) else np.float32(-1)
             sim_bow[ad] = sim_class[ad] = sim_product[ad] = 0
         _keep_best(best[page], scores)
 

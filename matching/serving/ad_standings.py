@@ -160,7 +160,7 @@ def _judged_again(run: StoredRun, ad_ids: pl.Series, nameable: pl.Series | None)
     pairs = pair_relevance(
         pages.descriptions, ranker.described_ads, nearest.ravel(), ads.repeat(nearest.shape[1]), ranker.relevance
     ).sort(-pl.col("relevance"), "page_row")
-    relevant = pairs.filter(pl.col("relevance") >= ranker.relevance.floor)
+    relevant = pairs.filter(pl.col("relevance") >= ranker.least_relevance.gather(pairs["ad_row"]))
     relevant = relevant.with_columns(
         ranker.eligibility(pages).exclusions(relevant["page_row"], relevant["ad_row"], ranker.day)
     )
@@ -174,6 +174,6 @@ def _judged_again(run: StoredRun, ad_ids: pl.Series, nameable: pl.Series | None)
         exclusions = found.get(ad, {})
         eligible = exclusions.pop(None, 0)
         judged[ranker.ads["ad_id"][ad]] = _Judged(
-            exclusions, eligible, pages.frame["page"][page], relevance, ranker.relevance.floor
+            exclusions, eligible, pages.frame["page"][page], relevance, ranker.least_relevance[ad]
         )
     return judged

@@ -38,8 +38,9 @@ def verdict_on(ranker: Ranker, page: ClassifiedPages, ad: int, placed: list[int]
     if PLACED_BY[pool] == "relevance":
         if not page.descriptions.enough_text[0]:
             reasons.append("The page has too little text to match any ad on.")
-        elif pair["relevance"] < (floor := ranker.relevance.floor):
-            reasons.append(f"It is not relevant enough: {pair['relevance']:.3f}, and --min-relevance is {floor:g}.")
+        elif pair["relevance"] < (floor := ranker.least_relevance[ad]):
+            needed = "among so many ads it needs" if floor > ranker.relevance.floor else "--min-relevance is"
+            reasons.append(f"It is not relevant enough: {pair['relevance']:.3f}, and {needed} {floor:g}.")
     return Verdict(reasons or [_beaten(ranker, page, search, pool, ad, placed)], pair)
 
 

@@ -1,5 +1,6 @@
 """The ranking and the relevance, against the obvious way."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -35,7 +36,9 @@ def at_random(count, random):
 
 
 def by_sorting_every_pair(pages, ads, count, settings, allowed):
-    pairs = pair_relevance(pages, ads, *np.nonzero(allowed), settings).filter(pl.col("relevance") >= settings.floor)
+    pairs = pair_relevance(pages, ads, *np.nonzero(allowed), settings)
+    has_own = settings.scoring == "default" and settings.min_relevance is None
+    pairs = pairs.filter(pl.col("relevance") >= (ads.floors[pairs["ad_row"].to_numpy()] if has_own else settings.floor))
     ranked = pairs.sort("page_row", -pl.col("relevance"), "ad_row")
     return ranked.filter(pl.int_range(pl.len()).over("page_row") < count)
 
@@ -53,6 +56,7 @@ def by_sorting_every_pair(pages, ads, count, settings, allowed):
 def test_the_best_ads_are_those_of_a_full_sort(compiled_from, seed, sizes, count, scoring, floor, share_allowed, block):
     random = np.random.default_rng(seed)
     pages, ads = (at_random(size, random) for size in sizes)
+    ads = replace(ads, floors=random.choice([0.5, 0.62, 0.94], len(ads)))
     allowed = random.random(sizes) < share_allowed
     settings = RelevanceSettings(scoring, 0.3, 0.9, floor)
     with patch.multiple(top_k, COMPILED_FROM_PAIRS=compiled_from, BLOCK_PAIRS=block, _LEAST_BLOCK=1):
