@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="admatch",
-    version="0.1.0",
+    version="0.2.0",
     description="From web server logs, pages and ads to a table of which ads belong on which page, and why",
     python_requires=">=3.11",
     packages=find_packages(include=["matching*", "beam_jobs*"]),

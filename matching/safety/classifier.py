@@ -1,6 +1,6 @@
 """The probability of each risk for a text: logistic regression on the terms of its passages.
 
-`training/safety/fit.py` makes `data/classifier.npz`, and docs/safety.md describes the method.
+`training/safety/fit.py` makes `data/classifier.npz`, and docs/measurements/safety.md describes the method.
 """
 
 from dataclasses import dataclass

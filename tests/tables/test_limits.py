@@ -1,4 +1,4 @@
-"""Files at and past each limit of docs/inputs.md, read in a process of their own. The caps are guards, not timings."""
+"""Files at and past each limit of docs/reference/files.md, each in its own process. The caps are guards."""
 
 import bz2
 import gzip
