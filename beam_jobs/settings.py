@@ -22,15 +22,15 @@ class JobSettings:
     config: str | None = None
     """A TOML file of options, by their names. The command line wins over it."""
     seed: int = 0
-    """Fixes all randomness except the hashing key."""
+    """The same seed gives the same results, but for the ids of users (see --key-file)."""
     runner: str = LOCAL
-    """Beam's runner, such as SparkRunner or DataflowRunner. Beam's other options pass through."""
+    """To run on a cluster: SparkRunner or DataflowRunner. You may add Apache Beam's own options."""
     no_wait: bool = False
     """Dataflow: return once the job is submitted. The job publishes the run itself."""
     job_labels: tuple[str, ...] = ()
     """Dataflow: the job's labels, each as key=value. This is Beam's own --labels."""
     verbose: bool = False
-    """Show the log of Beam and of the runner."""
+    """Show Apache Beam's log, and the cluster's."""
 
     def __post_init__(self) -> None:
         if self.beam_runner != DATAFLOW and (self.no_wait or self.job_labels):

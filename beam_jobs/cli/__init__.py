@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from beam_jobs.cli import bandit, content, ctr, explain, export, fetch, forecast, logs, run, segments, update
 from beam_jobs.cli.binding import bind
@@ -24,17 +24,18 @@ def _version() -> str:
 app = App(
     version=_version,
     name="admatch",
-    help="From web server logs, pages and ads to a table of which ads belong on which page, and why.",
+    help="Put ads on the pages where they belong. Start with docs/tutorial.md, or with `admatch run --help`.",
     default_parameter=Parameter(consume_multiple=1, negative=()),
     config=stop_before_converting,
     help_formatter=PlainHelp(),
 )
-for command in (run.run, logs.parse, logs.sessions, segments.segments, content.classify, content.match, export.export):
-    app.command(command)
-app.command(fetch.fetch)
-app.command(update.update)
-app.command(explain.explain)
-app.command(forecast.forecast)
+_EVERY_DAY, _PARTS = Group("Everyday commands", sort_key=1), Group("Parts of a run", sort_key=2)
+for place, command in enumerate(
+    (fetch.fetch, run.run, explain.explain, export.export, update.update, forecast.forecast)
+):
+    app.command(command, group=_EVERY_DAY, sort_key=place)
+for place, part in enumerate((logs.parse, logs.sessions, segments.segments, content.classify, content.match)):
+    app.command(part, group=_PARTS, sort_key=place)
 app.command(bandit.bandit)
 app.command(ctr.ctr)
 

@@ -52,7 +52,7 @@ def choose(
     changes: Learning = Changes(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Choose an ad for each request, and record each choice with its propensity.
+    """Choose an ad for each request, and record how likely that choice was (its propensity).
 
     Parameters
     ----------
@@ -150,7 +150,7 @@ def evaluate(
     changes: Annotated[Changes, flat("The policy to judge")] = Changes(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Estimate from a log what a policy would have earned, and say whether the log can tell.
+    """Estimate from past choices how often another policy's ads would have been clicked.
 
     Parameters
     ----------

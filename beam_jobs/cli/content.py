@@ -35,12 +35,12 @@ def classify(
     running: Running = JobSettings(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Put pages into categories, or measure how well the labels teach them.
+    """Put pages into categories, such as Sports > Golf.
 
     Parameters
     ----------
     folds
-        Cross-validate on --labels in this many folds and print the accuracy, instead of writing a run.
+        Test your --labels instead: hold out each of this many parts in turn, and print how often it is right.
     """
     if folds is not None:
         if pages.labels is None or pages.pages or output or beam_arguments:

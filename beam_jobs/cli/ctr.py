@@ -16,7 +16,7 @@ from matching.storage.files import FileSystem
 if TYPE_CHECKING:
     from matching.ctr.sampling import Table
 
-ctr = App(name="ctr", help="Train, apply and compare models of click-through rates, on any table with a label.")
+ctr = App(name="ctr", help="Train, apply and compare models that predict click rates.")
 
 DataPath = Annotated[str, Parameter(name="DATA", help="A table of impressions, or of counts: file, folder or glob.")]
 Browsing = Annotated[str | None, Parameter(help="lookalike: a table of user and page, one row for each visit.")]
@@ -36,7 +36,7 @@ def train(
     network: Network = NetworkSettings(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Train a calibrated model, and save it.
+    """Learn to predict click rates from past impressions, and save the model.
 
     Parameters
     ----------
@@ -67,7 +67,7 @@ def train(
 
 @ctr.command
 def predict(
-    folder: Annotated[str, Parameter(name="DIR", help="The model's folder: what --out was to `ctr train`.")],
+    folder: Annotated[str, Parameter(name="DIR", help="The folder that `ctr train` wrote: its --out.")],
     path: DataPath,
     /,
     *,

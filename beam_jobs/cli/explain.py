@@ -22,7 +22,7 @@ def explain(
     Parameters
     ----------
     folder
-        The run folder: what --out was to `run` or `match`.
+        The folder that `run` or `match` wrote: its --out.
     page
         The page's address or path.
     ad

@@ -18,12 +18,12 @@ def export(
     settings: Annotated[ExportSettings, flat("Output")],
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Write a run's ads for a spreadsheet, a database, a CDN, Google Ad Manager, Prebid or an advertiser.
+    """Write a run's ads for your site, a spreadsheet, a database, Google Ad Manager, Prebid or an advertiser.
 
     Parameters
     ----------
     folder
-        The run folder: what --out was to `run` or `match`.
+        The folder that `run` or `match` wrote: its --out.
     """
     from matching.exports.formats import export_run, format_name
     from matching.storage.runs import open_run

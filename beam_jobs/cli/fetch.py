@@ -28,7 +28,7 @@ def fetch(
     site: Site = SiteSettings(),
     views: Views = ViewSettings(),
 ) -> None:
-    """Read your own site's pages into a folder that --pages takes. A later call asks only for what has changed.
+    """Download your site's pages into a folder for --pages. Later calls fetch only what has changed.
 
     Parameters
     ----------

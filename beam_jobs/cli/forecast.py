@@ -19,12 +19,12 @@ def forecast(
     out: str | None = None,
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Say how many safe page views a target will have, and how many of them are unsold.
+    """Say how many page views are left to sell, on the whole site or a part of it.
 
     Parameters
     ----------
     folder
-        The run folder: what --out was to `run`.
+        The folder that `run` wrote: its --out.
     out
         A table to write, such as forecast.csv, with a row for each day.
     """

@@ -25,7 +25,7 @@ def parse(
     running: Running = JobSettings(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Turn log lines into a table of requests. It is the only output that holds visitors' addresses."""
+    """Show how each log line is read. Unlike other outputs, this one holds visitors' IP addresses."""
     from beam_jobs.pipelines.logs import describe_logs, wire_parse
     from beam_jobs.runners.launch import Launcher
     from matching.logs.files import find_logs
@@ -48,12 +48,12 @@ def sessions(
     running: Running = JobSettings(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Rebuild people's sessions from logs.
+    """Find people's page views and visits in the logs.
 
     Parameters
     ----------
     transitions
-        Also count the moves from page to page, as `run` and `segments` do. That takes one more shuffle.
+        Also count the moves from page to page, as `run` and `segments` do. That takes a little longer.
     """
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs, wire_sessions
     from beam_jobs.runners.launch import Launcher

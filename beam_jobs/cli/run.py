@@ -33,7 +33,10 @@ def run(
     running: Running = JobSettings(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """The main job: from logs, pages and ads to the best ads for each page."""
+    """Choose the ads for every page, plan the day's delivery, and write the report.
+
+    Most sites need only --logs, --pages, --ads and --out. Keep one --out for the nightly run, and give trials another.
+    """
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.run import RunInputs, wire_run
     from beam_jobs.runners.launch import Launcher

@@ -31,7 +31,7 @@ def segments(
     running: Running = JobSettings(),
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Group users by the pages that they read, and pages by who reads them."""
+    """Group readers by what they read."""
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.segments import wire_segments
     from beam_jobs.runners.launch import Launcher

@@ -17,12 +17,12 @@ def update(
     force: bool = False,
     beam_arguments: BeamArguments = (),
 ) -> None:
-    """Give ads to the pages that were published or changed since a run, by that run's model, rules and plan.
+    """Give ads to pages that were published or changed since the last run.
 
     Parameters
     ----------
     folder
-        The run folder: what --out was to `run` or `match`.
+        The folder that `run` or `match` wrote: its --out.
     pages
         Pages in any form that `run` takes. It may be the whole site: those that have not changed are passed over.
     force

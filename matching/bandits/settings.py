@@ -15,11 +15,11 @@ class BanditSettings:
     policy: PolicyName = "gp-ucb"
     """How to choose. All policies learn from the same evidence, so a state can change its policy."""
     optimism: float = 1.0
-    """How many posterior standard deviations count in an ad's favour."""
+    """How eagerly uncertain ads are tried: this many standard deviations count in an ad's favour."""
     floor: float = 0.01
-    """The share of choices that is spread evenly over the eligible ads, so that no propensity is 0."""
+    """The share of choices that is made at random, so that every eligible ad has a chance."""
     epsilon: float = 0.1
-    """That share for epsilon-greedy."""
+    """With --policy epsilon-greedy: the share of choices that is made at random."""
     half_life: int = 0
     """After this many further choices, evidence counts half. With 0 it never fades."""
     window: int = 1_000_000

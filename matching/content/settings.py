@@ -12,11 +12,11 @@ AUTO = "auto"
 @dataclass(frozen=True)
 class ContentSettings:
     language: str = AUTO
-    """The language whose stemmer and stop words are used: `auto` tells it from the text, and `none` uses neither."""
+    """The pages' language, such as `de`. `auto` tells it from the text, and `none` takes words as they are written."""
     embedding: str = WORDLLAMA
-    """What measures meaning: `wordllama`, or a Sentence Transformers model by hub name or folder."""
+    """The model that compares meanings. For a site not in English, name a multilingual Sentence Transformers model."""
     classifier: Literal["default", "paper"] = "default"
-    """`paper` puts pages and ads into categories as the paper does, by Naive Bayes on their words alone."""
+    """For comparison, `paper` finds categories as Sree Vani's paper does: by Naive Bayes on words alone."""
 
     def __post_init__(self) -> None:
         from matching.content.languages import language_named

@@ -10,11 +10,11 @@ class ExportSettings:
     out: str
     """The file to write, or a folder for `json`: a local path, s3:// or gs://."""
     format: str | None = None
-    """csv, xlsx, jsonl, sqlite, json (for a CDN), gam, prebid or advertiser; by default --out's extension decides."""
+    """json (for your site), csv, xlsx, jsonl, sqlite, gam, prebid or advertiser; by default --out's ending decides."""
     table: str | None = None
     """For csv and jsonl: any table of the run that has no ids of people, such as results; by default assignments."""
     advertiser: str | None = None
-    """For the format advertiser: whose campaigns the page is about, as the ads' advertiser column has it."""
+    """With --format advertiser: whose results to show, by the name in the ads file."""
     force: bool = False
     """Replace an earlier export even if this run gives no page an ad."""
 

@@ -20,11 +20,11 @@ LONGEST_PATTERNS, MOST_STARS = 20_000, 1_000
 @dataclass(frozen=True)
 class SiteSettings:
     site: tuple[str, ...] = ()
-    """The site's host; by default the log's busiest. With several, a page's key starts with its host."""
+    """Your site's host, such as example.com; by default the busiest in the logs. You may give several."""
     timezone: str | None = None
-    """The site's, such as Europe/Paris, for day parts and today's date; by default the log's offset, else UTC."""
+    """The site's time zone, such as Europe/Paris, which says when a day starts; by default the log's, else UTC."""
     page_parameters: tuple[str, ...] = ()
-    """Usually ignored parts that select a page here, like '/show.php?ref' or '/#'; by default as --pages shows."""
+    """Parts of an address that are usually ignored, but tell pages apart on your site, like '/show.php?ref' or '/#'."""
 
     @property
     def sites(self) -> "Sites":
@@ -46,13 +46,13 @@ class SiteSettings:
 @dataclass(frozen=True)
 class LogSettings:
     logs: tuple[str, ...]
-    """Log files, folders or globs, plain or compressed."""
+    """Your web server's access logs: files, folders or patterns, plain or compressed."""
     log_format: str | None = None
-    """A format's name, or your Apache LogFormat or nginx log_format string; by default each line's is recognised."""
+    """Only if your logs are not recognised: a format's name, or your Apache LogFormat or nginx log_format string."""
     forwarded_for: str | None = None
     """Behind a proxy, the header with the visitor's address, or `none`; by default the usual ones are recognised."""
     month: str | None = None
-    """The month and offset of a log in the short form, as 1995-08 or 1995-08-0400."""
+    """For a log whose lines give only the day and time: the month, as 1995-08, or with its zone, as 1995-08-0400."""
     max_rejects: float = 0.1
     """A file fails the run if more than this share of its lines, and more than 20, cannot be read."""
 
@@ -71,15 +71,15 @@ class ViewSettings:
     exclude: tuple[str, ...] = ()
     """Leave out pages that match one of these patterns."""
     since: date | None = None
-    """The first day to keep."""
+    """The first day of the logs to use."""
     until: date | None = None
-    """The last day to keep."""
+    """The last day of the logs to use."""
     user_cookie: str | None = None
     """The cookie that identifies a visitor who is not logged in."""
     impression_url: str | None = None
-    """The address that is fetched when an ad shows, such as '/pixel?ad={ad_id}'. It may hold {page} and *."""
+    """If you count ads yourself: the address of your pixel, such as '/pixel?ad={ad_id}'. It may hold {page} and *."""
     click_url: str | None = None
-    """The address that a click on an ad leads through, such as '/go/{ad_id}'. Clicks then give the rates."""
+    """If you count ads yourself: the address that a click leads through, such as '/go/{ad_id}'."""
 
     def __post_init__(self) -> None:
         _check_patterns("--include", self.include)

@@ -13,13 +13,13 @@ PAPER_FLOOR = 0.25  # of the highest score, α + β
 @dataclass(frozen=True)
 class RelevanceSettings:
     scoring: Literal["default", "paper"] = "default"
-    """`default` uses words, categories, meaning and the ad's product; `paper` is α·sim_bow + β·sim_class."""
+    """How relevance is worked out. For comparison, `paper` is Sree Vani's formula of words and categories."""
     alpha: float = 0.5
     """The weight of shared words under `--scoring paper`."""
     beta: float = 0.5
     """The weight of shared categories under `--scoring paper`."""
     min_relevance: float | None = None
-    """No ad below this is assigned; 0 turns the floor off. Default: 0.5, and more among over 60 ads."""
+    """How well an ad must suit a page, from 0 to 1. Lower fills more pages. Default: 0.5, or more with over 60 ads."""
 
     def __post_init__(self) -> None:
         if self.scoring not in ("default", "paper"):

@@ -15,7 +15,7 @@ MAX_PLACES = 1000
 @dataclass(frozen=True)
 class PageFiles:
     pages: tuple[str, ...] = ()
-    """Tables of url, title and text, folders of HTML, or WordPress exports."""
+    """Your pages: what `admatch fetch` wrote, a table of url and text, HTML, Markdown, a feed or WordPress XML."""
     taxonomy: str | None = None
     """Your own categories, or one of IAB's files; by default the built-in ones."""
     labels: str | None = None
@@ -25,13 +25,13 @@ class PageFiles:
 @dataclass(frozen=True)
 class AdFiles:
     ads: str
-    """The ads: a table, or an export of Google Ads Editor."""
+    """Your ads: a table with ad_id, title and description; a product feed; or an export of Google Ads Editor."""
     ctr: str | None = None
-    """A CTR model's output: ad_id and pctr, with a page or a category where the rate is for one."""
+    """Click rates that you predicted elsewhere: a table of ad_id and pctr, and if you like, page or category."""
     clicks: str | None = None
     """An ad server's report of ad_id, impressions and clicks, or a row for each impression with `clicked`."""
     ctr_model: str | None = None
-    """The folder of a model from `admatch ctr train`, to score the candidates with."""
+    """Predict click rates with this model, which `admatch ctr train` wrote."""
     bandit_state: str | None = None
     """The --state of `admatch bandit`: what it has learnt corrects the click rates."""
     blocklist: str | None = None
@@ -56,29 +56,30 @@ class AdFiles:
 @dataclass(frozen=True)
 class RankingSettings:
     top_k: int = 3
-    """How many ads a page gets."""
+    """How many ads are ranked for each page."""
     candidates: int = 20
-    """How many of a page's most relevant ads compete on pCTR and bid; at least --top-k do."""
+    """How many of a page's most relevant ads compete by click rate and bid; at least --top-k do."""
     fallback_ad: str | None = None
-    """The id of an ad to use as a house ad too: it goes on the pages that get no other. The rules hold for it."""
+    """The id of an ad that also fills the pages that get no other, as a house ad does."""
     date: datetime.date | None = None
-    """The day on which the ads must be running, as YYYY-MM-DD; by default today."""
+    """The day to choose ads for, as YYYY-MM-DD; by default today."""
     max_per_advertiser: int | None = None
     """The most ads of one advertiser on a page; by default there is no limit."""
     allow: tuple[Risk, ...] = ()
-    """Risks that all ads may appear beside; `unread` covers pages with no text, or in a language that is not read."""
+    """Risks that all ads may appear beside. `unread` is a page that brand safety could not check, for want of a text
+    or because of its language."""
     allow_pages: tuple[str, ...] = added(())
     """Pages, or patterns such as /reviews/*, that get ads though they look unsafe, or like a legal or contact page."""
     unsafe_words: tuple[str, ...] = added(())
     """Your own words or phrases that keep every ad off a page that has one in its title, text or address."""
     click_model: Literal["auto", "none", "lr", "boosted", "deepfm", "lookalike"] = "auto"
-    """The model that may take over from the smoothed counts, if it predicts the latest clicks better."""
+    """The model that is tried on your clicks. It is used only if it predicts them better than plain counts do."""
     explore: float = 0.05
     """With --bandit-state, the share of places for relevant ads whose click rate is still uncertain."""
     holdout: float = added(0.0)
-    """The share of unbooked views that the snippet gives a random eligible ad, to measure the lift in click rate."""
+    """To measure what matching gains, show a random ad on this share of the unbooked views, such as 0.05."""
     min_users: int = 5
-    """A page that only the logs know gets ads once this many users have seen it, so a private address gets none."""
+    """A page that is not in --pages gets ads only once this many users have seen it, since it may be private."""
 
     def __post_init__(self) -> None:
         places = {"top-k": self.top_k, "candidates": self.candidates, "max-per-advertiser": self.max_per_advertiser}

@@ -9,15 +9,15 @@ from matching.errors import InputError
 @dataclass(frozen=True)
 class SessionSettings:
     heuristics: str | None = None
-    """Any of h1 (duration), h2 (gap), h3 (navigation), as h1,h2; by default h2, and h3 given referrers or links."""
+    """What ends a visit: its length (h1), a pause (h2), or a page not reached from it (h3); by default h2,h3."""
     gap: timedelta = timedelta(minutes=30)
-    """h2: the longest pause within a session."""
+    """For h2: the longest pause within a visit."""
     max_duration: timedelta = timedelta(minutes=30)
-    """h1: the longest session."""
+    """For h1: the longest visit."""
     links: str | None = None
-    """h3: a table of the site's links (source, target), for a log with no referrers."""
+    """For h3, if the log has no referrers: a table of the site's links, with source and target."""
     key_file: str | None = None
-    """A file with the secret from which user ids are made, so that they last; by default a new one for each run."""
+    """A file with a secret, to give each user the same id in every run; by default ids are new each time."""
 
     def __post_init__(self) -> None:
         if not self.rules or self.rules - {"h1", "h2", "h3"}:

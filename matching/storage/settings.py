@@ -8,7 +8,7 @@ from matching.errors import InputError
 @dataclass(frozen=True)
 class OutputSettings:
     out: str
-    """The run folder: a local path, s3:// or gs://."""
+    """The folder for the report and the tables: a local path, s3:// or gs://."""
     keep: int = 3
     """How many runs the folder keeps, this one included."""
     force: bool = False
