@@ -24,14 +24,19 @@ def ads_numbers(folder: Path) -> pl.DataFrame:
 
 
 def movielens(folder: Path) -> pl.DataFrame:
-    """A rating of 4 or 5 is a click, and a film is a page."""
+    return movielens_in_turn(folder).drop("turn")
+
+
+def movielens_in_turn(folder: Path) -> pl.DataFrame:
+    """A rating of 4 or 5 is a click, and a film is a page. `turn` runs from 0 to 1 over each user's ratings in time."""
 
     def read(name: str, separator: str) -> pl.DataFrame:
         text = (folder / name).read_text("latin-1").encode()
         frame = pl.read_csv(text, separator=separator, has_header=False, comment_prefix="#", quote_char=None)
         return frame.rename({name: f"_{place}" for place, name in enumerate(frame.columns)})
 
-    ratings = read("u.data", "\t").select(user="_0", page="_1", label=pl.col("_2") >= 4)
+    turn = (pl.col("_3").rank("min") / pl.len()).over("_0")
+    ratings = read("u.data", "\t").select(user="_0", page="_1", label=pl.col("_2") >= 4, turn=turn)
     users = read("u.user", "|").select(user="_0", age="_1", gender="_2", occupation="_3")
     films = read("u.item", "|").select(
         page="_0",

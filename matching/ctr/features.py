@@ -68,12 +68,15 @@ class Rows:
     """Rows × the fields that are no categories. NaN where the cell is empty."""
     fields: tuple[Field, ...]
     clicked: np.ndarray
+    times: np.ndarray | None = None
+    """Only where the latest rows are the ones held out, so that a model may look back in time."""
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.codes[rows], self.numbers[rows], self.fields, self.clicked[rows])
+        times = None if self.times is None else self.times[rows]
+        return Rows(self.codes[rows], self.numbers[rows], self.fields, self.clicked[rows], times)
 
     @property
     def starts(self) -> np.ndarray:

@@ -10,6 +10,8 @@ NETWORKS = ("ffm", "dnn", "wide-deep", "deepfm", "nfm", "pnn", "can")
 LOOKALIKES = ("lookalike", "lookalike-base", "lookalike-disjoint", "lookalike-disjoint-lr")
 NEURAL = (*NETWORKS, "lstm-adaboost", *LOOKALIKES)
 MODELS = ("auto", *BASELINES, *NEURAL)
+USUAL_SIZE, LONG_SIZE = 8, 64
+"""Of embeddings."""
 
 
 def check_model_name(name: str) -> None:
@@ -47,8 +49,8 @@ class DataSettings:
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    embedding_size: int = 8
-    """How many numbers stand for each value of a column."""
+    embedding_size: int | None = None
+    """How many numbers stand for each value of a column; by default 8, or 64 where held-out rows gain by it."""
     layers: tuple[int, ...] = (64, 32)
     """The width of each hidden layer."""
     batch_size: int | None = None
@@ -59,7 +61,7 @@ class NetworkSettings:
     """lookalike: the weight of browsing against clicks, from 0 to 1; by default chosen on held-out rows."""
 
     def __post_init__(self) -> None:
-        if not 1 <= self.embedding_size <= 256:
+        if self.embedding_size is not None and not 1 <= self.embedding_size <= 256:
             raise InputError(f"--embedding-size {self.embedding_size}: give a number from 1 to 256.")
         if not 1 <= len(self.layers) <= 10 or not all(1 <= width <= 4096 for width in self.layers):
             raise InputError("--layers: give up to 10 widths from 1 to 4096, such as --layers 64 32.")

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -50,13 +50,12 @@ class Arranged:
     """Where each row stands in the sample."""
     source: str
     time_column: str | None
-    times: np.ndarray | None
 
     def cut(self, held_share: float) -> int:
         """Where the last rows start. Rows of one time stay together, if that comes near the share."""
-        count = len(self.rows)
+        count, times = len(self.rows), self.rows.times
         cut = round(count * (1 - held_share))
-        if self.times is not None and len(changes := np.flatnonzero(self.times[1:] != self.times[:-1]) + 1):
+        if times is not None and len(changes := np.flatnonzero(times[1:] != times[:-1]) + 1):
             nearest = int(changes[np.abs(changes - cut).argmin()])
             cut = nearest if abs(nearest - cut) <= count * min(held_share, 1 - held_share) * 0.75 else cut
         for side, clicked in (("earlier", self.rows.clicked[:cut]), ("latest", self.rows.clicked[cut:])):
@@ -72,7 +71,7 @@ class Arranged:
     def held_out(self, most: int) -> list[slice]:
         """The latest fifth; or as many fifths as it takes to hold enough clicks."""
         count, clicks = len(self.rows), int(self.rows.clicked.sum())
-        if self.times is not None:
+        if self.rows.times is not None:
             return [slice(self.cut(1 / FOLDS), count)]
         wanted = min(most, math.ceil(_ENOUGH_HELD_OUT * FOLDS / min(clicks, count - clicks)))
         return [slice(count * fold // FOLDS, count * (fold + 1) // FOLDS) for fold in range(wanted)]
@@ -92,7 +91,7 @@ def train_ctr(
     max_rows: int = DataSettings.max_rows,
     seed: int = DataSettings.seed,
     browsing: "pd.DataFrame | pl.DataFrame | str | os.PathLike[str] | None" = None,
-    embedding_size: int = NetworkSettings.embedding_size,
+    embedding_size: int | None = NetworkSettings.embedding_size,
     layers: Sequence[int] = NetworkSettings.layers,
     batch_size: int | None = NetworkSettings.batch_size,
     epochs: int = NetworkSettings.epochs,
@@ -179,7 +178,7 @@ def train(
         learners: dict[str, Learner] = {model: lookalike(model, visits, network, settings.seed)}
     else:
         arranged = arrange(sample, settings)
-        learners = _learners(model, len(arranged.rows), network, settings.seed)
+        learners = _learners(model, arranged.rows, network, settings.seed)
 
     rows = arranged.rows
     # A further fold costs a whole training, which only small tables, and a blend's weights, repay.
@@ -213,18 +212,18 @@ def check_reads_browsing(models: Sequence[str]) -> None:
         raise InputError("Only the lookalike models read --browsing. Choose one, or leave it out.")
 
 
-def _learners(model: str, row_count: int, network: NetworkSettings, seed: int) -> dict[str, Learner]:
+def _learners(model: str, rows: Rows, network: NetworkSettings, seed: int) -> dict[str, Learner]:
     if model in NEURAL:
         from matching.ctr.models.neural import lstm_adaboost, neural
 
         if model == "lstm-adaboost":
             return {model: lstm_adaboost(network, seed)}
-        return {model: neural(model, row_count, network, seed)}
+        return {model: neural(model, rows, network, seed)}
     if model == "auto":
         return {
             "boosted crosses": Boosted(seed, crosses=True),
             "boosted": Boosted(seed),
-            "fm": factorization_machine(NetworkSettings(), seed),
+            "fm": factorization_machine(NetworkSettings(), rows.starts[-1], seed),
             "lr": Linear(),
         }
     baselines: dict[str, Learner] = {
@@ -232,7 +231,7 @@ def _learners(model: str, row_count: int, network: NetworkSettings, seed: int) -
         "tree": Forest(1, seed),
         "forest": Forest(100, seed),
         "boosted": Boosted(seed),
-        "fm": factorization_machine(network, seed),
+        "fm": factorization_machine(network, rows.starts[-1], seed),
     }
     return {model: baselines[model]}
 
@@ -323,9 +322,9 @@ def arrange(sample: Sample, settings: DataSettings, given: tuple[Field, ...] = (
     times = _times(table.cells(time_column)) if time_column and settings.split == "auto" else None
     order = _shuffled(rows, times, settings.seed)
     if times is None:
-        return Arranged(rows[order], order, table.source, None, None)
+        return Arranged(rows[order], order, table.source, None)
     order = order[np.argsort(times[order], kind="stable")]
-    return Arranged(rows[order], order, table.source, time_column, times[order])
+    return Arranged(replace(rows, times=times)[order], order, table.source, time_column)
 
 
 def _times(cells: Cells) -> np.ndarray | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from matching.ctr.features import Rows
 from matching.ctr.metrics import base_logit
-from matching.ctr.models.learner import Staged, check_size
+from matching.ctr.models.learner import Capacity, Staged, capacities, check_size, for_memorising
 from matching.ctr.models.scorers import Scorer
 from matching.ctr.settings import NetworkSettings
 from matching.kernels.intrinsics import compiled_with
@@ -15,24 +15,24 @@ _PENALTIES = (60.0, 20.0, 6.0, 2.0)
 _RATE = 0.1
 
 
-def factorization_machine(settings: NetworkSettings, seed: int) -> Staged:
-    size = settings.embedding_size
-
-    def epochs(rows: Rows, penalty: float) -> Iterator[Scorer]:
-        random = np.random.default_rng(seed)
+def factorization_machine(settings: NetworkSettings, code_count: int, seed: int) -> Staged[Capacity]:
+    def epochs(rows: Rows, capacity: Capacity) -> Iterator[Scorer]:
+        random, size = np.random.default_rng(seed), capacity.size
+        # Long vectors start small. So do their gradients, and AdaGrad's sums must not dwarf those.
+        spread, least_squares = (0.01, 0.001) if capacity.row_penalty else (0.03, 0.3)
         counts = np.bincount(rows.codes.ravel(), minlength=rows.starts[-1])
         check_size("fm", len(counts) * size)
-        table = (random.normal(0, 0.03, (len(counts), 1 + size)) * (counts > 0)[:, None]).astype(np.float32)
+        table = (random.normal(0, spread, (len(counts), 1 + size)) * (counts > 0)[:, None]).astype(np.float32)
         table[:, 0] = 0
-        squares = np.full((len(table), 2), 0.3, np.float32)
+        squares = np.full((len(table), 2), least_squares, np.float32)
         # Each of a value's rows bears an equal part of its penalty.
-        decay = (penalty / np.maximum(counts, 1)).astype(np.float32)
+        decay = (capacity.penalties(rows.codes, len(counts)) / np.maximum(counts, 1)).astype(np.float32)
         bias = base_logit(rows.clicked)
         for _ in range(settings.epochs):
             _descend(rows.codes, rows.clicked, random.permutation(len(rows)), bias, table, squares, decay, (0,) * size)
             yield Scorer("fm", {"table": table.copy(), "bias": np.array([bias])})
 
-    return Staged(epochs, _PENALTIES)
+    return Staged(epochs, capacities(settings, _PENALTIES), further=for_memorising(settings, code_count))
 
 
 @compiled_with(fastmath=True)

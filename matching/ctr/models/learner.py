@@ -4,19 +4,24 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from matching.ctr.features import Rows
-from matching.ctr.metrics import calibrated_loss
+from matching.ctr.metrics import base_logit, calibrated_loss, log_loss
 from matching.ctr.models.scorers import Scorer
+from matching.ctr.settings import LONG_SIZE, USUAL_SIZE, NetworkSettings
 from matching.errors import InputError
 
 _MAX_ROWS = 50_000
 _MAX_WEIGHTS = 100_000_000
 _WORTHWHILE = 3e-4
 """The share of the loss that a stage must gain to earn more patience."""
+_LITTLE_NOISE = 2 / 3
+"""The share of the loss that a model leaves."""
+_MAX_LONG_WEIGHTS = 10_000_000
+_Choice = TypeVar("_Choice")
 
 
 class Learner(Protocol):
@@ -31,27 +36,63 @@ class Stage(NamedTuple):
     loss: float
 
 
-class Staged:
+class Capacity(NamedTuple):
+    """How long each value's vector is, and how hard it is shrunk."""
+
+    size: int
+    penalty: float
+    row_penalty: float = 0.0
+    """Added for each of the value's rows."""
+
+    def penalties(self, codes: np.ndarray, code_count: int) -> np.ndarray:
+        return self.penalty + self.row_penalty * np.bincount(codes.ravel(), minlength=code_count)
+
+
+def capacities(settings: NetworkSettings, penalties: Sequence[float]) -> list[Capacity]:
+    return [Capacity(settings.embedding_size or USUAL_SIZE, penalty) for penalty in penalties]
+
+
+def for_memorising(settings: NetworkSettings, code_count: int) -> Capacity | None:
+    """For tables in which single pairs of rare ids decide. Those need long vectors that are hardly shrunk, and common
+    values must then be held back, or their products with every id would drown those pairs."""
+    size = settings.embedding_size or LONG_SIZE
+    return Capacity(size, 0.1, 0.005) if size * code_count <= _MAX_LONG_WEIGHTS else None
+
+
+class Staged(Generic[_Choice]):
     """A learner. `stages(rows, choice)` yields models that are trained longer and longer, and `choices` are the values
-    of one setting, to be tried in order until the loss rises."""
+    of one setting, to be tried in order until the loss rises. `further` is tried too where noise is slight."""
 
     def __init__(
-        self, stages: Callable[[Rows, float], Iterator[Scorer]], choices: Sequence[float], patience: int = 3
+        self,
+        stages: Callable[[Rows, _Choice], Iterator[Scorer]],
+        choices: Sequence[_Choice],
+        patience: int = 3,
+        further: _Choice | None = None,
     ) -> None:
-        self.stages, self.choices, self.patience = stages, choices, patience
+        self.stages, self.choices, self.patience, self.further = stages, choices, patience, further
         self.choice, self.last_stage = choices[0], 1
 
     def fit(self, rows: Rows, validation: Rows | None = None) -> Scorer:
         if validation is None:
             return deque(islice(self.stages(rows, self.choice), self.last_stage), maxlen=1)[0]
-        least = np.inf
+        tried: dict[_Choice, Stage] = {}
+
+        def attempt(choice: _Choice) -> Stage:
+            """Gives the best so far."""
+            tried[choice] = best_stage(self.stages(rows, choice), validation, self.patience)
+            self.choice = min(tried, key=lambda choice: tried[choice].loss)
+            return tried[self.choice]
+
         for choice in self.choices:
-            stage = best_stage(self.stages(rows, choice), validation, self.patience)
-            if stage.loss < least:
-                best, least, self.choice, self.last_stage = stage.scorer, stage.loss, choice, stage.number
-            elif stage.loss > least * 1.002:  # under heavy penalties all vectors are zero, and losses tie
+            best = attempt(choice)
+            if tried[choice].loss > best.loss * 1.002:  # under heavy penalties all vectors are zero, and losses tie
                 break
-        return best
+        with_no_model = log_loss(validation.clicked, np.array(base_logit(validation.clicked)))
+        if self.further is not None and best.loss < with_no_model * _LITTLE_NOISE:
+            best = attempt(self.further)
+        self.last_stage = best.number
+        return best.scorer
 
 
 def best_stage(stages: Iterable[Scorer], validation: Rows, patience: int) -> Stage:

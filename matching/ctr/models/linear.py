@@ -2,11 +2,13 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from matching.ctr.features import FIRST_VALUE, Field, Rows
 from matching.ctr.metrics import log_loss
 from matching.ctr.models.scorers import Scorer
+from matching.ctr.models.target_encoding import telling_pairs
 
 _VALUES_OF_C = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
@@ -40,6 +42,11 @@ class Linear:
                 break
             best, least, self.C = scorer, loss, c
         return best
+
+
+def beyond_linear(rows: Rows) -> list[tuple[int, int]]:
+    """The pairs of fields that tell of clicks which a logistic regression leaves unexplained."""
+    return telling_pairs(rows, expit(Linear().fit(rows).logits(rows)))
 
 
 def _basis(field: Field) -> sparse.sparray:

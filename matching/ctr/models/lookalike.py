@@ -15,9 +15,10 @@ import polars as pl
 
 from matching.ctr.features import Field, Rows, category_field, encode
 from matching.ctr.metrics import base_logit
-from matching.ctr.models.learner import Staged
+from matching.ctr.models.history import USER
+from matching.ctr.models.learner import Learner, Staged
 from matching.ctr.models.networks import Array, Weights, fm, linear
-from matching.ctr.models.neural import Examples, batch_size, centred, descend, starting_weights
+from matching.ctr.models.neural import Centred, Examples, batch_size, descend, starting_weights
 from matching.ctr.models.scorers import Scorer
 from matching.ctr.sampling import Table, draw_sample, read_tables
 from matching.ctr.settings import DataSettings, NetworkSettings
@@ -28,7 +29,7 @@ from matching.tables.columns import ROW, Column, match_header
 from matching.tables.personal_data import without_personal_data
 
 _KEYS = (
-    Column("user", synonyms=("user_id", "visitor", "visitor_id", "cookie", "uid"), required=True),
+    USER,
     Column("page", synonyms=("page_id", "url", "page_url", "path", "domain", "item", "item_id"), required=True),
 )
 _VISITED = "a visit"
@@ -163,10 +164,10 @@ class _Bridge:
         for trained in islice(epochs, self.settings.epochs):
             added = trained["table"][self.browsing_code] + trained["table"][self.first_departure : self.nothing]
             arrays = {"table": added if self.vectors else added[:, :1], "bias": trained["bias"]}
-            yield centred(Scorer("fm" if self.vectors else "linear", arrays), self.clicks)
+            yield Scorer("fm" if self.vectors else "linear", arrays)
 
 
-def lookalike(name: str, visits: Rows, settings: NetworkSettings, seed: int) -> Staged:
+def lookalike(name: str, visits: Rows, settings: NetworkSettings, seed: int) -> Learner:
     """`lookalike` learns both tasks at once, and its α is tuned. The disjoint ones learn browsing first and fix it, and
     `base` ignores it; having no α, they tune the prior on the departures."""
     vectors = name != "lookalike-disjoint-lr"
@@ -185,5 +186,5 @@ def lookalike(name: str, visits: Rows, settings: NetworkSettings, seed: int) -> 
         return bridge.click_models(bridge.train(table, 0, penalty, frozen=bridge.is_browsing))
 
     if name == "lookalike":
-        return Staged(joint, ALPHAS if settings.alpha is None else [settings.alpha])
-    return Staged(apart, (10.0, 3.0) if vectors else (3.0,))
+        return Centred(Staged(joint, ALPHAS if settings.alpha is None else [settings.alpha]))
+    return Centred(Staged(apart, (10.0, 3.0) if vectors else (3.0,)))

@@ -34,8 +34,9 @@ def dnn(weights: Weights, embedded: Array) -> Array:
 
 
 def wide_deep(weights: Weights, embedded: Array) -> Array:
-    """Cheng et al. 2016. Nobody picks crosses for the wide part: it takes every field."""
-    return linear(weights, embedded) + dnn(weights, embedded)
+    """Cheng et al. 2016. In training, crosses follow the fields, and only the wide part reads them."""
+    fields = len(weights["layer0"]) // (embedded.shape[2] - 1)
+    return linear(weights, embedded) + dnn(weights, embedded[:, :fields])
 
 
 def deepfm(weights: Weights, embedded: Array) -> Array:
@@ -67,7 +68,7 @@ def can(weights: Weights, embedded: Array) -> Array:
 
 
 def lstm(weights: Weights, embedded: Array) -> Array:
-    """Hochreiter and Schmidhuber 1997, reading a row's fields as a sequence."""
+    """Hochreiter and Schmidhuber 1997, reading the user's history, if there is one, and then the row's fields."""
     xp = _library(embedded)
 
     def step(state: tuple[Array, Array], incoming: Array) -> tuple[tuple[Array, Array], None]:

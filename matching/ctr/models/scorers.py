@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from matching.ctr.features import Rows
+from matching.ctr.models.crosses import cross_places
+from matching.ctr.models.history import with_history
 from matching.ctr.models.networks import NETWORKS
 from matching.ctr.models.target_encoding import tree_inputs
 from matching.kernels.intrinsics import compiled_with
@@ -22,9 +24,12 @@ class Scorer:
 
     def logits(self, rows: Rows) -> np.ndarray:
         if self.kind in NETWORKS:
-            return network_logits(self.kind, self.arrays, rows.codes)
+            logits = network_logits(self.kind, self.arrays, rows.codes)
+            if "crosses" in self.arrays:
+                logits += self.arrays["cross_weights"][cross_places(self.arrays, rows)].sum(1)
+            return logits
         if self.kind == "vote":
-            return self._votes(rows.codes)
+            return self._votes(with_history(self.arrays, rows.codes))
         nodes = (self.arrays[name] for name in ("roots", "feature", "threshold", "children", "value"))
         total = _sum_of_leaves(tree_inputs(self.arrays, rows), *nodes)
         if self.kind == "boosted":
@@ -33,10 +38,11 @@ class Scorer:
         return np.log(share / (1 - share))
 
     def _votes(self, codes: np.ndarray) -> np.ndarray:
-        """Every array has one entry for each voter."""
+        """But for the histories, every array has one entry for each voter."""
+        stacked = {name: values for name, values in self.arrays.items() if not name.startswith("history")}
         total = np.zeros(len(codes))
         for voter, say in enumerate(self.arrays["say"]):
-            total += say * vote_of({name: values[voter] for name, values in self.arrays.items()}, codes)
+            total += say * vote_of({name: values[voter] for name, values in stacked.items()}, codes)
         return total
 
 

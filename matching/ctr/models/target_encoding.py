@@ -9,8 +9,8 @@ import numpy as np
 from matching.ctr.features import Rows
 
 MAX_PAIRS = 12
-_SHRINKAGE = 4.0
-"""The precision of the prior on a value's effect on the log-odds."""
+_SHRINKAGE, _PAIR_SHRINKAGE = 4.0, 0.25
+"""The precision of the prior on a value's effect, and on a pair's, on the log-odds."""
 _FOLDS = 5
 _FEW_VALUES = 50
 _PAIR_SEARCH_ROWS = 50_000
@@ -21,37 +21,32 @@ def tree_inputs(arrays: Mapping[str, np.ndarray], rows: Rows) -> np.ndarray:
     """The numbers, and then an effect and a count for each group: a category, or a pair of fields."""
     inputs = _with_room(rows, len(arrays["groups"]))
     for place, (first, second) in enumerate(arrays["groups"]):
-        known, keys = arrays[f"keys{place}"], _keys(rows, first, second)
+        known, keys = arrays[f"keys{place}"], pair_keys(rows, first, second)
         found = np.minimum(np.searchsorted(known, keys), len(known) - 1)
         column = rows.numbers.shape[1] + 2 * place
         inputs[:, column : column + 2] = arrays[f"rates{place}"][found] * (known[found] == keys)[:, None]
     return inputs
 
 
-def fit_rates(
-    rows: Rows, pairs: list[tuple[int, int]], expected: np.ndarray | None = None
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The arrays for `tree_inputs`, and these rows' own inputs, in which no row sees its own label.
-
-    A pair's effect is what it adds to `expected`, the chance of a click that its two fields explain alone.
-    """
+def fit_rates(rows: Rows, pairs: list[tuple[int, int]]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The arrays for `tree_inputs`, and these rows' own inputs, in which no row sees its own label."""
     singles = [(place, place) for place, field in enumerate(rows.fields) if field.kind == "category"]
     arrays = {"groups": np.array(singles + pairs, np.int32).reshape(-1, 2)}
     inputs = _with_room(rows, len(arrays["groups"]))
     fold = np.random.default_rng(0).integers(_FOLDS, size=len(rows))
-    overall = np.full(len(rows), rows.clicked.mean())
+    chance = np.full(len(rows), rows.clicked.mean())
     for place, (first, second) in enumerate(arrays["groups"]):
-        chance = overall if first == second or expected is None else expected
-        keys, value = np.unique(_keys(rows, first, second), return_inverse=True)
+        shrinkage = _SHRINKAGE if first == second else _PAIR_SHRINKAGE
+        keys, value = np.unique(pair_keys(rows, first, second), return_inverse=True)
         surprise, evidence, count = (
             np.bincount(value * _FOLDS + fold, weights, len(keys) * _FOLDS).reshape(-1, _FOLDS)
             for weights in (rows.clicked - chance, chance * (1 - chance), None)
         )
-        rates = np.column_stack([surprise.sum(1) / (evidence.sum(1) + _SHRINKAGE), count.sum(1)]).astype(np.float32)
-        own = rates[value]
+        rates = np.column_stack([surprise.sum(1) / (evidence.sum(1) + shrinkage), count.sum(1)]).astype(np.float32)
+        own = rates[value] - (0, 1)  # a new row is not among those counted either
         if len(keys) > _FEW_VALUES:  # with few values the effects only put them in order, and folds would add noise
             others = [sums.sum(1, keepdims=True) - sums for sums in (surprise, evidence)]
-            own[:, 0] = (others[0] / (others[1] + _SHRINKAGE))[value, fold]
+            own[:, 0] = (others[0] / (others[1] + shrinkage))[value, fold]
         column = rows.numbers.shape[1] + 2 * place
         inputs[:, column : column + 2] = own
         arrays |= {f"keys{place}": keys, f"rates{place}": rates}
@@ -67,7 +62,7 @@ def telling_pairs(rows: Rows, expected: np.ndarray) -> list[tuple[int, int]]:
     gains = {}
     for first, second in combinations(sorted(by_kind[:_PAIR_SEARCH_FIELDS]), 2):
         if rows.fields[first].column != rows.fields[second].column:
-            value = np.unique(_keys(rows, first, second), return_inverse=True)[1]
+            value = np.unique(pair_keys(rows, first, second), return_inverse=True)[1]
             sums, weights = np.bincount(value, surprise), np.bincount(value, evidence)
             gains[first, second] = max(
                 (sums**2 / (weights + prior) - np.log1p(weights / prior)).sum() for prior in (4, 16, 64)
@@ -75,7 +70,7 @@ def telling_pairs(rows: Rows, expected: np.ndarray) -> list[tuple[int, int]]:
     return sorted((pair for pair in gains if gains[pair] > 4), key=lambda pair: -gains[pair])[:MAX_PAIRS]
 
 
-def _keys(rows: Rows, first: int, second: int) -> np.ndarray:
+def pair_keys(rows: Rows, first: int, second: int) -> np.ndarray:
     return rows.codes[:, first].astype(np.int64) << 32 | rows.codes[:, second]
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from matching.ctr.features import Rows
 from matching.ctr.metrics import calibrated_loss
-from matching.ctr.models.linear import Linear
+from matching.ctr.models.linear import beyond_linear
 from matching.ctr.models.scorers import Scorer
-from matching.ctr.models.target_encoding import fit_rates, telling_pairs, tree_inputs
+from matching.ctr.models.target_encoding import fit_rates, tree_inputs
 
 _LEAF_SIZES = (1000, 300, 100, 30, 10, 3)
 _ROWS_TO_A_TREE = 50_000
@@ -62,11 +62,7 @@ class Boosted:
         self.seed, self.crosses, self.rounds = seed, crosses, 100
 
     def fit(self, rows: Rows, validation: Rows | None = None) -> Scorer:
-        if self.crosses:
-            expected = expit(Linear().fit(rows).logits(rows))
-            rates, inputs = fit_rates(rows, telling_pairs(rows, expected), expected)
-        else:
-            rates, inputs = fit_rates(rows, [])
+        rates, inputs = fit_rates(rows, beyond_linear(rows) if self.crosses else [])
         inputs[:, np.isnan(inputs).all(0)] = 0  # scikit-learn cannot bin a column with no number in it
         booster = HistGradientBoostingClassifier(
             learning_rate=0.06 if len(rows) < 100_000 else 0.1,

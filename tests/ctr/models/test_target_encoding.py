@@ -21,6 +21,11 @@ def test_no_row_sees_its_own_label_in_the_rate_of_its_id():
     assert metrics.roc_auc_score(rows.clicked, inputs[:, 0]) == pytest.approx(0.5, abs=0.04)
 
 
+def test_a_rows_count_is_of_the_other_rows_as_a_new_rows_would_be():
+    rows = encoded(pl.DataFrame({"ad": list("aaabb"), "clicked": [True, False, True, False, False]}))
+    assert fit_rates(rows, [])[1][:, 1].tolist() == [2, 2, 2, 1, 1]
+
+
 def test_only_the_planted_pair_is_found_telling():
     rows = encoded(planted(5000)[0])
     by_slot = np.array([rows.clicked[rows.numbers[:, 0] == slot].mean() for slot in range(8)])
