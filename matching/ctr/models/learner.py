@@ -18,7 +18,7 @@ _MAX_ROWS = 50_000
 _MAX_WEIGHTS = 100_000_000
 _WORTHWHILE = 3e-4
 """The share of the loss that a stage must gain to earn more patience."""
-_LITTLE_NOISE = 2 / 3
+_LITTLE_NOISE = 3 / 4
 """The share of the loss that a model leaves."""
 _MAX_LONG_WEIGHTS = 10_000_000
 _Choice = TypeVar("_Choice")

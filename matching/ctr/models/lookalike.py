@@ -2,6 +2,9 @@
 
 A click weight is the browsing weight of the same value plus a departure from it. A Gaussian prior on the departure is
 the paper's bridge. So each example has two sets of codes, which are added, and a last code that names its task.
+
+One term is not the paper's. For each field, a `leaning` says which browsing vectors go with more clicks, so that a few
+labels tell of every user who reads alike, and of every page with a like audience.
 """
 
 from collections import deque
@@ -96,7 +99,9 @@ def shared_fields(clicks: Table, browsing: Table, seed: int) -> tuple[tuple[Fiel
 def _bridged(network: Callable[[Weights, Array], Array], weights: Weights, embedded: Array) -> Array:
     fields, browses = embedded.shape[1] // 2, embedded[:, -1, 0]
     logits = network(weights, embedded[:, :fields] + embedded[:, fields:-1])
-    return logits + browses * ((_BROWSING_GAIN - 1) * logits + weights["browsing_bias"] - weights["bias"])
+    of_browsing = _BROWSING_GAIN * logits + weights["browsing_bias"] - weights["bias"]
+    of_clicks = logits + (embedded[:, :fields] * weights["leaning"]).sum((1, 2))
+    return browses * of_browsing + (1 - browses) * of_clicks
 
 
 _BRIDGED_FM, _BRIDGED_LINEAR = partial(_bridged, fm), partial(_bridged, linear)
@@ -150,9 +155,10 @@ class _Bridge:
         penalties = np.full(len(table), _BROWSING_PENALTY)
         own = self.browsing_code == self.nothing  # an ad's weights, say, are all departure
         penalties[self.first_departure : self.nothing] = np.where(own, _OWN_PENALTY, penalty)
+        start = {"table": table, "bias": np.array([base_logit(self.clicks.clicked)]), "browsing_bias": np.zeros(1)}
         return descend(
             _BRIDGED_FM if self.vectors else _BRIDGED_LINEAR,
-            {"table": table, "bias": np.array([base_logit(self.clicks.clicked)]), "browsing_bias": np.zeros(1)},
+            start | {"leaning": np.zeros((fields, table.shape[1]))},
             examples,
             penalties,
             batch_size(self.settings, len(examples.codes)),
@@ -162,7 +168,10 @@ class _Bridge:
 
     def click_models(self, epochs: Iterator[Weights]) -> Iterator[Scorer]:
         for trained in islice(epochs, self.settings.epochs):
-            added = trained["table"][self.browsing_code] + trained["table"][self.first_departure : self.nothing]
+            browsing = trained["table"][self.browsing_code]
+            added = browsing + trained["table"][self.first_departure : self.nothing]
+            field = np.repeat(np.arange(len(self.clicks.fields)), np.diff(self.clicks.starts))
+            added[:, 0] += (browsing * trained["leaning"][field]).sum(1)
             arrays = {"table": added if self.vectors else added[:, :1], "bias": trained["bias"]}
             yield Scorer("fm" if self.vectors else "linear", arrays)
 
