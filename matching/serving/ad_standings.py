@@ -90,9 +90,15 @@ def _contests(run: StoredRun, catalogue: pl.DataFrame, is_asked: pl.Expr, served
     pages = by_share.group_by("page").agg(_VIEWS.first().fill_null(1), filled=pl.col("share").sum())
     own = by_share.filter(is_asked).select("page", "ad_id", "share", "place")
     parts = []
-    for part in run.parts("candidates", ["page", "ad_id", "relevance", "pctr"]):
+    # Where the fallback ad is offered as a house ad, it does not compete, and no bid would win it the page.
+    competes = ~pl.col("fallback") | _AD.is_in(catalogue.filter(priority="house")["ad_id"].implode())
+    for part in run.parts("candidates", ["page", "ad_id", "relevance", "pctr", "fallback"]):
         here = own.join(part.select("page").unique(), on="page")
-        offered = part.filter(is_asked).unique(["page", "ad_id"]).join(here, ["page", "ad_id"], "full", coalesce=True)
+        offered = (
+            part.filter(is_asked, competes)
+            .unique(["page", "ad_id"])
+            .join(here, ["page", "ad_id"], "full", coalesce=True)
+        )
         offered = offered.with_columns(pl.col("share").fill_null(0), place=pl.col("place").eq_missing(0).cast(pl.Int64))
         offered = offered.join(leaders, ["page", "place"], "left").join(pages, "page", "left").join(bids, "ad_id")
         is_lost = (pl.col("share") == 0) & pl.col("rival").is_not_null()

@@ -117,6 +117,7 @@ def test_the_summary_tells_the_fallback_ad_apart_as_the_report_does(admatch, tmp
     rows = rows_of((tmp_path / "report.html").read_bytes(), "unpaid-pages")
     why = {page.split()[-1]: cause for page, cause, _ in rows}["/"]
     assert re.match(r"No ad is relevant enough The closest ad, “.+”, has a relevance of [\d.]+ House ads fill ", why)
+    assert "to win a further page" not in admatch("explain", tmp_path, "--ad=forklifts").out
     assert re.search(r"fly-rods falls [\d,]+ short of [\d,]+ impressions in \d+ days", printed)
 
 
