@@ -31,7 +31,7 @@ SITES = {
 PRIOR_SITES = {"good pCTR, 0.5%": Pages(0.005, 10_000, 0.5), "poor pCTR, 0.5%": Pages(0.005, 10_000, 1.5)}
 UNDERRATED = {"the best ad underrated 20 times": Underrated()}
 GROUPS = {"pairs": PAIR_SITES, "tastes": SITES, "priors": PRIOR_SITES | UNDERRATED}
-PRIOR_CLICKS = (1.0, 3.0, 10.0, 30.0)
+PRIOR_CLICKS = (0.3, 0.5, 1.0, 3.0, 10.0)
 GRID = list(product((0.03, 0.1, 0.3, 1.0), (1.0, 10.0, 100.0)))
 TUNING_SEEDS = 2
 # Updates in each round. MABWiser's choices do not allow for each other, so large batches hurt it more than admatch.
