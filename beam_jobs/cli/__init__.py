@@ -29,15 +29,15 @@ app = App(
     config=stop_before_converting,
     help_formatter=PlainHelp(),
 )
-_EVERY_DAY, _PARTS = Group("Everyday commands", sort_key=1), Group("Parts of a run", sort_key=2)
-for place, command in enumerate(
-    (fetch.fetch, run.run, explain.explain, export.export, update.update, forecast.forecast)
-):
-    app.command(command, group=_EVERY_DAY, sort_key=place)
+_EVERYDAY, _PARTS, _CLICKS = map(Group.create_ordered, ("Everyday commands", "Parts of a run", "Learning from clicks"))
+for place, job in enumerate((fetch.fetch, run.run, explain.explain, export.export, update.update, forecast.forecast)):
+    app.command(job, group=_EVERYDAY, sort_key=place)
 for place, part in enumerate((logs.parse, logs.sessions, segments.segments, content.classify, content.match)):
     app.command(part, group=_PARTS, sort_key=place)
-app.command(bandit.bandit)
-app.command(ctr.ctr)
+for commands in (ctr.ctr, bandit.bandit):
+    commands.group = _CLICKS
+    app.command(commands)
+app["--help"].group = app["--version"].group = Group.create_ordered("Help")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
