@@ -10,7 +10,7 @@ PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constrai
 # Without cached bytecode, each start of Python would compile Beam anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-newest test-deployed test-spark test-prebid fuzz lock clean
+.PHONY: demo test test-slow lint test-newest test-deployed test-spark test-prebid fuzz lock clean
 
 demo: .venv/installed
 	$(BIN)/admatch run --logs sample_logs/access.log.gz --pages sample_logs/pages.csv --ads sample_logs/ads.csv --clicks sample_logs/clicks.csv --overrides sample_logs/overrides.csv --out out
@@ -20,7 +20,11 @@ demo: .venv/installed
 	@echo "and open http://127.0.0.1:8000/sports/choosing-a-putter/"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile -m 'not slow'
+
+# Browsers, servers, other processes and the manual's examples. Needs Chromium, nginx, Hugo and Jekyll.
+test-slow: .venv/installed-dev
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -29,7 +33,7 @@ lint: .venv/installed-dev
 
 # The same tests on the newest Python that Beam supports. WordLlama is compiled there, which needs a C++ compiler.
 test-newest: $(NEWEST)/installed
-	$(NEWEST)/bin/pytest --quiet --numprocesses auto --dist loadfile $(NEWEST_TESTS)
+	$(NEWEST)/bin/pytest --quiet --numprocesses auto --dist loadfile -m 'not slow' $(NEWEST_TESTS)
 
 # The installed wheel, S3, Cloud Storage and Dataflow. Needs SeaweedFS's `weed` on the PATH.
 test-deployed: $(CLOUD)/installed
