@@ -10,6 +10,7 @@ import time
 INTERRUPTED = "interrupted. No output was left half written."
 SECONDS_TO_STOP = 30
 _asked_to_stop = threading.Event()
+_exit_codes: list[int] = []
 
 
 def console() -> int:
@@ -21,11 +22,11 @@ def console() -> int:
     try:
         from beam_jobs.cli import main
 
-        return main()
+        _exit_codes.append(main())
     except KeyboardInterrupt:
-        sys.exit(f"admatch: {INTERRUPTED}")
-    finally:
-        gc.freeze()
+        _say_interrupted()
+    gc.freeze()
+    return _exit_codes[0]
 
 
 def _stop(request: int, _frame: object) -> None:
@@ -39,5 +40,11 @@ def _end_when_overdue() -> None:
     """A KeyboardInterrupt can land anywhere: a library may swallow it, or be left waiting for ever."""
     _asked_to_stop.wait()
     time.sleep(SECONDS_TO_STOP)
+    if not _exit_codes:
+        _say_interrupted()
+    os._exit(_exit_codes[0])
+
+
+def _say_interrupted() -> None:
+    _exit_codes.append(1)
     os.write(sys.stderr.fileno(), f"admatch: {INTERRUPTED}\n".encode())
-    os._exit(1)

@@ -30,6 +30,7 @@ FIT_LABELS = 20_000
 LEAST_PAGE_WORDS = 16  # rare ones: a page known by two words has more, and one in common is no match of subject
 RARE_IDF = 19.4  # of a word that one page in 1,000 has: a smaller site cannot show that a word is so rare
 KNOWN_SHARE = 0.6  # of the probability goes to the categories that the user gave; the rest says what else the text is
+_VIOLENCE = ("I4GWl6", "XtODT3", "8FD8nI", "433")  # IAB's death and war, crime, terrorism, and celebrity deaths
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,8 @@ class ContentModel:
         return self._reader.understands
 
     def describe_pages(self, frame: pl.DataFrame) -> Descriptions:
-        items = examples.page_items(frame)
+        is_safe = frame["has_text"] & (frame["risks"].list.len() == 0) if "risks" in frame else False
+        items = examples.page_items(frame).with_columns(is_safe=is_safe)
         return stacked([self._describe_pages(items[rows]) for rows in batches(items["text"])])
 
     def describe_ads(self, frame: pl.DataFrame) -> Descriptions:
@@ -117,6 +119,8 @@ class ContentModel:
         words = self._reader.vocabulary.vectors(tfidf)
         own = self._probabilities(texts, words, meaning)
         is_calibrated = classifier.builtin is not None
+        if is_calibrated:
+            own = _without_violence(own, items["is_safe"].to_numpy(), self.taxonomy)
         reading = reading_of(words, meaning, softened(own) if is_calibrated else own, classifier.centres)
         near = side.neighbourhood.averaged(reading)
         found = about = classifier.paper.probabilities(items["text"]) if classifier.paper else near.probabilities
@@ -273,6 +277,16 @@ def _section_notes(taxonomy: Taxonomy, learnt: set[int], broad: set[int], passed
 def _labelled(labels: pl.DataFrame, key: str) -> pl.DataFrame:
     """(place, key) of the labels that name a page, or an ad."""
     return labels.select("place", key=key).drop_nulls()
+
+
+def _without_violence(found: sparse.csr_array, is_safe: np.ndarray, taxonomy: Taxonomy) -> sparse.csr_array:
+    """Fiction, games and sport are full of violent words. Brand safety tells them from reports, so its word holds."""
+    is_violent = np.array([category.iab_id in _VIOLENCE for category in taxonomy.categories])
+    rows, kept = found.tocoo().row, found.copy()
+    kept.data[is_safe[rows] & is_violent[found.indices]] = 0
+    kept.data *= (found.sum(axis=1) / kept.sum(axis=1).clip(1e-12))[rows]
+    kept.eliminate_zeros()
+    return kept
 
 
 def _with_known(found: sparse.csr_array, known: pl.DataFrame, narrowed_in: Taxonomy | None = None) -> sparse.csr_array:

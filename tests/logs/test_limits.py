@@ -17,6 +17,8 @@ CPU_SECONDS, MEMORY = 300, 6 << 30
 DRIVER = """
 import contextlib, io, json, sys
 from beam_jobs.cli import main
+
+pytestmark = pytest.mark.slow
 results = {}
 for name, arguments in json.load(sys.stdin).items():
     with contextlib.redirect_stdout(printed := io.StringIO()), contextlib.redirect_stderr(printed):

@@ -22,6 +22,7 @@ from matching.storage.runs import open_run
 from tests.deployed.machines import running, wait_until
 from tests.runners.sample_runs import main_job, sample_site, save
 
+pytestmark = pytest.mark.slow
 ADMATCH = str(Path(sys.executable).with_name("admatch"))
 ONE_LINE = b'192.0.2.1 - - [08/Mar/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 1\n'
 

@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import matching
 from matching.content.pages import as_listed, with_traffic
 from matching.safety.pages import THRESHOLD, risk_detail, risk_table, with_risks
 from matching.sources.pages import conform_pages
@@ -140,3 +142,14 @@ def test_of_stories_that_it_was_not_taught_on_most_grim_ones_are_caught_and_few_
     flagged, is_grim = judged(stories["text"])["risks"].list.len() > 0, stories["harm"] != "none"
     assert flagged.filter(is_grim).mean() > 0.9
     assert flagged.filter(~is_grim).mean() < 0.2
+
+
+def test_a_safe_page_of_violent_fiction_is_in_no_category_of_real_deaths():
+    recap = (
+        "Who dies in the last season? The wizard is murdered in episode two, the dragon kills a whole army, and fans "
+        "of the fantasy TV series mourn the death of their favourite character. Our recap of the show has spoilers."
+    )
+    obituary = "The actor has died at 81 after a long illness, his family said. Stars paid tribute before the funeral."
+    found = matching.classify(pd.DataFrame({"url": ["/recap", "/obituary"], "text": [recap, obituary]}))
+    of_death = found[found["category"].str.contains("Death")]
+    assert set(of_death["page"]) == {"/obituary"}

@@ -59,7 +59,7 @@ def test_any_day_and_k_give_what_a_run_for_them_gives(admatch, tmp_path, limit):
     ranker = load_ranker(stored)
     classified = classify_again(ranker.model, stored.frame("pages"))
     answers = set()
-    for days, k in [(0, 3), (0, 6), (-5, 3), (1, 1), (2, 3), (5, 3), (9, 2), (15, 3), (30, 3)]:
+    for days, k in [(0, 3), (0, 6), (-5, 3), (1, 1), (2, 3), (3, 2), (-3, 4), (5, 3), (9, 2), (15, 3), (30, 3)]:
         day = DAY + timedelta(days)
         expected = replace(ranker, day=day, settings=replace(ranker.settings, top_k=k)).rank(classified).assignments
         for page in ("/0", "/1", "/2"):
