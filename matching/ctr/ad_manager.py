@@ -69,6 +69,12 @@ def _overlapping(batch: pl.DataFrame, impressions_column: str) -> dict[str, pl.S
     return found or ids
 
 
+def slot_in_key_values(batch: pl.DataFrame) -> list[pl.Series]:
+    """For each column of key-values, the `top` of `pos=top`."""
+    texts = (column for column in batch if column.dtype == pl.String and _KEY_VALUES.fullmatch(plain_name(column.name)))
+    return [text.str.extract(r"(?i)(?:^|[;,])\s*(?:pos|position|slot)\s*=\s*([^;,]*[^;,\s])") for text in texts]
+
+
 def check_not_cut_short(files: FileSystem, path: str, ends_in_total: bool) -> None:
     """A download that starts with the report's properties ends in a total, unless its rows can overlap.
 

@@ -24,6 +24,7 @@ HELD_OUT = 0.2
 _TIMES_KEPT = 2_000
 SAMPLE_ROWS = 200_000
 _PAIR = ("page_row", "ad_row")
+_OF_PAIR = pl.selectors.by_name(*_PAIR, "slot_factor", require_all=False)
 _IS_POSSIBLE = pl.col("clicks") <= pl.col("impressions")
 
 
@@ -192,15 +193,19 @@ def widened(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def all_pairs(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """The `narrowed` results of `count_pairs`, sorted. They stay narrow, so widen a column before adding it up."""
-    return pl.concat(parts, how="vertical_relaxed").sort(_PAIR)
+    return pl.concat(parts, how="diagonal_relaxed").sort(_PAIR)
 
 
 def count_pairs(rows: pl.DataFrame, totals: Totals) -> pl.DataFrame:
-    """(page_row, ad_row, impressions, clicks), and of those the `later_impressions` and `later_clicks`."""
+    """(page_row, ad_row, impressions, clicks), and of those the `later_impressions` and `later_clicks`.
+
+    Where slots are known, a pair has a row for each `slot`, until `level_slots`.
+    """
+    keys = (*_PAIR, "slot") if rows["slot"].count() else _PAIR
     later = (pl.col("time") >= pl.lit(totals.held_out_from, pl.Int64)).fill_null(False)
     counts = pl.col("impressions", "clicks")
-    pairs = rows.group_by(_PAIR).agg(counts.sum(), (counts * later).sum().name.prefix("later_"))
-    return pairs.filter(pl.any_horizontal(counts > 0)).sort(_PAIR)
+    pairs = rows.group_by(keys).agg(counts.sum(), (counts * later).sum().name.prefix("later_"))
+    return pairs.filter(pl.any_horizontal(counts > 0)).sort(keys)
 
 
 def possible_pairs(pairs: pl.DataFrame, catalogue: Catalogue) -> tuple[pl.DataFrame, Counts]:
@@ -222,6 +227,8 @@ def possible_pairs(pairs: pl.DataFrame, catalogue: Catalogue) -> tuple[pl.DataFr
 
 
 def counts_table(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    if "slot" in pairs.columns:
+        pairs = pairs.group_by(_PAIR, maintain_order=True).agg(pl.sum("impressions", "clicks"))
     return catalogue.named(pairs.filter(_IS_POSSIBLE)).select("page", "ad_id", "impressions", "clicks")
 
 
@@ -232,8 +239,14 @@ def impressions_table(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     return rows.select("user_id", time, "page", "ad_id", clicked=pl.col("clicks") > 0)
 
 
+def slot_factor(rows: pl.DataFrame) -> pl.Expr:
+    """That of `level_slots`, or 1 where no slot is known."""
+    return pl.col("slot_factor").fill_null(1) if "slot_factor" in rows.columns else pl.lit(1.0)
+
+
 def earlier(pairs: pl.DataFrame) -> pl.DataFrame:
-    return pairs.select(*_PAIR, *(pl.col(name) - pl.col(f"later_{name}") for name in ("impressions", "clicks")))
+    counts = (pl.col(name) - pl.col(f"later_{name}") for name in ("impressions", "clicks"))
+    return pairs.select(_OF_PAIR, *counts)
 
 
 def split_at_random(pairs: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -245,8 +258,8 @@ def split_at_random(pairs: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.Da
 
     clicks = drawn(pairs["clicks"])
     impressions = clicks + drawn(pairs["impressions"] - pairs["clicks"])
-    held_out = pairs.select(*_PAIR, impressions=impressions, clicks=clicks)
-    rest = pairs.select(*_PAIR, pl.col("impressions") - impressions, pl.col("clicks") - clicks)
+    held_out = pairs.select(_OF_PAIR, impressions=impressions, clicks=clicks)
+    rest = pairs.select(_OF_PAIR, pl.col("impressions") - impressions, pl.col("clicks") - clicks)
     return rest, held_out.filter(pl.col("impressions") > 0)
 
 
@@ -260,7 +273,7 @@ def sample_weights(totals: Totals) -> tuple[float, float]:
 def sample_impressions(rows: pl.DataFrame, totals: Totals, seed: int) -> pl.DataFrame:
     """Of the rows with a time or a user, each with its `draw`. Their order and sharding play no part."""
     rows = rows.filter(pl.col("time").is_not_null() | pl.col("user").is_not_null())
-    rows = rows.sort(*_PAIR, "time", "user", "clicks")
+    rows = rows.sort(*_PAIR, "time", "user", "clicks", "slot")
     page = pl.col("page_row").cast(pl.UInt64).fill_null(2**32)
     keys = rows.select(page, pl.int_range(pl.len(), dtype=pl.UInt64).over(page).alias("place"))
     draws = reseeded(combine_hashes(*(column.to_numpy(writable=True) for column in keys)), seed) / 2.0**64

@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from matching.ctr.ad_manager import Overlaps, check_not_cut_short
+from matching.ctr.ad_manager import Overlaps, check_not_cut_short, slot_in_key_values
 from matching.errors import InputError
 from matching.sources.ads import as_catalogued
 from matching.sources.fields import PAGE_URL
@@ -22,7 +22,7 @@ from matching.tables.times import as_time, holds_times
 
 SCHEMA = pl.Schema(
     {"ad_id": pl.String, "url": pl.String, "impressions": pl.Int64, "clicks": pl.Int64}
-    | {"date": pl.Date, "time": pl.Int64, "user": pl.UInt64, "user_id": pl.Int64}
+    | {"date": pl.Date, "time": pl.Int64, "user": pl.UInt64, "user_id": pl.Int64, "slot": pl.String}
 )
 """Of every source of clicks. `date` is the day as a file writes it, and `time` is in seconds.
 
@@ -45,7 +45,26 @@ _ADS = (
     Column("id"),
 )
 IMPRESSIONS, _CLICKS = _metric("impressions", "impr", "imps"), _metric("clicks")
+SLOT = Column(
+    "slot",
+    synonyms=(
+        "ad slot",
+        "slot id",
+        "slot name",
+        "position",
+        "ad position",
+        "pos",
+        "ad unit",
+        "ad unit name",
+        "ad unit id",
+        "Dimension.AD_UNIT_NAME",
+        "Dimension.AD_UNIT_ID",
+        "placement",
+    ),
+    kind="hint",
+)
 COLUMNS = (
+    SLOT,
     *_ADS,
     Column("page", synonyms=("url", *PAGE_URL, "Dimension.URL")),
     IMPRESSIONS,
@@ -88,7 +107,9 @@ def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.
     overlaps, days, ends_in_total = Overlaps(path), _ReportDays(), False
     for number, batch in enumerate(read_batches(files, path, COLUMNS)):
         found = match_header(batch.columns, COLUMNS, path)
-        batch = batch.filter(pl.any_horizontal(pl.lit(batch[name].is_not_null()) for name in found.values()))
+        batch = batch.filter(
+            pl.any_horizontal(pl.lit(batch[spelt].is_not_null()) for name, spelt in found.items() if name != "slot")
+        )
         cells = {name: Cells(batch[spelt], batch[ROW], path) for name, spelt in found.items()}
         ads = {ad.name: as_catalogued(_named(cells[ad.name]), ad_ids) for ad in _ADS if ad.name in cells}
         # Beside another, a bare `id` is the row's own.
@@ -108,6 +129,9 @@ def read_clicks(files: FileSystem, path: str, ad_ids: pl.Series) -> Iterator[pl.
                 f"{path}: this needs the columns `impressions` and `clicks` or, with a row for each impression, "
                 f"`clicked`. Add them, or rename those that hold them. The header has {shown}."
             )
+        slots = _named(Cells(batch[found["slot"]], batch[ROW], path)) if "slot" in found else None
+        # An ad unit may be a whole section of the site, so a position tells more.
+        rows = rows.with_columns(slot=pl.coalesce(*slot_in_key_values(batch), pl.lit(slots, pl.String)))
         if number == 0:  # `ClickFiles.find` reads no further
             overlaps.check()
         yield pl.concat([SCHEMA.to_frame(), rows], how="diagonal")

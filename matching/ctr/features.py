@@ -7,16 +7,18 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from matching.ctr.click_reports import SLOT
 from matching.ctr.sampling import Table
 from matching.kernels.hashing import hash_text
 from matching.tables.cells import Cells, as_number, as_text
 from matching.tables.column_types import amounts_in
-from matching.tables.columns import plain_name
+from matching.tables.columns import plain_name, spellings
 from matching.tables.personal_data import holds_contact_detail, without_personal_data
 from matching.tables.times import as_time, holds_times
 
 MAX_BINS = 64
 MAX_VALUES = 100_000
+_MAX_SLOTS = 16
 RARE, EMPTY, FIRST_VALUE = 0, 1, 2
 
 Kind = Literal["category", "number", "hour", "weekday", "date"]
@@ -83,11 +85,50 @@ class Rows:
         """Each field's first code, and last the number of codes."""
         return np.cumsum([0, *(field.size for field in self.fields)])
 
+    def reads(self, columns: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Which columns of `codes`, and of `numbers`, come from these of the table."""
+        in_codes = np.array([field.column in columns for field in self.fields])
+        return in_codes, in_codes[[field.kind != "category" for field in self.fields]]
+
     def unseen(self) -> dict[str, int]:
         """For each column of names, how many rows hold one that has no code of its own."""
         counts = (self.codes == self.starts[:-1] + RARE).sum(0)
         numeric = {field.column for field in self.fields if field.kind != "category"}
         return {f.column: int(count) for f, count in zip(self.fields, counts, strict=True) if f.column not in numeric}
+
+
+@dataclass(frozen=True)
+class SlotMix:
+    """The slots that impressions stood in, and how often. A row whose slot is not known gets the mean over these."""
+
+    columns: tuple[str, ...]
+    codes: np.ndarray
+    numbers: np.ndarray
+    """As in `Rows`, of an impression from each slot."""
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, weights: np.ndarray) -> "SlotMix | None":
+        names = spellings([SLOT])
+        places = [place for place, field in enumerate(rows.fields) if plain_name(field.column) in names]
+        if not places:
+            return None
+        _, firsts, slot = np.unique(rows.codes[:, places], axis=0, return_index=True, return_inverse=True)
+        shares = np.bincount(slot, weights) / weights.sum()
+        if len(shares) > _MAX_SLOTS:
+            drawn = np.searchsorted(shares.cumsum(), (np.arange(_MAX_SLOTS) + 0.5) / _MAX_SLOTS)
+            drawn, counts = np.unique(drawn, return_counts=True)
+            firsts, shares = firsts[drawn], counts / _MAX_SLOTS
+        columns = tuple(dict.fromkeys(rows.fields[place].column for place in places))
+        in_codes, in_numbers = rows.reads(columns)
+        return cls(columns, rows.codes[firsts] * in_codes, np.where(in_numbers, rows.numbers[firsts], 0), shares)
+
+    def placed(self, rows: Rows, columns: Sequence[str]) -> Iterator[tuple[float, Rows]]:
+        """Each slot's share, and the rows with these of their columns set to it."""
+        in_codes, in_numbers = rows.reads(columns)
+        for share, codes, numbers in zip(self.shares, self.codes, self.numbers, strict=True):
+            own = np.where(in_codes, codes, rows.codes), np.where(in_numbers, numbers, rows.numbers)
+            yield share, Rows(*own, rows.fields, rows.clicked)
 
 
 def encode(table: Table, fields: tuple[Field, ...], clicked: np.ndarray | None = None) -> Rows:

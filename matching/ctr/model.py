@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from matching.ctr.features import Field, Rows, encode
+from matching.ctr.features import Field, Rows, SlotMix, encode
 from matching.ctr.models.scorers import Scorer
 from matching.ctr.sampling import Table, as_table, read_tables
 from matching.errors import InputError
@@ -70,21 +70,37 @@ class CtrModel:
     members: tuple[Member, ...]
     intercept: float
     training: Training
+    slots: SlotMix | None = added(None)
+
+    @property
+    def slot_columns(self) -> tuple[str, ...]:
+        return self.slots.columns if self.slots else ()
 
     @property
     def columns(self) -> list[str]:
-        """The columns that `predict` needs. Their case and spacing do not matter."""
+        """The columns that `predict` reads, in any case and spacing. It can do without the `slot_columns`."""
         return list(dict.fromkeys(field.column for field in self.fields))
 
     def predict(self, frame: "pl.DataFrame | pd.DataFrame", source: str = "the table") -> np.ndarray:
         """Each row's chance of a click. Unseen values and empty cells are ordinary; `source` is for messages."""
-        return self.predict_encoded(self.encode(as_table(frame, source)))
+        table = as_table(frame, source)
+        return self.predict_encoded(self.encode(table), self.lacking_slots(table))
+
+    def lacking_slots(self, table: Table) -> list[str]:
+        return [name for name in self.slot_columns if not table.find(name)]
 
     def encode(self, table: Table) -> Rows:
+        blanks = (pl.lit(None, pl.String).alias(name) for name in self.lacking_slots(table))
+        table = replace(table, frame=table.frame.with_columns(blanks))
         table.require(self.columns, "the model needs")
         return encode(table, self.fields)
 
-    def predict_encoded(self, rows: Rows) -> np.ndarray:
+    def predict_encoded(self, rows: Rows, lacking_slots: Sequence[str] = ()) -> np.ndarray:
+        if self.slots and lacking_slots:
+            total = np.zeros(len(rows))
+            for share, placed in self.slots.placed(rows, lacking_slots):
+                total += share * self.predict_encoded(placed)
+            return total
         logits = np.full(len(rows), self.intercept)
         for start in range(0, len(rows), _BATCH):
             for member in self.members:
@@ -108,6 +124,8 @@ def training_lines(model: CtrModel) -> Iterator[tuple[str, str]]:
             "Unused",
             f"{', '.join(facts.unused_columns)} (constant, never repeating, personal, or not plain)",
         )
+    if model.slots:
+        yield "Slots", f"{', '.join(model.slot_columns)}; where that is not given, a rate is the mean over all slots"
     total = sum(member.weight for member in model.members)
     blend = ", ".join(f"{member.weight / total:.0%} {member.name}" for member in model.members)
     yield "Model", f"{model.name}: {blend}" if model.name == "auto" and blend else model.name
@@ -149,9 +167,15 @@ class _Totals:
     def __init__(self) -> None:
         self.rows, self.clicks = 0, 0.0
         self.unseen: Counter[str] = Counter()
+        self.lacking_slots: set[str] = set()
 
     def lines(self) -> Iterator[tuple[str, str]]:
         yield "Rows", f"{self.rows:,}, with a mean pCTR of {self.clicks / self.rows:.2%}"
+        if self.lacking_slots:
+            yield (
+                "Note",
+                f"The table has no {', '.join(sorted(self.lacking_slots))}, so rates are means over all slots.",
+            )
         shares = {name: count / self.rows for name, count in self.unseen.most_common(8)}
         if strange := [f"{name} {share:.0%}" for name, share in shares.items() if share > 0.5]:
             yield "Note", f"Values that training saw once or never: {', '.join(strange)}. Are they spelt alike?"
@@ -166,7 +190,8 @@ def _predicted(
             columns = _keys_of(table)
         table.require(columns, "the output copies")
         encoded = model.encode(table)
-        pctr = model.predict_encoded(encoded)
+        totals.lacking_slots.update(lacking := model.lacking_slots(table))
+        pctr = model.predict_encoded(encoded, lacking)
         totals.rows += len(pctr)
         totals.clicks += pctr.sum()
         totals.unseen.update(encoded.unseen())

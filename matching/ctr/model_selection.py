@@ -38,14 +38,16 @@ class ModelSelection:
         sample = sample.with_columns(self.ads["advertiser"].gather(sample["ad_row"]))
         is_later = pl.col("time") >= self.totals.held_out_from
         before, later = sample.filter(~is_later), sample.filter(is_later)
-        counted = CountedRates.fit(earlier(pairs), self.catalogue).attach(later)["pctr"].to_numpy()
+        counted = CountedRates.fit(earlier(pairs), self.catalogue).as_shown(later).to_numpy()
         clicked = later["clicks"].to_numpy()
         weights = np.array(sample_weights(self.totals))[clicked]
         losses = {"counts": _losses(counted, clicked) * weights}
         winners: dict[str, ModelRates] = {}
         findings: dict[str, Any] = {"model": self.model, "held_out_impressions": round(weights.sum())}
-        # Each use has its own model, which is judged on no more than it will know when it ranks.
-        for use, known in {"pages": _OF_PAIR, "segments": (*_OF_PAIR, "segment")}.items():
+        # Each use has its own model, which is judged on no more than it will know when it ranks. The slot is the
+        # exception, for the counts too: without it, the loss would favour crediting an ad for its slot.
+        of_pages = (*_OF_PAIR, "slot") if sample["slot"].count() else _OF_PAIR
+        for use, known in {"pages": of_pages, "segments": (*of_pages, "segment")}.items():
             if use == "segments" and later["segment"].n_unique() < 2:
                 continue
             pctr = self._train(before, known).attach(later.select(known))["pctr"].to_numpy()

@@ -16,7 +16,7 @@ from matching.ctr.smoothing import CountedRates
 from matching.errors import InputError
 from matching.sources.fields import AD_ID, CATEGORY, PAGE_URL
 from matching.storage.files import FileSystem
-from matching.tables.columns import plain_name
+from matching.tables.columns import ROW, plain_name
 
 _OF_PAIRS = ("relevance", "sim_bow", "sim_class", "sim_meaning")
 _OF_ADS = ("advertiser", "bid", "bid_type", "ad_category")
@@ -47,13 +47,14 @@ class SavedModel:
         offered = [name for name in SUPPLIED if has_segments or name != "segment"]
         meanings = {plain_name(spelt): name for name in offered for spelt in (name, *SUPPLIED[name])}
         meanings |= {plain_name(field.column): "time" for field in model.fields if field.kind in ("hour", "weekday")}
-        if missing := [column for column in model.columns if plain_name(column) not in meanings]:
+        needed = [column for column in model.columns if column not in model.slot_columns]
+        if missing := [column for column in needed if plain_name(column) not in meanings]:
             raise InputError(
                 f"--ctr-model {folder}: the model needs {', '.join(map(repr, missing))}, which this run cannot supply. "
                 f"It has {', '.join(offered)} and the time. Train with --ignore for the others, "
                 "or give the output of `admatch ctr predict` to --ctr."
             )
-        return cls(folder, model, {column: meanings[plain_name(column)] for column in model.columns})
+        return cls(folder, model, {column: meanings[plain_name(column)] for column in needed})
 
     def best_known(self, column: str, spellings: Sequence[pl.Series]) -> pl.Series:
         """Of several ways to fill a column, that with the most names which the model has seen. None is a mistake."""
@@ -110,7 +111,12 @@ class ModelRates:
             rows = known.with_columns(pl.lit(value).alias(name) for name, value in visit.items())
             empty = pl.repeat(None, rows.height, dtype=pl.String, eager=True)
             columns = {column: rows.get_column(own, default=empty) for column, own in self.supply.items()}
-            total += weight * self.model.predict(pl.DataFrame(columns), "the run's pairs")
+            columns = {
+                name: own for name, own in columns.items() if own is not empty or name not in self.model.slot_columns
+            }
+            total += weight * self.model.predict(
+                pl.DataFrame({**columns, ROW: pl.int_range(rows.height, eager=True)}), "the run's pairs"
+            )
         return pairs.with_columns(pctr=total / visits["weight"].to_numpy().sum(), ctr_source=pl.lit("model"))
 
 

@@ -16,7 +16,7 @@ import polars as pl
 from scipy import sparse
 
 from matching.ctr.back_off import back_off
-from matching.ctr.click_counts import Catalogue, split_at_random
+from matching.ctr.click_counts import Catalogue, slot_factor, split_at_random
 
 MIN_IMPRESSIONS = 30
 """A node with fewer has no rate of its own. The rule looks at no click, so it biases no rate."""
@@ -72,6 +72,10 @@ class CountedRates:
         rate, level = nearest(keys, self.nodes, _RATES)
         factor = nearest(keys, self.nodes, FACTORS)[0].fill_null(1)
         return pairs.with_columns(pctr=(rate * factor).clip(0, 1), ctr_source=level.replace(_SOURCES))
+
+    def as_shown(self, rows: pl.DataFrame) -> pl.Series:
+        """The rates of past impressions, in the slots that they had."""
+        return self.attach(rows).select((pl.col("pctr") * slot_factor(rows)).clip(0, 1)).to_series()
 
     def behind(self, page: str | None, category: str | None, ad_id: str) -> pl.DataFrame:
         """The nodes above one pair, nearest first."""
@@ -135,7 +139,8 @@ def _rough_rates(pairs: pl.DataFrame, catalogue: Catalogue, overall: float) -> p
     """Each ad's rate on an average page. Ads and pages take turns at explaining the clicks."""
     pages, ads = catalogue.pages.height, catalogue.ads.height
     places = pairs["ad_row"].to_numpy(), pairs["page_row"].fill_null(pages).to_numpy()
-    shown = sparse.coo_array((pairs["impressions"].to_numpy().astype(float), places), shape=(ads, pages + 1)).tocsr()
+    seen = pairs.select(pl.col("impressions") * slot_factor(pairs)).to_series().to_numpy()
+    shown = sparse.coo_array((seen, places), shape=(ads, pages + 1)).tocsr()
     of_ads, of_pages = (
         np.bincount(place, pairs["clicks"], size) for place, size in zip(places, shown.shape, strict=True)
     )
@@ -155,7 +160,8 @@ def _pooled(pairs: pl.DataFrame, weight: pl.Expr, *keys: str | pl.Expr) -> pl.Da
     """Sums of impressions, clicks and `exposure`, the weighted impressions. A slice at a time, to spare memory."""
     counts = pl.col("impressions", "clicks").cast(pl.Int64)
     slices = (pairs.slice(start, PAIRS_AT_ONCE) for start in range(0, max(pairs.height, 1), PAIRS_AT_ONCE))
-    rows = (part.select(*keys, counts, exposure=weight * pl.col("impressions").cast(pl.Float64)) for part in slices)
+    exposure = (weight * pl.col("impressions").cast(pl.Float64) * slot_factor(pairs) * 2**20).ceil() / 2**20
+    rows = (part.select(*keys, counts, exposure=exposure) for part in slices)
     sums = pl.concat(part.group_by(part.columns[: len(keys)]).sum() for part in rows)
     return sums.group_by(sums.columns[: len(keys)]).sum()
 
@@ -232,7 +238,7 @@ def calibration_of_counts(pairs: pl.DataFrame, catalogue: Catalogue, seed: int) 
     if held_out.is_empty():
         return []
     rates = CountedRates.fit(rest, catalogue)
-    pctr = pl.concat(rates.attach(catalogue.named(part))["pctr"] for part in held_out.iter_slices(PAIRS_AT_ONCE))
+    pctr = pl.concat(rates.as_shown(catalogue.named(part)) for part in held_out.iter_slices(PAIRS_AT_ONCE))
     return calibration(
         pctr.to_numpy(), *(held_out[name].cast(pl.Int64).to_numpy() for name in ("impressions", "clicks"))
     )

@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from matching.ctr.features import Field, Rows, encode, find_fields
+from matching.ctr.features import Field, Rows, SlotMix, encode, find_fields
 from matching.ctr.metrics import Scored, calibrate, chance_shift
 from matching.ctr.model import CtrModel, Member, Training
 from matching.ctr.models.factorization import factorization_machine
@@ -192,7 +192,8 @@ def train(
     members = tuple(map(Member, weight_of, weight_of.values(), scorers))
     held_out = Scored(clicked, expit(logits @ weights + intercept), sample.weights)
     intercept -= chance_shift(clicked, rows.clicked)
-    return CtrModel(model, rows.fields, members, intercept, _describe(sample, arranged, held_out, settings))
+    slots = SlotMix.of(rows, np.take(sample.weights, rows.clicked))
+    return CtrModel(model, rows.fields, members, intercept, _describe(sample, arranged, held_out, settings), slots)
 
 
 def has_jax() -> bool:

@@ -20,6 +20,7 @@ from matching.ctr.click_counts import (
 )
 from matching.ctr.model_selection import MIN_EARLIER_CLICKS, MIN_LATER_CLICKS, ModelSelection, has_enough
 from matching.ctr.pair_scoring import USES, LearntRates, ModelRates
+from matching.ctr.slots import level_slots
 from matching.ctr.smoothing import CountedRates, calibration_of_counts
 from matching.errors import InputError
 from matching.ranking.bids import check_comparable
@@ -110,12 +111,13 @@ def with_learnt_rates(
     relevance: list[pl.DataFrame],
 ) -> tuple[Ranker, Counts]:
     """From what `count_clicks` and `sampled_relevance` gave for each part. Writes click_rates."""
-    possible, left_out = possible_pairs(all_pairs(pairs), learning.catalogue)
-    del pairs  # the fits need the room
+    joined, sample, of_slots = level_slots(all_pairs(pairs), sample)
+    possible, left_out = possible_pairs(joined, learning.catalogue)
+    del pairs, joined  # the fits need the room
     rates, learnt = learning.learn(possible, sample, pl.concat(relevance))
     assert rates.counted is not None
     written = pending.write_table("click_rates", 0, rates.counted.nodes), save_learnt_rates(pending, rates)
-    return replace(learning.ranker, rates=rates), Counts.merge([left_out, learnt, *written])
+    return replace(learning.ranker, rates=rates), Counts.merge([Counts(notes=of_slots), left_out, learnt, *written])
 
 
 def check_needs_no_rates(ranker: Ranker) -> None:

@@ -72,7 +72,7 @@ def test_letter_case_is_overlooked_only_where_one_ad_can_be_meant(tmp_path):
 
 def test_a_row_for_each_impression_keeps_its_time_and_user(read):
     rows = read("Timestamp,User ID,URL,Ad,Click\n1970-01-02 00:00:05,17,/a,007,yes\n,,,,\n1970-01-01,ann,/b,42,\n")
-    assert rows.drop("user", "date").rows() == [("007", "/a", 1, 1, 86_405, 17), ("42", "/b", 1, 0, 0, None)]
+    assert rows.drop("user", "date", "slot").rows() == [("007", "/a", 1, 1, 86_405, 17), ("42", "/b", 1, 0, 0, None)]
     assert rows["user"].n_unique() == 2
 
 
