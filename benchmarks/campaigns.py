@@ -22,8 +22,7 @@ from matching.ranking.inputs import AdInputs
 from matching.ranking.offers import plan_offers
 from matching.ranking.patterns import PagePatterns
 from matching.ranking.ranker import Ranker
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import RankingSettings
+from matching.ranking.settings import RankingSettings, RelevanceSettings
 from matching.sources.ads import conform_ads
 from matching.sources.pages import conform_pages
 

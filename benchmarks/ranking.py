@@ -24,7 +24,7 @@ from matching.content.model import FIT_PAGES, fit_content
 from matching.content.settings import ContentSettings
 from matching.content.vectors import Descriptions
 from matching.ranking.relevance import evidence, weights_for
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
 from matching.sources.ads import read_ads
 from matching.storage.files import LOCAL

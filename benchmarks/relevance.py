@@ -22,7 +22,7 @@ from matching.content.model import ContentModel, fit_content
 from matching.content.settings import ContentSettings
 from matching.ranking.floors import default_floors, rival_counts
 from matching.ranking.relevance import acceptance, evidence, weights_for
-from matching.ranking.relevance_settings import DEFAULT_FLOOR, RelevanceSettings
+from matching.ranking.settings import DEFAULT_FLOOR, RelevanceSettings
 from matching.sources.ads import conform_ads
 from matching.sources.labels import read_labels
 from matching.sources.pages import conform_pages

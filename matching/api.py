@@ -16,8 +16,7 @@ from matching.errors import InputError, Mistakes
 from matching.keywords import Keywords
 from matching.logs.settings import SiteSettings
 from matching.publishing import finish_run
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
+from matching.ranking.settings import AdFiles, PageFiles, RankingSettings, RelevanceSettings
 from matching.safety.risks import Risk
 from matching.serving.lookup import Run
 from matching.steps.in_process import write_classified, write_matched

@@ -3,14 +3,15 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, Group, Parameter
 
-from beam_jobs.cli import bandit, content, ctr, explain, export, fetch, forecast, logs, run, segments, update
+from beam_jobs.cli import bandit, content, ctr, fetch, logs, run
 from beam_jobs.cli.binding import bind
 from beam_jobs.cli.command_line import read_command_line, stop_before_converting
-from beam_jobs.cli.help import PlainHelp
+from beam_jobs.cli.finished_run import explain, export, forecast, update
+from beam_jobs.cli.values import PlainHelp
 from beam_jobs.console import INTERRUPTED
 from matching.errors import InputError
 
@@ -30,10 +31,13 @@ app = App(
     help_formatter=PlainHelp(),
 )
 _EVERYDAY, _PARTS, _CLICKS = map(Group.create_ordered, ("Everyday commands", "Parts of a run", "Learning from clicks"))
-for place, job in enumerate((fetch.fetch, run.run, explain.explain, export.export, update.update, forecast.forecast)):
-    app.command(job, group=_EVERYDAY, sort_key=place)
-for place, part in enumerate((logs.parse, logs.sessions, segments.segments, content.classify, content.match)):
-    app.command(part, group=_PARTS, sort_key=place)
+_COMMANDS: dict[Group, list[Callable[..., None]]] = {
+    _EVERYDAY: [fetch.fetch, run.run, explain, export, update, forecast],
+    _PARTS: [logs.parse, logs.sessions, run.segments, content.classify, content.match],
+}
+for group, functions in _COMMANDS.items():
+    for place, function in enumerate(functions):
+        app.command(function, group=group, sort_key=place)
 for commands in (ctr.ctr, bandit.bandit):
     commands.group = _CLICKS
     app.command(commands)

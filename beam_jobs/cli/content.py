@@ -12,8 +12,7 @@ from beam_jobs.settings import JobSettings
 from matching.content.settings import ContentSettings
 from matching.errors import InputError, Mistakes
 from matching.logs.settings import SiteSettings
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
+from matching.ranking.settings import AdFiles, PageFiles, RankingSettings, RelevanceSettings
 
 if TYPE_CHECKING:
     from matching.content.evaluation import Evaluation

@@ -1,14 +1,19 @@
-"""What kind of value each option takes: its placeholder in the help, and how its text is read."""
+"""What kind of value each option takes: how its text is read, and how the help names it."""
 
 import math
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Any, get_args, get_origin
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
+from attrs import evolve
 from cyclopts import Argument, CycloptsError, Token
 
 from matching.errors import InputError
+
+if TYPE_CHECKING:
+    from cyclopts.help import HelpEntry, HelpPanel
+    from rich.console import Console, ConsoleOptions
 
 _TEXTS = {
     "PATH": ("logs", "pages", "out"),
@@ -84,3 +89,23 @@ def _unambiguous(text: str, kind: Any) -> str:
     if kind is timedelta:
         return re.sub(rf"\s*({_UNIT})(?![a-z])\s*", lambda unit: unit[1][0], text.lower())
     return text
+
+
+class PlainHelp:
+    """A help formatter. It imports Cyclopts' own only when help is asked for."""
+
+    def __call__(self, console: "Console", options: "ConsoleOptions", panel: "HelpPanel") -> None:
+        from cyclopts.help import DefaultFormatter
+
+        DefaultFormatter()(console, options, evolve(panel, entries=list(map(_tidied, panel.entries))))
+
+    def render_usage(self, console: "Console", options: "ConsoleOptions", usage: Any) -> None:
+        line = re.sub(r"(--[\w-]+) ([A-Z]+)", lambda found: f"{found[1]} {placeholder(*found.groups())}", str(usage))
+        console.print(f"Usage: {line}", style="bold", markup=False, highlight=False)
+
+
+def _tidied(entry: "HelpEntry") -> "HelpEntry":
+    metavar = entry.metavar and re.sub(
+        "[A-Z]+", lambda word: placeholder("".join(entry.names[:1]), word[0]), entry.metavar
+    )
+    return evolve(entry, metavar=metavar, default=None if entry.default in ("()", "False") else entry.default)

@@ -1,4 +1,4 @@
-"""The main job: logs, pages and ads → assignments."""
+"""The main job, from logs, pages and ads to what is served, and `segments`, which stops before the ads."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -52,3 +52,16 @@ def wire_run(inputs: RunInputs, pipeline: beam.Pipeline, job: Job) -> list[beam.
     } | RankForSegments(by_page, ads.ctr, inputs.segments)
     parts = sessions, classified, segments, ranked
     return [written, *by_interest, *(counts for part in parts for counts in part.step_counts)]
+
+
+def wire_segments(
+    logs: SessionInputs, pages: PageInputs, settings: SegmentSettings, pipeline: beam.Pipeline, job: Job
+) -> list[beam.PCollection]:
+    by_page = PageExchange.sized_for(job, pages, logs.logs.weight)
+    listed = pipeline | ReadPages(by_page, pages)
+    sessions = listed.links | BuildSessions(job, logs)
+    classified = listed.partitions | MergePages(by_page, sessions) | JoinVariants(by_page) | ClassifyPages(job, pages)
+    inputs: Any = {"user_views": sessions.user_views, "categories": classified.categories}
+    segments = inputs | FindSegments(job, settings)
+    written = classified.pages | WritePages(job, classified.model)
+    return [*sessions.step_counts, *classified.step_counts, written, *segments.step_counts]

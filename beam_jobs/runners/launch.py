@@ -1,8 +1,9 @@
-"""Running one pipeline to its end, and leaving the run folder whole if it fails."""
+"""Running one pipeline to its end. If it fails, the run folder stays whole and the user is told why."""
 
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,7 +16,6 @@ from beam_jobs.files import BeamFiles, is_remote
 from beam_jobs.job import Job
 from beam_jobs.runners.beam_internals import end_stages_promptly
 from beam_jobs.runners.dataflow import check_dataflow_options, only_describes, prepare_dataflow
-from beam_jobs.runners.failures import as_raised, explained
 from beam_jobs.runners.options import (
     check_workers_reach,
     pipeline_options,
@@ -37,6 +37,9 @@ from matching.storage.settings import OutputSettings
 
 Wiring = Callable[[beam.Pipeline, Job], Sequence[beam.PCollection]]
 """Adds a command's transforms to the pipeline, and returns their counts."""
+# Beam adds the step's name to the message of whatever a step raises.
+_RAISED_BY_STEP = re.compile(r"^([\w.]+): ((?:(?!\n[\w.]+: ).)*?) \[while running '", re.MULTILINE | re.DOTALL)
+_PROGRAM_NOT_FOUND = re.compile(r"java\.io\.IOException: (error=2,|Exec failed, error: 2 )")
 
 
 class Launcher:
@@ -158,3 +161,26 @@ def _reserved(out: str) -> Iterator[None]:
     with sole_writer(out):
         clear_abandoned_runs(out)
         yield
+
+
+def as_raised(error: BaseException) -> BaseException:
+    """What a step of this process raised."""
+    while " [while running '" in str(error) and error.__context__:
+        error = error.__context__
+    return error
+
+
+def explained(error: Exception, runner: str) -> Exception:
+    """A step's `InputError` as it was raised, or else an `OSError` of one line, which the command prints."""
+    text = str(error)
+    _, marker, rest = text.rpartition(f"{InputError.__module__}.{InputError.__name__}: ")
+    if marker or isinstance(error, InputError):
+        return InputError(rest.partition(" [while running '")[0].strip())
+    if _PROGRAM_NOT_FOUND.search(text):
+        return InputError(
+            "an executor cannot start admatch-worker. Install admatch on each worker, and put that program on "
+            "Spark's PATH there or name it with --environment_options=process_command=FULL_PATH."
+        )
+    raised = _RAISED_BY_STEP.search(text)
+    cause = ": ".join(raised.groups()) if raised else text or repr(error)
+    return OSError(f"the job failed on {runner}: {' '.join(cause.split())[:600]} (--verbose shows the runner's log)")

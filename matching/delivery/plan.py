@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
-from matching.delivery.forecast import Forecast
+from matching.delivery.forecast import Forecast, section_of
 from matching.delivery.pacing import LIMIT, Pace
-from matching.delivery.sections import section_shares, shares_of_like_pages
 from matching.delivery.shares import ByPace, as_pairs, on_the_day, share_out, within
 
 ALLOCATIONS = pl.Schema(
@@ -20,6 +20,10 @@ ALLOCATIONS = pl.Schema(
 OUTLOOK_DAYS = 30  # a goal with no end is on course if it will be met within so many
 _SMALLEST_SHARE = 1e-7
 _TAKES_ALL = (pl.col("served_as") == "sponsorship") | ((pl.col("served_as") == "pin") & ~pl.col("is_limited"))
+SECTION_SHARES = pl.Schema({"section": pl.String, "category": pl.String, "ad_id": pl.String, "share": pl.Float64})
+"""An ad's mean share of the pages that it may go on. A null `category` is the whole section, and a null `section` the
+whole site."""
+_LEVELS: tuple[list[str], ...] = (["section", "category"], ["section"], [])  # the nearest first
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,3 +169,42 @@ def _more_clicks(pairs: pl.DataFrame, by_moving: float) -> float:
     paid = pairs.filter(pl.col("served_as") != "house").drop_nulls("pctr")
     now, usual = ((paid["share"] * paid["views"] * paid[name]).to_numpy().sum() for name in ("pctr", "usual_pctr"))
     return float(now / (usual - by_moving) - 1) if usual > by_moving else 0.0
+
+
+def section_shares(pages: pl.DataFrame, pairs: pl.DataFrame, ad_ids: pl.Series) -> pl.DataFrame:
+    """`pages` is (page, category, weight), and `pairs` is (page_row, ad_row, share), with the shares of 0."""
+    pages, rows = _placed(pages), pairs["page_row"].to_numpy()
+    weights, tables = pages["weight"].to_numpy()[rows], [SECTION_SHARES.to_frame()]
+    if not weights.any():
+        return tables[0]
+    offered, given = (
+        csr_array((values, (rows, pairs["ad_row"].to_numpy())), (len(pages), len(ad_ids)))
+        for values in (weights, weights * pairs["share"].to_numpy())
+    )
+    for level in _LEVELS:
+        keys = pages.select(*level, site=pl.col("page").is_not_null())
+        groups = keys.unique(maintain_order=True).with_row_index("group")
+        group = keys.join(groups, on=keys.columns, maintain_order="left")["group"].to_numpy()
+        members = csr_array((np.ones(len(pages)), (group, np.arange(len(pages)))))
+        whole = (members @ offered).tocoo()
+        shares = (members @ given)[whole.row, whole.col] / whole.data
+        tables.append(
+            groups[whole.row]
+            .drop("group", "site", strict=False)
+            .hstack([ad_ids[whole.col], pl.Series("share", shares)])
+        )
+    return pl.concat(tables, how="diagonal").sort("section", "category", "ad_id")
+
+
+def shares_of_like_pages(table: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
+    """For each (page, category, ad_id), the share in the nearest group of pages that has the ad, or else null."""
+    pairs = _placed(pairs)
+    found = []
+    for level in _LEVELS:
+        known = table.filter(pl.col(name).is_not_null() == (name in level) for name in _LEVELS[0])
+        found.append(pairs.join(known, on=[*level, "ad_id"], how="left", maintain_order="left")["share"])
+    return pl.select(pl.coalesce(*found)).to_series()
+
+
+def _placed(pages: pl.DataFrame) -> pl.DataFrame:
+    return pages.with_columns(pl.col("category").fill_null(""), section=section_of(pl.col("page")))

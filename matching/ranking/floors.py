@@ -7,7 +7,7 @@ luck. docs/measurements/relevance.md says how the constants were chosen.
 import numpy as np
 
 from matching.content.vectors import Descriptions
-from matching.ranking.relevance_settings import DEFAULT_FLOOR, RelevanceSettings
+from matching.ranking.settings import DEFAULT_FLOOR, RelevanceSettings
 
 FEW_ADS = 60
 BROAD_FLOOR, NARROW_FLOOR = 0.85, 0.95  # among countless ads: for one that wholly suits some category, and none

@@ -9,8 +9,7 @@ from matching.logs.settings import ViewSettings
 from matching.ranking.exclusions import PageRules
 from matching.ranking.overrides import Overrides
 from matching.ranking.patterns import PagePatterns
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import RankingSettings
+from matching.ranking.settings import RankingSettings, RelevanceSettings
 
 if TYPE_CHECKING:
     from matching.bandits.state import State

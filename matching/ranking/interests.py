@@ -16,7 +16,7 @@ from matching.ranking.exclusions import PAGE_EXCLUSIONS
 from matching.ranking.pools import Pool
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
-from matching.ranking.slots import Leaning, OfferTable, Placement
+from matching.ranking.slots import OfferTable, Placement, SegmentInterests
 from matching.ranking.targeting import IS_TARGETED
 from matching.safety.risks import UNREAD
 
@@ -78,13 +78,13 @@ def _maybe_sensitive(ranker: Ranker) -> pl.DataFrame:
     return ads[categories.filter(pl.col("category").is_in(paths))["row"].unique()]
 
 
-def leanings_of(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, Leaning]:
+def interests_by_segment(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, SegmentInterests]:
     """Each segment's rows of `segment_interests`."""
     rows = interests.with_columns(pl.col("ad_id").cast(pl.Enum(ad_ids)).to_physical(), pl.col("pctr").fill_null(1))
-    leanings: dict[int, Leaning] = {}
+    by_segment: dict[int, SegmentInterests] = {}
     for segment, ad, interest, pctr in rows.select("segment", "ad_id", "interest", "pctr").iter_rows():
-        leanings.setdefault(segment, Leaning({})).ads[ad] = interest, pctr
-    return leanings
+        by_segment.setdefault(segment, SegmentInterests({})).ads[ad] = interest, pctr
+    return by_segment
 
 
 def interest_exclusions(ranker: Ranker, pages: ClassifiedPages, interests: pl.DataFrame) -> pl.DataFrame:
@@ -164,10 +164,10 @@ class SegmentRanker:
         ranker, ad_ids = self.ranker, self.ranker.ads["ad_id"]
         visits = visits.join(unassigned.filter(pl.col("reason").is_in(PAGE_EXCLUSIONS)), on="page", how="anti")
         visits = visits.join(pages.frame.select("page").with_row_index("page_row"), on="page").sort("segment", "page")
-        leanings, excluded = leanings_of(self.interests, ad_ids), excluded_by_page(exclusions, ad_ids)
+        by_segment, excluded = interests_by_segment(self.interests, ad_ids), excluded_by_page(exclusions, ad_ids)
         rows: list[tuple] = []
         for (segment,), own in visits.group_by("segment", maintain_order=True):
-            leaning = leanings.get(segment, Leaning({}))
+            of_segment = by_segment.get(segment, SegmentInterests({}))
             offered = own["page", "page_row"].join(candidates, on="page", maintain_order="right")
             liked = own["page", "page_row"].join(
                 self.interests.filter(segment=segment), how="cross", maintain_order="left_right"
@@ -175,11 +175,11 @@ class SegmentRanker:
             if self._rates_differ_by_segment:
                 offered = offered.with_columns(self._rates(segment, pages, offered))
             stored = OfferTable.of(offered, ranker.ads)
-            rates = self._rates(segment, pages, liked).fill_null(1).to_numpy().reshape(own.height, len(leaning.ads))
+            rates = self._rates(segment, pages, liked).fill_null(1).to_numpy().reshape(own.height, len(of_segment.ads))
             for page, here in zip(own["page"], rates.tolist(), strict=True):
-                ads = {ad: (liking[0], pctr) for (ad, liking), pctr in zip(leaning.ads.items(), here, strict=True)}
-                on_page = Leaning(ads, excluded=excluded.get(page, frozenset()))
-                filled = ranker.slots.fill(stored.on(page), ranker.settings.top_k, leaning=on_page)
+                ads = {ad: (liking[0], pctr) for (ad, liking), pctr in zip(of_segment.ads.items(), here, strict=True)}
+                on_page = SegmentInterests(ads, excluded=excluded.get(page, frozenset()))
+                filled = ranker.slots.fill(stored.on(page), ranker.settings.top_k, of_segment=on_page)
                 rows += self._rows(segment, page, filled.taken)
         return self._table(rows)
 

@@ -1,4 +1,4 @@
-"""What the delivery plan chooses from: every pair of a page and an ad that may get a share of the page's views."""
+"""The pairs of a page and an ad that may get some of the page's views: by the delivery plan, or in the holdout."""
 
 from collections.abc import Iterator
 
@@ -19,6 +19,9 @@ TARGETED_PER_PAGE = 20  # the most relevant, and as many again at random
 VIEWS_PER_FURTHER_AD = 20
 _PAIRS_AT_ONCE = 1 << 22
 _COLUMNS = ("page", "ad_id", "relevance", "pctr", "placed_by")
+LEAST_ADS, MOST_ADS = 3, 100
+VIEWS_PER_FURTHER_AD = 100  # or the luck of a busy page's few ads would pass for a lift
+_PAIRS_AT_ONCE = 1 << 22
 
 
 def plan_offers(ranker: Ranker, pages: ClassifiedPages, ranking: Ranking) -> pl.DataFrame:
@@ -98,3 +101,29 @@ def _drawn(ranker: Ranker, pages: ClassifiedPages, search: Search, rows: np.ndar
     page, ad = np.nonzero((turns <= last) & np.isfinite(turns))
     found = pair_relevance(pages.descriptions, ranker.described_ads, rows[page], ads[ad], ranker.relevance)
     return found.with_columns(pool=pl.lit(int(Pool.TARGETED), pl.Int8))
+
+
+def holdout_ads(ranker: Ranker, pages: ClassifiedPages) -> pl.DataFrame:
+    """(page, ad_id): a sample of the standard ads with no goal or cap that the rules allow there, relevant or not.
+
+    It is drawn from hashes, so it is the same in any sharding, and new each day.
+    """
+    from matching.kernels.hashing import hash_text, reseeded
+
+    eligibility = ranker.eligibility(pages)
+    ads = np.flatnonzero(ranker.running() & ranker.rules.marked((pl.col("priority") == "standard") & ~IS_PACED))
+    rows = eligibility.open_rows if len(ads) else ads
+    by_page = hash_text(pages.frame["page"]) | np.uint64(1)
+    by_ad = reseeded(hash_text(ranker.ads["ad_id"].gather(ads)), ranker.day.toordinal())
+    views = pages.frame["views"].fill_null(0).to_numpy()
+    wanted = (LEAST_ADS + views // VIEWS_PER_FURTHER_AD).clip(max=min(MOST_ADS, len(ads))).astype(np.intp)
+    found = [pl.DataFrame(schema={"page": pl.String, "ad_id": pl.String})]
+    for part in (rows[some] for some in blocks(len(rows), max(_PAIRS_AT_ONCE // max(len(ads), 1), 1))):
+        if len(part):
+            allowed = eligibility.allowed_by_interest(part, ads)
+            draws = np.where(allowed, by_page[part, None] * by_ad, np.iinfo(np.uint64).max)
+            most = wanted[part].max()
+            lowest = np.sort(np.partition(draws, most - 1, axis=1)[:, :most], axis=1)
+            page, ad = np.nonzero(allowed & (draws <= np.take_along_axis(lowest, wanted[part, None] - 1, axis=1)))
+            found.append(pl.DataFrame([pages.frame["page"].gather(part[page]), ranker.ads["ad_id"].gather(ads[ad])]))
+    return pl.concat(found)

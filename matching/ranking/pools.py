@@ -12,7 +12,7 @@ from matching.content.vectors import Descriptions
 from matching.content.words import spaced
 from matching.ranking.bids import counted_relevance
 from matching.ranking.eligibility import Eligibility, Rules
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 from matching.ranking.targeting import IS_TARGETED
 from matching.ranking.terms import Check
 from matching.ranking.top_k import best_ads

@@ -23,8 +23,7 @@ from matching.ranking.inputs import AdInputs
 from matching.ranking.pools import PLACED_BY, STAGE_OF_POOL, Pool, PoolMembers, Search, text_numbers, value_band
 from matching.ranking.reach import reach_counts
 from matching.ranking.relevance import SIMILARITIES
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import RankingSettings
+from matching.ranking.settings import RankingSettings, RelevanceSettings
 from matching.ranking.slots import SPARE_CANDIDATES, Offers, SlotFiller
 from matching.ranking.targeting import IS_TARGETED
 from matching.ranking.top_k import best_ads

@@ -16,7 +16,7 @@ import polars as pl
 from scipy import sparse
 
 from matching.content.vectors import Descriptions, blocks
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 
 SIMILARITIES = ("sim_bow", "sim_class", "sim_meaning", "sim_product")
 EVEN_EVIDENCE = 5.7  # as many such pairs are accepted as refused

@@ -32,7 +32,7 @@ class Filled(NamedTuple):
     """The pool whose offers ran out before the places could be settled. `taken` is then what is settled so far."""
 
 
-class Leaning(NamedTuple):
+class SegmentInterests(NamedTuple):
     """What a visitor's segment adds to a page's own candidates."""
 
     ads: dict[int, tuple[float, float]]
@@ -126,7 +126,9 @@ class SlotFiller:
         self._texts = texts.to_list() if texts.is_duplicated().any() else None
         self.limits = limits_of(ads, settings)
 
-    def fill(self, offers: Offers, places: int, partial: Container[int] = (), leaning: Leaning | None = None) -> Filled:
+    def fill(
+        self, offers: Offers, places: int, partial: Container[int] = (), of_segment: SegmentInterests | None = None
+    ) -> Filled:
         """The stages take places in turn, and within each its candidates do so in order of score.
 
         If rivals crowd each other out until the candidates are used up, the most relevant ads that still fit are the
@@ -134,7 +136,7 @@ class SlotFiller:
         """
         placed: list[int] = []
         taken: list[Placement] = []
-        if leaning:
+        if of_segment:
             offers = {Pool.RELEVANT: [], **offers}
         for stage in STAGES:
             waiting = {pool: offers[pool] for pool in stage if pool in offers}
@@ -149,9 +151,11 @@ class SlotFiller:
                         waiting[pool] = later
                     elif pool in partial:
                         return Filled(taken, pool)
-                    if leaning and pool in (Pool.TARGETED, Pool.RELEVANT):
+                    if of_segment and pool in (Pool.TARGETED, Pool.RELEVANT):
                         is_own = pool == Pool.RELEVANT
-                        candidates = leaning.blended(candidates, self.running) if is_own else leaning.scaled(candidates)
+                        candidates = (
+                            of_segment.blended(candidates, self.running) if is_own else of_segment.scaled(candidates)
+                        )
                     competing += self._scored(candidates, pool)
                 for placement in sorted(competing):
                     if self.has_room(placement[2], placed):

@@ -22,8 +22,7 @@ from matching.ranking.overrides import Overrides
 from matching.ranking.patterns import PagePatterns
 from matching.ranking.ranker import Ranker
 from matching.ranking.reach import reach_notes
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import RankingSettings
+from matching.ranking.settings import RankingSettings, RelevanceSettings
 from matching.ranking.targeting import TARGET_COLUMNS, Targeting
 from matching.ranking.terms import not_a_category
 from matching.storage.archive import load, save

@@ -12,7 +12,7 @@ from scipy import sparse
 from matching.content.vectors import Descriptions, blocks, top_columns
 from matching.ranking.floors import floors_of
 from matching.ranking.relevance import EvidenceWeights, evidence, least_evidence, pair_relevance, suits_of, weights_for
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 
 BLOCK_PAIRS = 1 << 22
 _LEAST_BLOCK = 128  # pages; with fewer, BLAS spends its time on reading the ads again

@@ -8,7 +8,7 @@ import polars as pl
 from matching.content.taxonomy import SEPARATOR
 from matching.exports.html_pages import LISTED_ROWS, Listing
 from matching.ranking.exclusions import MARKED_UNSAFE, is_utility_page
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 from matching.report.site import IS_PAID, ReportedSite
 from matching.safety.risks import OWN_WORDS
 from matching.serving.performance import pacing

@@ -54,7 +54,7 @@ def ad_standings(
     campaigns = (
         run.frame("campaigns") if run.has("campaigns") else pl.DataFrame(schema={"ad_id": pl.String, **_OF_CAMPAIGN})
     )
-    for more in (own, ranked, campaigns.select("ad_id", *_OF_CAMPAIGN), _contests(run, catalogue, is_asked, served)):
+    for more in (own, ranked, campaigns.select("ad_id", *_OF_CAMPAIGN), _rivals(run, catalogue, is_asked, served)):
         ads = ads.join(more, on="ad_id", how="left", maintain_order="left")
     ads = ads.with_columns(
         pl.col("pages", "ranked_pages", "offered_pages", "lost_pages").fill_null(0),
@@ -80,7 +80,7 @@ def ad_standings(
     )
 
 
-def _contests(run: StoredRun, catalogue: pl.DataFrame, is_asked: pl.Expr, served: pl.DataFrame) -> pl.DataFrame:
+def _rivals(run: StoredRun, catalogue: pl.DataFrame, is_asked: pl.Expr, served: pl.DataFrame) -> pl.DataFrame:
     """For each ad that is offered anywhere, what goes to other ads there. On a page, the one with most counts."""
     bids = filled_bids(catalogue, date.fromisoformat(run.manifest["findings"]["date"]))
     floor = relevance_settings(run).floor

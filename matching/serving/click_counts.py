@@ -28,8 +28,8 @@ def counts_behind(run: StoredRun, page: str, category: str | None, ad_id: str, b
     for own in rows_where(run, "click_counts", is_pair).iter_rows(named=True):
         if own["impressions"] < MIN_IMPRESSIONS:
             yield f"{_clicks(own)} of {_SCOPES['page']}: too few for a rate of its own"
-    topics = run.frame("ad_categories").filter(rank=1).select("ad_id", ad_category="category")
-    nodes = CountedRates(run.frame("click_rates"), topics).behind(page, category, ad_id)
+    categories = run.frame("ad_categories").filter(rank=1).select("ad_id", ad_category="category")
+    nodes = CountedRates(run.frame("click_rates"), categories).behind(page, category, ad_id)
     is_factor = pl.col("level").is_in(FACTORS)
     factor = nodes.filter(is_factor).head(1)
     # A wider scope with the very same counts adds nothing to tell.

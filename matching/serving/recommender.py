@@ -12,12 +12,12 @@ import polars as pl
 from matching.content.pages import ClassifiedPages, as_listed, with_traffic
 from matching.errors import InputError
 from matching.ranking.exclusions import PAGE_EXCLUSIONS, today
-from matching.ranking.interests import excluded_by_page, interest_exclusions, leanings_of
+from matching.ranking.interests import excluded_by_page, interest_exclusions, interests_by_segment
 from matching.ranking.offers import IS_PACED
 from matching.ranking.pools import STAGE_OF_POOL, Pool
 from matching.ranking.ranker import Ranker
 from matching.ranking.settings import MAX_PLACES
-from matching.ranking.slots import Filled, Leaning, Offers, OfferTable, Placement, SlotFiller
+from matching.ranking.slots import Filled, Offers, OfferTable, Placement, SegmentInterests, SlotFiller
 from matching.ranking.stored import classify_again, load_ranker, stored_page
 from matching.safety.risks import UNREAD
 from matching.segments.visitors import VisitorModel
@@ -106,7 +106,7 @@ class Recommender:
         self._excluded: dict[str, frozenset[int]] = {}
         if self._visitors:
             self._interests = run.frame("segment_interests")
-            self._leanings = leanings_of(self._interests, ads["ad_id"])
+            self._by_segment = interests_by_segment(self._interests, ads["ad_id"])
             self._excluded = excluded_by_page(run.frame("interest_bars"), ads["ad_id"])
         self._key = lru_cache(_REMEMBERED)(partial(page_key, sites=Sites.of_settings(settings)))
         self._article = lru_cache(_REMEMBERED)(Articles(run, self._ranker.rules.of_pages).answering_for)
@@ -210,7 +210,7 @@ class Recommender:
             return today(*self._zone)
         return day if type(day) is date else as_day("day", day)
 
-    def _leaning(self, page: str, history: Sequence[str], excluded: frozenset[int] | None) -> Leaning | None:
+    def _leaning(self, page: str, history: Sequence[str], excluded: frozenset[int] | None) -> SegmentInterests | None:
         """That of the visitor's likeliest segment, if their earlier pages say anything."""
         if self._visitors is None or excluded is None:
             return None
@@ -220,8 +220,8 @@ class Recommender:
             return None
         chances = self._visitors.probabilities([*seen, page]).tolist()
         certainty = max(chances)
-        leaning = self._leanings.get(self._visitors.segments[chances.index(certainty)])
-        return Leaning(leaning.ads, certainty, excluded) if leaning else None
+        of_segment = self._by_segment.get(self._visitors.segments[chances.index(certainty)])
+        return SegmentInterests(of_segment.ads, certainty, excluded) if of_segment else None
 
     def _stored_exclusions(self, page: str) -> frozenset[int] | None:
         return None if page in self._closed else self._excluded.get(page, frozenset())

@@ -1,6 +1,6 @@
 """A page with little text borrows context: the opening words of the pages that its readers saw just before or after.
 
-Nothing is borrowed from a sensitive or barred page, by one, or by a page that is often read with such pages. Nor,
+Nothing is borrowed from a sensitive or excluded page, by one, or by a page that is often read with such pages. Nor,
 unless the user allows it, by a page with no text: brand safety has not read it, and grim news is read among the rest.
 """
 

@@ -1,26 +1,29 @@
 """What each step of classifying and ranking writes to a run."""
 
+from collections import Counter
 from datetime import date
 
 import polars as pl
 
 from matching.bandits.state import State
+from matching.content.ads import product_table
 from matching.content.model import ContentModel, fit_content
 from matching.content.pages import ClassifiedPages, category_table, is_public, sampled
 from matching.content.taxonomy import taxonomy_table
 from matching.ranking.exclusions import PageRules, ad_exclusion
 from matching.ranking.exploration import exploration_of
-from matching.ranking.holdout import holdout_ads
 from matching.ranking.inputs import AdInputs
-from matching.ranking.ranker import Ranker, Ranking
+from matching.ranking.offers import holdout_ads
+from matching.ranking.ranker import BY_RELEVANCE, Ranker, Ranking
 from matching.ranking.stored import save_exploration, save_ranker
 from matching.safety.pages import risk_table
-from matching.steps.ad_products import write_ad_products
 from matching.steps.counts import assignment_counts, catalogue_counts, page_counts
 from matching.steps.inputs import PageInputs
 from matching.steps.variants import SEEN_ONCE
 from matching.storage.counts import Counts
 from matching.storage.pending_runs import PendingRun
+
+_NAMED_ADS = 5
 
 
 def write_taxonomy(pending: PendingRun, model: ContentModel) -> Counts:
@@ -103,3 +106,22 @@ def fit_on_sample(
         seed=seed,
         keep_builtin=ads is not None,
     )
+
+
+def write_ad_products(pending: PendingRun, ranker: Ranker) -> Counts:
+    """Only an ad that runs, and is placed by its relevance, is marked `unsure`."""
+    assert ranker.described_ads.products is not None
+    table = product_table(ranker.ads, ranker.described_ads.products, ranker.model.taxonomy)
+    by_relevance = ranker.ads.select(ad_exclusion(ranker.day).is_null() & BY_RELEVANCE).to_series()
+    table = table.with_columns(pl.col("unsure") & by_relevance)
+    written = pending.write_table("ad_products", 0, table)
+    if (highest := max(ranker.least_relevance.filter(by_relevance), default=0)) > ranker.relevance.floor:
+        written.notes.add(
+            f"Among so many ads, one is near almost any page by luck, so they need a relevance of up to {highest:g}. "
+            "To fill more pages, set one floor for all with --min-relevance."
+        )
+    unsure = table.filter("unsure").sort("probability", "ad_id")
+    if unsure.is_empty():
+        return written
+    examples = unsure.head(_NAMED_ADS).select("ad_id", "product").to_dicts()
+    return Counts.merge([written, Counts(Counter(unsure_ads=len(unsure)), findings={"unsure_ads": examples})])

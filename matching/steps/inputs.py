@@ -17,8 +17,7 @@ from matching.ranking.exclusions import today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.overrides import Overrides, read_overrides
 from matching.ranking.patterns import PagePatterns
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import AdFiles, PageFiles, RankingSettings
+from matching.ranking.settings import AdFiles, PageFiles, RankingSettings, RelevanceSettings
 from matching.sources.ads import as_catalogued, column_notes, read_ads
 from matching.sources.labels import read_labels
 from matching.sources.page_files import PageSource, find_page_parameters, plan_pages

@@ -7,7 +7,7 @@ from matching.content.ads import product_table
 from matching.content.products import product_model
 from matching.content.taxonomy import builtin_taxonomy
 from matching.ranking.relevance import pair_relevance
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
 
 NOVEL = "Her second novel is a book about three sisters, and the best book of the year. Readers love the author."

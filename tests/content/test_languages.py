@@ -1,6 +1,6 @@
 import pytest
 
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
 
 # Each page's ad, then a page and an ad that suit nothing.

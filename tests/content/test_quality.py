@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from matching.content.taxonomy import Taxonomy
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 from matching.ranking.top_k import best_ads
 from matching.sources.ads import read_ads
 from matching.sources.pages import conform_pages

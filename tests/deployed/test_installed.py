@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from beam_jobs.runners.wheel import pack_installed
+from beam_jobs.runners.dataflow import pack_installed
 from matching.storage.runs import open_run
 from tests.deployed.machines import environment_with
 from tests.runners.sample_runs import assert_same_run, main_job

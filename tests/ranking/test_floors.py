@@ -11,8 +11,7 @@ from matching.content.settings import ContentSettings
 from matching.ranking.inputs import AdInputs
 from matching.ranking.patterns import PagePatterns
 from matching.ranking.ranker import Ranker
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import RankingSettings
+from matching.ranking.settings import RankingSettings, RelevanceSettings
 from matching.ranking.stored import classify_again, load_ranker
 from matching.sources.ads import conform_ads
 from matching.sources.pages import conform_pages

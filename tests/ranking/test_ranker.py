@@ -20,8 +20,7 @@ from matching.ranking.overrides import Overrides
 from matching.ranking.patterns import PagePatterns
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
-from matching.ranking.relevance_settings import RelevanceSettings
-from matching.ranking.settings import RankingSettings
+from matching.ranking.settings import RankingSettings, RelevanceSettings
 from matching.safety.pages import with_risks
 from matching.sources.ads import conform_ads
 from matching.sources.pages import conform_pages

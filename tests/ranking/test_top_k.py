@@ -14,7 +14,7 @@ from matching.content.vectors import Descriptions, sparse_rounded, sparse_unit, 
 from matching.errors import InputError
 from matching.ranking import top_k
 from matching.ranking.relevance import SIMILARITIES, evidence, pair_relevance, weights_for
-from matching.ranking.relevance_settings import RelevanceSettings
+from matching.ranking.settings import RelevanceSettings
 
 
 def described(words, classes, meaning):

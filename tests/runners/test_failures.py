@@ -1,6 +1,6 @@
 import gzip
 
-from beam_jobs.runners.failures import explained
+from beam_jobs.runners.launch import explained
 from matching.errors import InputError
 from tests.runners.sample_runs import sample_site, save
 
