@@ -159,7 +159,8 @@ def evaluate(
     ads
         The ads that a logged file chose from, with their features; by default those that it names.
     state
-        Judge this state as it stands. By default the policy starts with nothing, and learns as the log goes by.
+        Judge this state as it stands. By default the policy starts with nothing, and learns from the rows where it
+        chooses as the log did.
     out
         A file for the estimates.
     """

@@ -20,6 +20,7 @@ from matching.bandits.state import FORMAT
 from matching.sources.ads import conform_ads
 
 ADS = pd.DataFrame({"ad_id": list("abc")})
+RUNS_ADS = described_ads(conform_ads(pl.DataFrame({"ad_id": list("abc"), "title": "An ad"}), "ads"))
 PAGES = 300  # more than can be features
 BEST = np.random.default_rng(0).integers(3, size=PAGES)
 
@@ -81,12 +82,22 @@ def test_new_ads_start_from_what_each_page_does_for_any_ad(play):
 def test_a_run_gets_the_same_rates_for_each_page_and_ad(bandit):
     pages = pd.DataFrame({"page": [*(f"/{number}" for number in range(PAGES)), "/new"]})
     believed = bandit.rates(pages).join(pages)
-    ads = described_ads(conform_ads(pl.DataFrame({"ad_id": list("abc"), "title": "An ad"}), "ads"))
     pairs = pl.DataFrame({"page": believed["page"].tolist(), "ad_row": believed["ad_id"].map("abc".index).tolist()})
     pairs = pairs.with_columns(category=pl.lit(None, pl.String), pctr=pl.lit(None, pl.Float64))
-    rates = PageRates.of(bandit.state.condensed(), lambda rows: rows, ads, False).rates(pairs)
+    rates = PageRates.of(bandit.state.condensed(), lambda rows: rows, RUNS_ADS, False).rates(pairs)
     assert rates == pytest.approx(believed["pctr"].to_numpy(), rel=0.05)
     assert rates[:-3][suits(believed[:-3])].mean() == pytest.approx(0.4, abs=0.03)
+
+
+def test_a_run_keeps_no_terms_for_pages_that_were_seen_once(play):
+    bandit, pages = Bandit("linucb"), [f"/{number}" for number in range(200)]
+    bandit.offer(ADS)
+    play(bandit, pd.DataFrame({"page": pages}), lambda shown: 0.3)
+    learnt = PageRates.of(bandit.state, lambda rows: rows, RUNS_ADS, False)
+    assert learnt.own.pages.height == learnt.own.terms.pages.height == learnt.own.terms.pairs.height == 0
+    pairs = pl.DataFrame({"page": pages, "ad_row": 0, "category": "", "pctr": pl.Series([None] * 200, dtype=float)})
+    on_a_new_page = bandit.rates(pd.DataFrame({"page": ["/new"]}))["pctr"].iloc[0]
+    assert learnt.rates(pairs) == pytest.approx([on_a_new_page] * 200, rel=1e-4)
 
 
 def test_a_kernel_from_before_there_were_pair_terms_holds_until_it_is_due(bandit):
