@@ -21,6 +21,7 @@ _JUDGED_PAIRS = 40_000
 _PRIVATE = ("restricted", "too_few_users")
 _OF_CAMPAIGN = {
     **dict.fromkeys(("delivered", "today", "planned", "shortfall", "days"), pl.Int64),
+    "delivery_rate": pl.Float64,
     "status": pl.String,
 }
 _AD, _VIEWS = pl.col("ad_id"), pl.col("views")
@@ -33,7 +34,7 @@ def ad_standings(
 
     pages, views            where `allocations` serves it, and its views in a day; null in a run with no logs
     ranked_pages            where `assignments` has it, for further slots
-    delivered, today, planned, shortfall, days, status      from `campaigns`, for an ad with a goal or a cap
+    delivered, today, planned, shortfall, days, delivery_rate, status      from `campaigns`, with a goal or a cap
     offered_pages           where it is a candidate, or served
     lost_pages, lost_views  of those, where it gets no share; and the views on all of them that go to other ads
     rival, rival_served_as, rival_pages     the ad that takes most of those views, as what, and on how many pages

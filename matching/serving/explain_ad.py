@@ -7,6 +7,7 @@ import polars as pl
 
 from matching.ranking.targeting import TARGET_COLUMNS
 from matching.serving.ad_standings import ad_standings
+from matching.serving.holdups import delivery_rate_of
 from matching.serving.tables import served_shares
 from matching.serving.wording import counted, day, share
 from matching.storage.runs import StoredRun
@@ -35,6 +36,8 @@ def about_ad(run: StoredRun, ad_id: str) -> Iterator[Line]:
         yield "Accepts", ", ".join(ad["accepts"])
     if ad["impression_goal"] or ad["max_impressions"]:
         yield "Goal" if ad["impression_goal"] else "Cap", progress_of(ad)
+        if ad["cause"] != "too_few_views" and (rate := delivery_rate_of(ad)):
+            yield "Counted", rate
     yield from _where(run, ad)
     yield "What holds it back", ""
     if ad["cause"] is None:

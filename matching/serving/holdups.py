@@ -49,6 +49,14 @@ def holdup_of(ad: Facts) -> Holdup | None:
     return _outranked(ad) if ad["lost_pages"] and ad["rival"] and ad["status"] != "on_course" else None
 
 
+def delivery_rate_of(ad: Facts) -> str:
+    """Why its planned impressions differ from its views. Empty where they do not."""
+    rate = ad["delivery_rate"]
+    if not ad["planned"] or rate is None or round(rate, 2) == 1:
+        return ""
+    return f"Going by the last days, 100 forecast views bring it {rate * 100:.0f} impressions."
+
+
 def _not_running(ad: Facts) -> Holdup:
     if ad["barred"] == "ended":
         return Holdup("ended", f"Its last day was {day(ad['end'])}.", "Give it a later end to run it again.")
@@ -99,6 +107,7 @@ def _short(ad: Facts) -> Holdup:
         return _excluded(ad)
     pages = counted(ad["offered_pages"], "page")
     why = f"It can run on only {pages}, with too few views: it gets {ad['views'] or 0:,.0f} a day."
+    why += f" {rate}" if (rate := delivery_rate_of(ad)) else ""
     wider = "Widen its target" if ad["is_targeted"] else "Sell it by target_pages or target_categories"
     return Holdup("too_few_views", why, f"{wider}, {later}or {lower}.")
 

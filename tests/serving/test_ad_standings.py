@@ -9,6 +9,7 @@ import pytest
 import matching
 from beam_jobs.cli import main
 from matching.serving.ad_standings import ad_standings
+from matching.serving.holdups import holdup_of
 from matching.storage.runs import open_run
 
 DAY, VIEWS = "2026-03-03", 240
@@ -70,6 +71,12 @@ def test_an_ad_in_trouble_has_a_cause_a_rival_and_a_next_step(standings, ad_id, 
     ad = standings[ad_id]
     assert (ad["cause"], ad["rival"], ad["needs_attention"]) == (cause, rival, True)
     assert said in f"{ad['why']} {ad['next_step']}"
+
+
+def test_a_short_goal_says_why_its_impressions_are_fewer_than_its_views(standings):
+    assert "forecast views" not in standings["greedy"]["why"]
+    why = holdup_of(standings["greedy"] | {"delivery_rate": 0.88, "is_targeted": True}).why
+    assert "100 forecast views bring it 88 impressions" in why
 
 
 def test_the_others_need_no_attention(standings):
