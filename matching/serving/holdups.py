@@ -13,7 +13,8 @@ _REMEDIES = {
     "blocked_category": "Ask the advertiser whether its blocked_categories can be narrower.",
     "size": "Add a creative in a size that those pages have.",
     "banned": "Take its ban out of the overrides, if that is no longer meant.",
-    "brand_safety": "If the advertiser agrees, name the risks in its accepts; or mark the pages safe in --overrides.",
+    "brand_safety": "If the advertiser agrees, name the risks in its accepts: it needs every one that "
+    "`admatch explain --page` lists. Marking a page safe in --overrides opens it to all ads.",
     "unread": "Give those pages their text in --pages, or add unread to its accepts.",
     "own_bad_news": "If those pages do its advertiser no harm, mark them safe in --overrides.",
     "utility_page": "Name those pages in --allow-pages, or aim it at others.",
@@ -92,8 +93,10 @@ def _not_offered(ad: Facts) -> Holdup:
 
 
 def _excluded(ad: Facts) -> Holdup:
-    pages = counted(ad["excluded_pages"], "page") + (" of its target" if ad["is_targeted"] else " that it suits")
-    why = f"On {pages}, it {words(ad['exclusion'], 'rule')}."
+    which = "of its target" if ad["is_targeted"] else "where it is pinned" if ad["target_size"] else "that it suits"
+    why = f"On {counted(ad['excluded_pages'], 'page')} {which}, it {words(ad['exclusion'], 'rule')}."
+    if ad["exclusion"] == "brand_safety" and ad["accepts"]:
+        why += f" It accepts only {', '.join(ad['accepts'])}."
     return Holdup("excluded", why, _REMEDIES.get(ad["exclusion"], "Aim it at other pages."))
 
 

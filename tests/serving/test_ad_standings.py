@@ -79,6 +79,13 @@ def test_a_short_goal_says_why_its_impressions_are_fewer_than_its_views(standing
     assert "100 forecast views bring it 88 impressions" in why
 
 
+def test_a_pinned_appeal_is_told_that_it_accepts_too_few_risks(standings):
+    appeal = {"is_targeted": False, "target_size": 1, "relevant_pages": 0, "accepts": ["disaster"]}
+    _, why, next_step = holdup_of(standings["timid"] | appeal)
+    assert why == "On 1 page where it is pinned, it does not accept the page’s risks. It accepts only disaster."
+    assert "it needs every one" in next_step
+
+
 def test_the_others_need_no_attention(standings):
     fine = {name: ad["cause"] for name, ad in standings.items() if not ad["needs_attention"]}
     assert fine == {"best": None, "capped": None, "sponsor": None, "paused": "paused", "house": "outranked"}
