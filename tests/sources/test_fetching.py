@@ -275,6 +275,20 @@ def test_a_sitemaps_dates_spare_the_requests_and_a_page_that_leaves_it_is_asked_
     assert (live.pages(), pages_in(live.out)["/a"]["title"]) == ({"/a"}, "Later")
 
 
+def test_a_recent_story_that_is_edited_under_the_same_date_is_read_the_next_night(live, monkeypatch):
+    monkeypatch.setattr(site, "LATEST_PAGES", 1)
+    live.publish("/old", date="2020-01-01T10:00:00Z")
+    live.files |= {"/robots.txt": "Sitemap: /sitemap.xml\nSitemap: /news.xml", "/story": page("Walker missing")}
+    live.files["/news.xml"] = live.sitemap("/story", date="2020-02-01T10:00:00Z")
+    live.fetch()
+    live.files["/story"] = page("Walker found dead")
+    tomorrow = time.time() + 24 * 3600
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    live.fetch()
+    assert pages_in(live.out)["/story"]["title"] == "Walker found dead"
+    assert "/old" not in live.asked()
+
+
 def test_pages_with_no_date_take_turns(live, monkeypatch):
     monkeypatch.setattr(site, "UNDATED_PER_CALL", 2)
     live.publish("/a", "/b", "/c", "/d")

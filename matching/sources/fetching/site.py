@@ -1,5 +1,6 @@
 """Bringing a folder of pages up to date with a live site: which addresses to ask for, and what each answer means."""
 
+import heapq
 import re
 import time
 from collections import defaultdict, deque
@@ -34,6 +35,7 @@ _HOUR = 3600
 # A page with no date is asked for again after this long; those that have waited longest are asked for by every call.
 UNDATED_HOURS, UNDATED_PER_CALL = 12, 100
 DATED_HOURS = 7 * 24  # since a sitemap's dates can be wrong
+LATEST_PAGES = 100  # checked as often as those with no date: a story may turn grim and keep its date
 _SECRET = re.compile(r"token|secret|passw|pwd|sig|nonce|jwt|otp|auth|key|sess|mail|subscriber|recipient|login", re.I)
 _EMAIL = re.compile(r"[\w.+-]" + EMAIL.removeprefix(r"[\w.+-]+"))
 # Some sites act on a GET.
@@ -150,14 +152,16 @@ class _Call:
 
     def _due(self, keys: Iterable[str]) -> Iterator[str]:
         now, changed, doubtful = time.time(), [], []
+        latest = set(heapq.nlargest(LATEST_PAGES, self._changed, key=self._changed.__getitem__))
         for key in keys:
+            hours = UNDATED_HOURS if key in latest else DATED_HOURS
             visit, date = self._folder.visits.get(key), self._changed.get(key)
             is_lost = visit and visit.outcome in (_NEW, _CHANGED, _UNCHANGED) and key not in self._folder.pages
             if is_lost or (visit is None and key not in self._folder.pages):
                 yield key
             elif visit is None or (date != visit.changed and not (date is None and self._listings.faults)):
                 changed.append(key)
-            elif self._may_have_changed(key, visit) or now - visit.time > DATED_HOURS * _HOUR:
+            elif self._may_have_changed(key, visit) or now - visit.time > hours * _HOUR:
                 doubtful.append((visit.time, key))
         yield from changed
         for place, (asked, key) in enumerate(sorted(doubtful)):
