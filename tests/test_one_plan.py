@@ -78,6 +78,8 @@ def check_the_report(report, plan, table, views):
         assert legend.get(outcome, 0) == pytest.approx(expected, abs=0.011)
     assert percent(text_of(report, "actions").split()[0]) == pytest.approx(legend.get("A paying ad", 0), abs=0.011)
     assert sum(legend.values()) == pytest.approx(1, abs=0.03)
+    pages = sum(int(row[1].split()[0]) for row in rows_of(report, f"Page{' view' * has_logs}s by outcome"))
+    assert ("counts in each of its rows" in text_of(report, "actions")) == (pages > len(views))
 
 
 def check_explain(out, plan, ad_ids):
