@@ -1,4 +1,4 @@
-"""The papers' comparisons, and `auto` beside tuned peers, as Markdown tables. docs/ctr.md gives each command."""
+"""The papers' comparisons, and `auto` beside tuned peers, as Markdown tables. The measurements give each command."""
 
 import argparse
 import time
@@ -17,7 +17,7 @@ from matching.ctr.sampling import Table, draw_sample
 from matching.ctr.settings import ComparisonSettings, DataSettings, NetworkSettings
 from matching.ctr.training import arrange, train
 
-FIGURES = ["auc", "log_loss", "behind", "rmse", "accuracy", "precision", "recall", "f1"]
+FIGURES = ["auc", "log_loss", "behind", "calibration", "rmse", "accuracy", "precision", "recall", "f1"]
 
 
 def network_of(options: list[str]) -> NetworkSettings:

@@ -1,16 +1,15 @@
 """Categories, and pairs of fields, as numbers that trees can split: how often each was seen and how it was clicked."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from matching.ctr.features import Rows
 
 MAX_PAIRS = 12
-_SHRINKAGE, _PAIR_SHRINKAGE = 4.0, 0.25
-"""The precision of the prior on a value's effect, and on a pair's, on the log-odds."""
 _FOLDS = 5
 _FEW_VALUES = 50
 _PAIR_SEARCH_ROWS = 50_000
@@ -30,17 +29,16 @@ def tree_inputs(arrays: Mapping[str, np.ndarray], rows: Rows) -> np.ndarray:
 
 def fit_rates(rows: Rows, pairs: list[tuple[int, int]]) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The arrays for `tree_inputs`, and these rows' own inputs, in which no row sees its own label."""
-    singles = [(place, place) for place, field in enumerate(rows.fields) if field.kind == "category"]
-    arrays = {"groups": np.array(singles + pairs, np.int32).reshape(-1, 2)}
-    inputs = _with_room(rows, len(arrays["groups"]))
+    groups = list(_groups(rows, pairs))
+    arrays = {"groups": np.array([group.fields for group in groups], np.int32).reshape(-1, 2)}
+    inputs = _with_room(rows, len(groups))
     fold = np.random.default_rng(0).integers(_FOLDS, size=len(rows))
-    chance = np.full(len(rows), rows.clicked.mean())
-    for place, (first, second) in enumerate(arrays["groups"]):
-        shrinkage = _SHRINKAGE if first == second else _PAIR_SHRINKAGE
-        keys, value = np.unique(pair_keys(rows, first, second), return_inverse=True)
+    for place, (fields, shrinkage, weight) in enumerate(groups):
+        chance = np.average(rows.clicked, weights=weight)
+        keys, value = np.unique(pair_keys(rows, *fields), return_inverse=True)
         surprise, evidence, count = (
             np.bincount(value * _FOLDS + fold, weights, len(keys) * _FOLDS).reshape(-1, _FOLDS)
-            for weights in (rows.clicked - chance, chance * (1 - chance), None)
+            for weights in (weight * (rows.clicked - chance), weight * chance * (1 - chance), None)
         )
         rates = np.column_stack([surprise.sum(1) / (evidence.sum(1) + shrinkage), count.sum(1)]).astype(np.float32)
         own = rates[value] - (0, 1)  # a new row is not among those counted either
@@ -51,6 +49,29 @@ def fit_rates(rows: Rows, pairs: list[tuple[int, int]]) -> tuple[dict[str, np.nd
         inputs[:, column : column + 2] = own
         arrays |= {f"keys{place}": keys, f"rates{place}": rates}
     return arrays, inputs
+
+
+class _Group(NamedTuple):
+    fields: tuple[int, int]
+    """One field is written twice."""
+    shrinkage: float
+    """The precision of the prior on a value's effect on the log-odds."""
+    weight: np.ndarray
+    """Of each row."""
+
+
+def _groups(rows: Rows, pairs: list[tuple[int, int]]) -> Iterator[_Group]:
+    even = np.ones(len(rows))
+    yield from (
+        _Group((place, place), 4.0, even) for place, field in enumerate(rows.fields) if field.kind == "category"
+    )
+    yield from (_Group(pair, 0.25, even) for pair in pairs)
+    if pairs:
+        # An ad that one user clicks fifty times is no hit with the next. So the two fields of the sparsest pair also
+        # get rates in which each pair of their values counts once.
+        sparsest = max(pairs, key=lambda pair: len(np.unique(pair_keys(rows, *pair))))
+        _, value, counts = np.unique(pair_keys(rows, *sparsest), return_inverse=True, return_counts=True)
+        yield from (_Group((place, place), 1.0, 1 / counts[value]) for place in sparsest)
 
 
 def telling_pairs(rows: Rows, expected: np.ndarray) -> list[tuple[int, int]]:

@@ -26,6 +26,16 @@ def test_a_rows_count_is_of_the_other_rows_as_a_new_rows_would_be():
     assert fit_rates(rows, [])[1][:, 1].tolist() == [2, 2, 2, 1, 1]
 
 
+def test_one_users_many_clicks_make_an_ad_no_hit_with_others():
+    users = [0] * 40 + [1, 1, 2, 2] + [0, 0, 1, 1, 2, 2]
+    clicked = [True] * 40 + [False] * 4 + [True] * 4 + [False] * 2
+    rows = encoded(pl.DataFrame({"ad": ["a"] * 44 + ["b"] * 6, "user": users, "clicked": clicked}))
+    _, inputs = fit_rates(rows, [(0, 1)])
+    by_rows, by_users = inputs[:, 0], inputs[:, 6]
+    assert by_rows[0] > by_rows[-1]
+    assert by_users[0] < 0 < by_users[-1]
+
+
 def test_only_the_planted_pair_is_found_telling():
     rows = encoded(planted(5000)[0])
     by_slot = np.array([rows.clicked[rows.numbers[:, 0] == slot].mean() for slot in range(8)])
