@@ -19,9 +19,8 @@ TARGETED_PER_PAGE = 20  # the most relevant, and as many again at random
 VIEWS_PER_FURTHER_AD = 20
 _PAIRS_AT_ONCE = 1 << 22
 _COLUMNS = ("page", "ad_id", "relevance", "pctr", "placed_by")
-LEAST_ADS, MOST_ADS = 3, 100
-VIEWS_PER_FURTHER_AD = 100  # or the luck of a busy page's few ads would pass for a lift
-_PAIRS_AT_ONCE = 1 << 22
+LEAST_RANDOM_ADS, MOST_RANDOM_ADS = 3, 100
+VIEWS_PER_RANDOM_AD = 100  # or the luck of a busy page's few ads would pass for a lift
 
 
 def plan_offers(ranker: Ranker, pages: ClassifiedPages, ranking: Ranking) -> pl.DataFrame:
@@ -116,7 +115,7 @@ def holdout_ads(ranker: Ranker, pages: ClassifiedPages) -> pl.DataFrame:
     by_page = hash_text(pages.frame["page"]) | np.uint64(1)
     by_ad = reseeded(hash_text(ranker.ads["ad_id"].gather(ads)), ranker.day.toordinal())
     views = pages.frame["views"].fill_null(0).to_numpy()
-    wanted = (LEAST_ADS + views // VIEWS_PER_FURTHER_AD).clip(max=min(MOST_ADS, len(ads))).astype(np.intp)
+    wanted = (LEAST_RANDOM_ADS + views // VIEWS_PER_RANDOM_AD).clip(max=min(MOST_RANDOM_ADS, len(ads))).astype(np.intp)
     found = [pl.DataFrame(schema={"page": pl.String, "ad_id": pl.String})]
     for part in (rows[some] for some in blocks(len(rows), max(_PAIRS_AT_ONCE // max(len(ads), 1), 1))):
         if len(part):
