@@ -73,7 +73,10 @@ def _find_page(run: StoredRun, typed: str) -> pl.DataFrame:
     if titled.height:
         raise InputError(f"--page {typed}: {titled.height:,} pages have this title. {suggestion(typed, titled)}")
     sought = spellings[1] if "/" in typed else typed
-    raise InputError(f"--page {typed}: neither the pages nor the logs of this run have it. {suggestion(sought, known)}")
+    raise InputError(
+        f"--page {typed}: neither the pages nor the logs of this run have it. {suggestion(sought, known)} "
+        "If it was published since, `admatch fetch` and `admatch update` take it in."
+    )
 
 
 def _plain(title: pl.Expr) -> pl.Expr:

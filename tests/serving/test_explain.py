@@ -109,6 +109,7 @@ def test_the_segments_of_a_page_and_their_ads_are_shown(admatch, sample_out):
         (["--page=Putter"], "Is it '/sports/choosing-a-putter'"),
         (["--page=/", "--ad=Golf-lesson"], "Is it 'golf-lessons'"),
         (["--page=/qqqq"], "Name one like '/'"),
+        (["--page=/news/published-today"], "`admatch update`"),
         (["--page=/", "--ad="], "no such ad"),
     ],
 )
