@@ -80,7 +80,8 @@ def _length(elements: Iterable[Any]) -> int:
 def boilerplate_pages(parts: Iterable[pl.DataFrame]) -> tuple[list[str], int]:
     """From frames of listed pages (page, title, text): the keys whose text seems not their own, and the number of all.
 
-    That is a notice, a text that several pages share, or none at all where other pages have one.
+    That is a notice, a text that several pages share, or none at all where other pages have one. The home page and
+    a section's page may well be links alone.
     """
     text = pl.col("text").str.strip_prefix(pl.col("title")).str.strip_chars()
     length, start = pl.col("own").str.len_bytes(), pl.col("own").str.head(_LONGEST_STAND_IN)
@@ -96,5 +97,6 @@ def boilerplate_pages(parts: Iterable[pl.DataFrame]) -> tuple[list[str], int]:
         return [], 0
     pages = pl.concat(judged)
     is_shared = pl.len().over("hash") >= _SAME_ON
-    odd = pl.when("empty").then(~pl.col("empty").all()).otherwise(pl.col("notice") | is_shared)
+    has_pages_below = pl.col("page").str.strip_suffix("/").is_in(pl.col("page").str.replace("/[^/]*$", "").implode())
+    odd = pl.when("empty").then(~pl.col("empty").all() & ~has_pages_below).otherwise(pl.col("notice") | is_shared)
     return pages.filter(odd)["page"].sort().to_list(), pages.height

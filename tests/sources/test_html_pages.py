@@ -149,3 +149,8 @@ def test_boilerplate_is_a_notice_a_shared_text_or_none():
     pages = pl.DataFrame({"page": list(texts), "title": list(texts), "text": list(texts.values())})
     assert boilerplate_pages(pages.iter_slices(3)) == (sorted(set(texts) - {"/golf", "/recipe"}), 8)
     assert boilerplate_pages([pages.with_columns(text=pl.lit(""))]) == ([], 8)
+
+
+def test_a_list_of_links_is_no_boilerplate_where_pages_lie_below_it():
+    pages = pl.DataFrame({"page": ["/", "/golf", "/golf/putters", "/app"], "title": "T", "text": ["", "", STORY, ""]})
+    assert boilerplate_pages([pages]) == (["/app"], 4)
