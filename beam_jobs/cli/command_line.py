@@ -73,6 +73,8 @@ def alike(option: str, known: Iterable[str]) -> str | None:
 
 def _check_unknown(asked: Asked) -> None:
     """The words that no option took must be Beam's."""
+    if any(word.partition("=")[0] == "--config" for word in asked.for_beam):
+        raise InputError(f"`admatch {asked.command}` reads no settings file. Leave out --config, and type its options.")
     if asked.for_beam and (mistake := beam_mistake(asked.for_beam)):
         if mistake.startswith("-") and (meant := alike(mistake.split()[0], options_of(asked.parameters))):
             mistake = mistake.replace("See --help.", f"Did you mean --{meant}?")
