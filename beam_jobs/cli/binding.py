@@ -1,6 +1,7 @@
 """From what was asked to a command's arguments, with every mistake in them reported at once."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable
 from functools import partial
@@ -35,6 +36,8 @@ def bind(app: App, asked: Asked) -> Callable[[], Any]:
             option = next(option for option in documented if option.name == name)
             name = name if option.index is None else name.lstrip("-").upper()
             mistakes.add(f"{name} is missing. {option.parameter.help or ''}".strip())
+        if builder.missing and is_pipeline and asked.config is None and os.path.isfile("admatch.toml"):
+            mistakes.add("To use the settings in this folder, add --config admatch.toml.")
         if mistakes and is_pipeline:
             _check_inputs(function, asked, arguments, mistakes)
     signature = inspect.signature(function)

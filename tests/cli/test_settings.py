@@ -33,6 +33,12 @@ def with_file(admatch, site):
     return run
 
 
+def test_a_settings_file_that_was_not_named_is_pointed_out(admatch, site):
+    assert "--config" not in admatch("sessions", expect=2).err
+    Path("admatch.toml").write_text(BASICS)
+    assert "add --config admatch.toml" in admatch("sessions", expect=2).err
+
+
 def settings_of(folder):
     return json.loads((folder / "run.json").read_text())["settings"]
 
