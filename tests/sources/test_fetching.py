@@ -296,6 +296,15 @@ def test_pages_with_no_date_take_turns(live, monkeypatch):
     assert turns == [["/a", "/b", "/c", "/d"], ["/a", "/b"], ["/c", "/d"]]
 
 
+def test_a_fault_of_https_suggests_http(live, monkeypatch):
+    def fail(*_):
+        raise client.Failed("[SSL: WRONG_VERSION_NUMBER] wrong version number")
+
+    monkeypatch.setattr(client.Client, "get", fail)
+    with pytest.raises(InputError, match="begin the address with http://"):
+        live.fetch()
+
+
 def test_a_site_that_is_down_loses_no_page(live):
     live.publish("/a")
     live.fetch()

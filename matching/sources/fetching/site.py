@@ -117,7 +117,10 @@ class _Call:
                 tree = parse_html(decoded(home.body, home.charset), url)
                 self._template = SiteTemplate(titles=frozenset(titles_in(tree)[:2]) - {""})
         except Failed as fault:
-            raise InputError(f"{url}: {fault}. Check the address, and that the site lets {ROBOT} in.") from None
+            fix = f"Check the address, and that the site lets {ROBOT} in."
+            if "SSL" in str(fault):
+                fix = "Check the site's certificate. If it has none, begin the address with http://."
+            raise InputError(f"{url}: {fault}. {fix}") from None
         except Refused as refusal:
             fixes = {
                 Refused.OTHER_SITE: f"leads to {refusal.url}. If that is your site, name it.",
