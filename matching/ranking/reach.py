@@ -82,7 +82,7 @@ def reach_notes(ads: pl.DataFrame, overrides: Overrides, counts: dict[str, Any])
         yield f"Ads excluded from every page of their target or pin: {_some(shut)}. See `admatch explain --ad`."
     rows = overrides.rows.to_dicts()
     if unused := [worded(row) for row in rows if row["url"] not in counts.get("overridden", {})]:
-        yield f"Overrides that match no page: {_some(unused)}. They will hold once a page has such an address."
+        yield f"Overrides that match no page: {_some(unused)}. Check the address, unless the page is yet to come."
     known = set(ads["ad_id"])
     if strangers := [worded(row) for row in rows if row["action"] == "ban" and row["value"] not in known]:
         yield f"Bans of an ad that the ads file does not have: {_some(strangers)}. Check the id, or delete the row."
