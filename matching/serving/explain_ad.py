@@ -102,4 +102,4 @@ def _where(run: StoredRun, ad: dict[str, Any]) -> Iterator[Line]:
     if served.height > _PAGES_LISTED:
         yield "And", f"{served.height - _PAGES_LISTED:,} more, which are in the run's allocations table"
     if ad["ranked_pages"]:
-        yield "Ranked on", f"{counted(ad['ranked_pages'], 'page')}, in assignments"
+        yield "Ranked on", f"{counted(ad['ranked_pages'], 'page')} where it is among the best few ads, in assignments"
