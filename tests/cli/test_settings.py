@@ -169,7 +169,7 @@ def test_a_duration_is_read_as_people_write_it(with_file, site, typed, meant):
     ("words", "message"),
     [
         (["sesions"], 'Unknown command "sesions". Did you mean "sessions"?'),
-        (["--config", "a.toml", "run"], 'Unknown command "--config". Available commands: run'),
+        (["--config", "a.toml", "run"], 'Unknown command "--config". Available commands: fetch, run'),
         (["export"], "DIR is missing"),
         (["export", "out", "--config", "a.toml"], "`admatch export` reads no settings file"),
         (["match"], "--pages is missing"),
