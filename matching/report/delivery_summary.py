@@ -18,10 +18,10 @@ def coverage_line(counts: dict[str, Any]) -> str:
     served, views = counts["allocated"], counts.get("pageviews")
     text = f"{served['pages']:,} of {counts['pages']:,} ({share(served['pages'], counts['pages'])}) pages show ads"
     if views:
-        text += f", on {share(served['views'], views)} of page views"
+        text += f", on {share(served.get('views', 0), views)} of page views"
     if served["house_pages"] or served.get("house_views"):
         text += f". House ads are alone on {served['house_pages']:,} more"
-        text += f", and fill {share(served['house_views'], views)} of page views" if views else ""
+        text += f", and fill {share(served.get('house_views', 0), views)} of page views" if views else ""
     return text
 
 
