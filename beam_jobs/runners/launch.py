@@ -14,7 +14,7 @@ from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from beam_jobs.files import BeamFiles, is_remote
 from beam_jobs.job import Job
-from beam_jobs.runners.beam_internals import end_stages_promptly
+from beam_jobs.runners.beam_internals import trim_local_overhead
 from beam_jobs.runners.dataflow import check_dataflow_options, only_describes, prepare_dataflow
 from beam_jobs.runners.options import (
     check_workers_reach,
@@ -55,7 +55,7 @@ class Launcher:
         elif settings.beam_runner == DATAFLOW:
             check_dataflow_options(self._options)
         else:
-            end_stages_promptly()
+            trim_local_overhead()
         check_workers_reach(self._options, [] if is_remote(output.out) else [output.out])
         self._on_cluster = runs_on_cluster(self._options)
         FileSystems.set_options(self._options)
