@@ -24,8 +24,8 @@ def return_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def to_bytes(frame: pl.DataFrame) -> bytes:
-    return frame.write_ipc_stream(None, compression="lz4").getvalue()
+def to_bytes(frame: pl.DataFrame, compressed: bool = True) -> bytes:
+    return frame.write_ipc_stream(None, compression="lz4" if compressed else "uncompressed").getvalue()
 
 
 def from_bytes(content: bytes) -> pl.DataFrame:
@@ -57,7 +57,7 @@ class SpillStore:
                 self._held[reference] = frame, size
                 self._held_bytes += size
                 return reference
-        content = to_bytes(frame)
+        content = to_bytes(frame, compressed=not lasting)  # what lasts is read several times
         with self._lock:
             try:
                 self._file = self._file or tempfile.TemporaryFile(prefix="admatch-")  # noqa: SIM115 (see `clear`)

@@ -7,6 +7,8 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from matching.storage.counts import Counts
 
 MAX_THREADS = 8  # each holds a shard in memory
@@ -28,7 +30,9 @@ class StepThreads:
         """Lets steps work within the block. It ends only once all have stopped, so none writes to a discarded run."""
         self._show, self._lines, self._pool = show, 0, ThreadPoolExecutor(thread_count())
         try:
-            yield
+            # These threads fill the cores already, and BLAS's own would spin while they wait for one.
+            with threadpool_limits(1, "blas"):
+                yield
         finally:
             with self._changed:
                 self._show = None

@@ -16,7 +16,7 @@ from matching.content.languages import ENGLISH
 from matching.content.naive_bayes import SCORES_AT_ONCE, likeliest
 from matching.content.settings import WORDLLAMA
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
-from matching.content.vectors import blocks, centred, unit
+from matching.content.vectors import blocks, centred, dense_product, unit
 from matching.content.words import Texts, cut
 from matching.storage.archive import ArchiveFormat
 from matching.storage.files import LOCAL
@@ -50,7 +50,7 @@ class BuiltinClassifier:
         return sparse.vstack([likeliest(self.scores(words[rows], meaning[rows]), meaning[rows]) for rows in parts])
 
     def scores(self, words: sparse.csr_array, meaning: np.ndarray) -> np.ndarray:
-        scores = (self.word_weight * words @ self.lifts).toarray()
+        scores = dense_product(self.word_weight * words, self.lifts)
         scores += self.concentration * (meaning @ self.centres.T)
         scores += self.log_prior
         return scores

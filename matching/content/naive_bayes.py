@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from matching.content.vectors import blocks, largest, unit
+from matching.content.vectors import blocks, dense_product, largest, unit
 from matching.storage.stored_fields import added
 
 WORD_WEIGHT = 2.5
@@ -39,7 +39,7 @@ class NaiveBayes:
         return sparse.vstack([self._probabilities(words[rows], meaning[rows]) for rows in parts])
 
     def _probabilities(self, words: sparse.csr_array, meaning: np.ndarray) -> sparse.csr_array:
-        from_words = (words @ self.seen_word).toarray() + np.outer(words.sum(axis=1), self.any_word)
+        from_words = dense_product(words, self.seen_word) + np.outer(words.sum(axis=1), self.any_word)
         scores = self.log_prior + WORD_WEIGHT * from_words + CONCENTRATION * (meaning @ self.centres.T)
         return likeliest(self.sharpness * scores, meaning)
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from matching.content.taxonomy import Taxonomy
-from matching.content.vectors import blocks, centred, largest, sparse_largest, unit
+from matching.content.vectors import blocks, centred, dense_product, largest, sparse_largest, unit
 
 NEIGHBOURS = 15
 WORD_LIKENESS = 2.5  # the weight of shared words, beside the embedding's 1, in finding neighbours
@@ -82,8 +82,7 @@ class Neighbourhood:
         return filled
 
     def _nearest(self, words: sparse.csr_array, meaning: np.ndarray, topical: np.ndarray) -> sparse.csr_array:
-        likeness = (words @ self.by_word).toarray()
-        likeness *= WORD_LIKENESS
+        likeness = dense_product(WORD_LIKENESS * words, self.by_word)
         likeness += meaning @ self.meaning.T
         likeness[likeness > _NEAR_COPY] = 0
         nearest = largest(likeness, NEIGHBOURS).tocoo()

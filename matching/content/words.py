@@ -1,11 +1,12 @@
 """Text as words, and as TF-IDF vectors over terms: the words' stems, and pairs of adjacent stems."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 import Stemmer
 from scipy import sparse
 
@@ -18,7 +19,7 @@ IDF_POWER = 1.5
 STOP_WEIGHT = 0.7  # stop lists also hold words such as "interest" and "fire", so a stop word counts if it is rare
 COMMON_STOP = 0.1  # and not at all if it is in this share of the texts
 PAIR_WEIGHT = 0.5
-BATCH_TEXTS, BATCH_CHARACTERS = 2_000, 2_000_000  # reading takes about 50 bytes a character
+BATCH_TEXTS, BATCH_CHARACTERS = 4_000, 8_000_000  # reading takes about 15 bytes a character
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = rf"[{_UNSPACED}]+|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
@@ -82,16 +83,43 @@ def batches(texts: pl.Series) -> Iterator[slice]:
 def cut(texts: pl.Series, stop_words: frozenset[str] = frozenset()) -> Texts:
     """Words are in lower case. In a script without spaces, each two adjacent characters are a word."""
     texts = texts.fill_null("").str.slice(0, MAX_CHARACTERS)
-    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(_ADDRESS_OR_CONTRACTION, " ")
-    found = plain.str.extract_all(_WORD).to_frame("word").with_row_index("row").explode("word").drop_nulls()
-    if plain.str.contains(f"[{_UNSPACED}]").any():
-        word = pl.col("word")
-        unspaced = word.str.contains(f"^[{_UNSPACED}]")
-        starts = pl.int_ranges(pl.when(unspaced).then(word.str.len_chars() - 1).otherwise(1).clip(1))
-        found = found.with_columns(start=starts).explode("start")
-        found = found.select("row", word=pl.when(unspaced).then(word.str.slice("start", 2)).otherwise(word))
-    words = found["word"].unique().sort()
-    return Texts(texts, words, stop_words, found["row"].to_numpy(), _places(found["word"], words))
+    words, occurrences, bounds = numbered_words(texts, _words_of)
+    rows = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(bounds))
+    return Texts(texts, words, stop_words, rows, occurrences)
+
+
+def numbered_words(
+    texts: pl.Series, words_of: Callable[[pl.Series], pl.Series]
+) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """The distinct words in order, the place among them of each word as it occurs, and the bounds of the texts.
+
+    Splitting at spaces is many times faster than a pattern, so `words_of` reads each distinct piece only once.
+    """
+    split = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
+    pieces = split.flatten().dictionary_encode()
+    parts = words_of(pl.Series(pieces.dictionary))
+    found = parts.explode().drop_nulls().rechunk().to_arrow().dictionary_encode()
+    distinct = pl.Series("word", found.dictionary)
+    order = distinct.arg_sort()
+    places, sizes = order.arg_sort().to_numpy().astype(np.int32), parts.list.len().to_numpy()
+    words = sparse.csr_array(
+        (np.ones(len(found), bool), places[found.indices], np.r_[0, sizes.cumsum()].astype(np.int32)),
+        (len(sizes), max(len(distinct), 1)),
+    )[pieces.indices.to_numpy()]  # taking rows is the fastest way to put each piece's words in its place
+    return distinct.gather(order), words.indices, words.indptr[split.offsets.to_numpy()]
+
+
+def _words_of(pieces: pl.Series) -> pl.Series:
+    plain = pieces.str.normalize("NFKC").str.to_lowercase().str.replace_all(_ADDRESS_OR_CONTRACTION, " ")
+    words = plain.str.extract_all(_WORD)
+    if not plain.str.contains(f"[{_UNSPACED}]").any():
+        return words
+    word, found = pl.col("word"), words.to_frame("word").with_row_index("piece").explode("word", empty_as_null=True)
+    unspaced = word.str.contains(f"^[{_UNSPACED}]")
+    starts = pl.int_ranges(pl.when(unspaced).then(word.str.len_chars() - 1).otherwise(1).clip(1))
+    found = found.with_columns(start=starts).explode("start")
+    found = found.select("piece", word=pl.when(unspaced).then(word.str.slice("start", 2)).otherwise(word))
+    return found.group_by("piece", maintain_order=True).agg(word.drop_nulls())["word"]
 
 
 def word_uses(parts: Sequence[Texts]) -> pl.DataFrame:

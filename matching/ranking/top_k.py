@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from matching.content.vectors import Descriptions, blocks, top_columns
+from matching.content.vectors import Descriptions, blocks, dense_product, top_columns
 from matching.ranking.floors import floors_of
 from matching.ranking.relevance import EvidenceWeights, evidence, least_evidence, pair_relevance, suits_of, weights_for
 from matching.ranking.settings import RelevanceSettings
@@ -90,7 +90,7 @@ def _choose(
     weights: EvidenceWeights,
 ) -> None:
     """`factors` multiply to sim_bow, sim_class and sim_product. `least` is the evidence that each ad needs."""
-    bow, classes, product = ((of_pages @ of_ads).toarray() for of_pages, of_ads in factors)
+    bow, classes, product = (dense_product(*sides) for sides in factors)
     scores = evidence(bow, classes, meaning, product, weights)
     scores = np.where(eligible & (scores >= least), scores, np.float32(-1))
     top = top_columns(scores, best.shape[1])

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 from scipy import sparse
+
+from matching.content.words import numbered_words
 
 PASSAGE_WORDS = 80  # a headline and the opening of a report, which is what the classifier is taught on
 _SHORTEST_STEM, _SHORTEST_ENDING, _LONGEST_WORD = 5, 6, 30
@@ -64,7 +65,7 @@ class KnownTerms:
     """(term, language). The first stands for an unknown word. Each word of a phrase is a term too."""
 
     def passages(self, texts: pl.Series) -> Passages:
-        words, word, text_starts = _cut(texts)
+        words, word, text_starts = numbered_words(texts, words_of)
         ranges = pl.int_ranges(pl.Series(text_starts[:-1]), pl.Series(text_starts[1:]), PASSAGE_WORDS, eager=True)
         text = np.repeat(np.arange(len(texts)), ranges.list.len())
         bounds = np.r_[ranges.explode().drop_nulls(), len(word)].astype(np.int32)
@@ -140,23 +141,6 @@ class KnownTerms:
             spans = spans[found["span"]]
             term[spans] = _UNKNOWN
             term[spans[:, 0]], spelling[spans[:, 0]] = found["number"], found["place"] + first_spelling
-
-
-def _cut(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
-    """The distinct words, the place among them of each word as it occurs, and the bounds of the texts.
-
-    Splitting at spaces is many times faster than a pattern, so the pattern reads each distinct piece only once.
-    """
-    split = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
-    pieces = split.flatten().dictionary_encode()
-    parts = words_of(pl.Series(pieces.dictionary))
-    found = parts.explode().drop_nulls().rechunk().to_arrow().dictionary_encode()
-    piece, sizes = pieces.indices.to_numpy(), parts.list.len().to_numpy().astype(np.int32)
-    words = sparse.csr_array(
-        (np.ones(len(found), bool), found.indices.to_numpy(), np.r_[0, sizes.cumsum()].astype(np.int32)),
-        (len(sizes), max(len(found.dictionary), 1)),
-    )[piece]  # taking rows is the fastest way to put each piece's words in its place
-    return pl.Series(found.dictionary), words.indices, words.indptr[split.offsets.to_numpy()]
 
 
 def _languages(words: pl.Series, exact: np.ndarray, uses: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

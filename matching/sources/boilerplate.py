@@ -85,10 +85,11 @@ def boilerplate_pages(parts: Iterable[pl.DataFrame]) -> tuple[list[str], int]:
     """
     text = pl.col("text").str.strip_prefix(pl.col("title")).str.strip_chars()
     length, start = pl.col("own").str.len_bytes(), pl.col("own").str.head(_LONGEST_STAND_IN)
-    is_consent = start.str.contains(r"(?i)\bcookies\b") & (start.str.count_matches(f"(?i){_CONSENT}") > 2)
-    is_notice = (is_consent & (length < _LONGEST_NOTICE) & ~pl.col("title").str.contains(_ABOUT_CONSENT)) | (
-        (length < _LONGEST_STAND_IN) & start.str.contains(_IN_PLACE_OF_A_PAGE)
-    )
+    # The slow patterns see only the texts that could be notices; the others are null.
+    on_cookies = pl.when(length < _LONGEST_NOTICE, start.str.contains("(?i)cookies")).then(start)
+    is_consent = on_cookies.str.contains(r"(?i)\bcookies\b") & (on_cookies.str.count_matches(f"(?i){_CONSENT}") > 2)
+    is_stand_in = pl.when(length < _LONGEST_STAND_IN).then(start).str.contains(_IN_PLACE_OF_A_PAGE)
+    is_notice = ((is_consent & ~pl.col("title").str.contains(_ABOUT_CONSENT)) | is_stand_in).fill_null(False)
     judged = [
         part.with_columns(own=text).select("page", notice=is_notice, empty=length == 0, hash=pl.col("own").hash())
         for part in parts

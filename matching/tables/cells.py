@@ -23,6 +23,7 @@ _TIME_OF_DAY = r"(?:t|,?\s+(?:at\s+)?)\d{1,2}:\d\d.*$"
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _EXCEL_EPOCH = -25569  # Excel's day 0, in days since 1970
+_MAY_BE_DECOMPOSED = r"[^\x00-\u02ff\u2010-\u20cf]"  # NFC leaves Latin letters and punctuation as they are
 _EXACT_FLOATS = 2**53
 _ROWS_NAMED = 8
 
@@ -71,9 +72,10 @@ def as_text(cells: Cells) -> pl.Series:
     text = values.cast(pl.String)
     lengths = text.str.len_chars()
     cells.refuse(lengths > MAX_LINE, f"is longer than the limit of {MAX_LINE:,} characters. Shorten it.")
-    if (lengths != text.str.len_bytes()).any():  # macOS stores an accent apart from its letter
-        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
-    return text.str.strip_chars().replace("", None)
+    if len(rows := text.str.contains(_MAY_BE_DECOMPOSED).arg_true()):  # macOS stores an accent apart from its letter
+        text = text.clone().scatter(rows, text[rows].str.normalize("NFC"))
+    text = text.str.replace_all("\xa0", " ", literal=True).str.strip_chars()
+    return text.set(text == "", None)
 
 
 def as_hint(cells: Cells) -> pl.Series:

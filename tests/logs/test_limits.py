@@ -11,6 +11,7 @@ import pytest
 from matching.logs import window
 from tests.logs.test_reading import line, log
 
+pytestmark = pytest.mark.slow
 MEGABYTE = 1 << 20
 CPU_SECONDS, MEMORY = 300, 6 << 30
 # One process for all cases, since each start of the command takes seconds.
@@ -18,7 +19,6 @@ DRIVER = """
 import contextlib, io, json, sys
 from beam_jobs.cli import main
 
-pytestmark = pytest.mark.slow
 results = {}
 for name, arguments in json.load(sys.stdin).items():
     with contextlib.redirect_stdout(printed := io.StringIO()), contextlib.redirect_stderr(printed):
