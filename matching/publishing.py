@@ -1,6 +1,7 @@
 """The end of every run: write the files made from its tables, and the last checks and notes."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from matching.errors import InputError
@@ -29,10 +30,11 @@ def finish_run(pending: PendingRun, counts: Counts, description: dict[str, Any])
         from matching.exports.tables import ASSIGNMENTS_CSV, assignments_csv
         from matching.report import document
 
-        pending.write_file(document.NAME, document.report_html(run, pending.replaces))
-        copies.append(document.NAME)
-        pending.write_file(ASSIGNMENTS_CSV, assignments_csv(run))
-        copies.append(ASSIGNMENTS_CSV)
+        with ThreadPoolExecutor(1) as beside:
+            table = beside.submit(assignments_csv, run)
+            pending.write_file(document.NAME, document.report_html(run, pending.replaces))
+            pending.write_file(ASSIGNMENTS_CSV, table.result())
+        copies = [document.NAME, ASSIGNMENTS_CSV]
     return run, copies
 
 

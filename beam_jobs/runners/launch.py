@@ -16,6 +16,7 @@ from beam_jobs.files import BeamFiles, is_remote
 from beam_jobs.job import Job
 from beam_jobs.runners.beam_internals import trim_local_overhead
 from beam_jobs.runners.dataflow import check_dataflow_options, only_describes, prepare_dataflow
+from beam_jobs.runners.memory import reuse_freed_memory
 from beam_jobs.runners.options import (
     check_workers_reach,
     pipeline_options,
@@ -56,6 +57,7 @@ class Launcher:
             check_dataflow_options(self._options)
         else:
             trim_local_overhead()
+            reuse_freed_memory()
         check_workers_reach(self._options, [] if is_remote(output.out) else [output.out])
         self._on_cluster = runs_on_cluster(self._options)
         FileSystems.set_options(self._options)

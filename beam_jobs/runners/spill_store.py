@@ -1,27 +1,17 @@
 """Where a local run keeps frames between steps. FnApiRunner holds a whole shuffle in memory, so it gets references."""
 
-import ctypes
 import itertools
-import platform
 import tempfile
 import threading
 from contextlib import suppress
 from typing import IO
 
 import polars as pl
-import pyarrow as pa
 
 from matching.storage.files import cannot_write
 
 MEMORY_BUDGET = 600_000_000
 _LASTING_SHARE = 0.1
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what a thread has freed for that thread alone, so each step's peak would come on top of the last."""
-    pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def to_bytes(frame: pl.DataFrame, compressed: bool = True) -> bytes:

@@ -8,7 +8,7 @@ import polars as pl
 from apache_beam.pvalue import AsList, AsSingleton
 
 from beam_jobs.job import Job
-from beam_jobs.runners.spill_store import return_freed_memory
+from beam_jobs.runners.memory import return_freed_memory
 from beam_jobs.runners.staging import by_reference
 from beam_jobs.transforms.logs import MEGABYTE
 from beam_jobs.transforms.segments import Segments

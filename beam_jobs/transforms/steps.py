@@ -11,7 +11,8 @@ from apache_beam.pvalue import AsSideInput
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.job import Job
-from beam_jobs.runners.spill_store import SPILL_STORE, return_freed_memory
+from beam_jobs.runners.memory import return_freed_memory
+from beam_jobs.runners.spill_store import SPILL_STORE
 from beam_jobs.runners.staging import Constant
 from beam_jobs.runners.threads import STEP_THREADS, thread_count
 from matching.storage.counts import Counts

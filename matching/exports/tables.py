@@ -20,7 +20,7 @@ from matching.storage.runs import StoredRun
 
 ASSIGNMENTS_CSV = "assignments.csv"
 _LEADING = ("page", "page_title", "rank", "ad_id", "ad_title")
-_LEAST_BATCH, _MOST_BATCHES = 10_000, 10  # pages; each batch reads the table's files again
+_LEAST_BATCH, _MOST_BATCHES = 50_000, 10  # pages; each batch reads the table's files again
 _LEAST_PROBABILITY = 0.5  # a category is stated to others only if it is at least as likely as not
 _AD_COLUMNS = (
     *("ad_id", "title", "description", "url", "advertiser", "size", "start", "end", "max_impressions"),

@@ -1,7 +1,7 @@
 """The ways in which an ad comes to be offered to a page, and the search for each page's best offers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -12,10 +12,11 @@ from matching.content.vectors import Descriptions
 from matching.content.words import spaced
 from matching.ranking.bids import counted_relevance
 from matching.ranking.eligibility import Eligibility, Rules
+from matching.ranking.relevance import pair_relevance
 from matching.ranking.settings import RelevanceSettings
 from matching.ranking.targeting import IS_TARGETED
 from matching.ranking.terms import Check
-from matching.ranking.top_k import best_ads
+from matching.ranking.top_k import scan_ads
 
 COPIES_OFFERED = 5  # of one text on a page, the highest bids; their click rates may differ
 
@@ -114,6 +115,8 @@ class Search:
     relevance: RelevanceSettings
     bands: np.ndarray | None
     """Each ad's `value_band`. None where targeted ads are so few that all of them compete."""
+    _scans: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = field(default_factory=list)
+    """Of the relevant ads: the pages, the ads, and the closest of them to each page."""
 
     def allowed(self, pool: Pool, rows: np.ndarray, ads: np.ndarray) -> np.ndarray:
         """Pages × ads: which of the pool's ads it holds on each page, relevant or not."""
@@ -173,12 +176,26 @@ class Search:
             return pairs & wanted(rows[part], ads) if wanted else pairs
 
         relevance = self.relevance if needs_relevance else self._no_floor
-        found = best_ads(self.pages[rows], self.ads[ads], count, relevance, allowed)
+        found, closest = scan_ads(self.pages[rows], self.ads[ads], count, relevance, allowed)
+        if pool == Pool.RELEVANT and len(ads):
+            self._scans.append((rows, ads, ads[closest]))
         return found.with_columns(
             page_row=rows[found["page_row"].to_numpy()].astype(np.int64),
             ad_row=ads[found["ad_row"].to_numpy()].astype(np.int64),
             pool=pl.lit(int(pool), pl.Int8),
         )
+
+    def closest(self, rows: np.ndarray, among: np.ndarray) -> pl.DataFrame:
+        """The `pair_relevance` of each page's most relevant ad, allowed or not. No scan is made a second time."""
+        ads, found = np.flatnonzero(among), []
+        for scanned_rows, scanned_ads, closest in self._scans[:1]:
+            if among[scanned_ads].all() and np.isin(rows, scanned_rows).all():
+                found.append(closest[np.searchsorted(scanned_rows, rows)])
+                ads = np.setdiff1d(ads, scanned_ads)
+        if len(ads):
+            found.append(ads[scan_ads(self.pages[rows], self.ads[ads], 1, self._no_floor).closest])
+        pairs = pair_relevance(self.pages, self.ads, np.tile(rows, len(found)), np.ravel(found), self.relevance)
+        return pairs.sort(-pl.col("relevance"), "ad_row").unique("page_row", keep="first")
 
     @cached_property
     def _no_floor(self) -> RelevanceSettings:

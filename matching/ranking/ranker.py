@@ -26,7 +26,6 @@ from matching.ranking.relevance import SIMILARITIES
 from matching.ranking.settings import RankingSettings, RelevanceSettings
 from matching.ranking.slots import SPARE_CANDIDATES, Offers, SlotFiller
 from matching.ranking.targeting import IS_TARGETED
-from matching.ranking.top_k import best_ads
 
 ASSIGNMENT_COLUMNS = (
     *("page", "url", "rank", "ad_id", "score", "relevance", *SIMILARITIES),
@@ -181,7 +180,7 @@ class Ranker:
             chosen = self._explore(self.exploration, chosen.sort(BEST_FIRST), shortlist)
         return Ranking(
             self._assignments(pages, chosen),
-            self._unassigned(pages, search.eligibility, np.setdiff1d(np.arange(len(pages)), chosen["page_row"])),
+            self._unassigned(pages, search, np.setdiff1d(np.arange(len(pages)), chosen["page_row"])),
             offers.sort("page_row", "pool", maintain_order=True).with_columns(**HOW_PLACED).select(CANDIDATE_COLUMNS),
             reach_counts(self.rules, search.eligibility, pages.frame),
         )
@@ -247,11 +246,11 @@ class Ranker:
             ASSIGNMENT_COLUMNS
         )
 
-    def _unassigned(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
+    def _unassigned(self, pages: ClassifiedPages, search: Search, rows: np.ndarray) -> pl.DataFrame:
         """Why no ad went on these pages: for what the page is, or else as told by the ad that came closest."""
-        frame, standing = pages.frame[rows], eligibility.standing[rows]
+        frame, standing = pages.frame[rows], search.eligibility.standing[rows]
         is_worded = pages.descriptions.enough_text[rows]
-        closest = self._closest(pages, eligibility, rows[is_worded & standing["reason"].is_null().to_numpy()])
+        closest = self._closest(search, rows[is_worded & standing["reason"].is_null().to_numpy()])
         is_relevant = pl.col("relevance") >= pl.col("floor")
         cases: list[tuple[pl.Expr, pl.Expr, pl.Expr | pl.Series]] = [
             (pl.col("reason").is_not_null(), pl.col("reason"), self.rules.of_pages.risk_details(frame, standing)),
@@ -267,17 +266,15 @@ class Ranker:
         judged = judged.join(closest, on="page_row", how="left", maintain_order="left")
         return judged.select("page", "url", why.struct.unnest())
 
-    def _closest(self, pages: ClassifiedPages, eligibility: Eligibility, rows: np.ndarray) -> pl.DataFrame:
+    def _closest(self, search: Search, rows: np.ndarray) -> pl.DataFrame:
         """(page_row, ad_id, relevance, floor, exclusion) of each page's most relevant ad that goes by relevance."""
-        ads = np.flatnonzero(self.rules.marked(BY_RELEVANCE))
-        found = best_ads(pages.descriptions[rows], self.described_ads[ads], 1, replace(self.relevance, min_relevance=0))
-        page_rows, ad_rows = rows[found["page_row"].to_numpy()], ads[found["ad_row"].to_numpy()]
+        found = search.closest(rows, self.rules.marked(BY_RELEVANCE))
         return found.select(
+            "page_row",
             "relevance",
-            eligibility.exclusions(page_rows, ad_rows, self.day),
-            page_row=pl.Series(page_rows, dtype=pl.Int64),
-            ad_id=self.ads["ad_id"][ad_rows],
-            floor=self.least_relevance[ad_rows],
+            search.eligibility.exclusions(found["page_row"], found["ad_row"], self.day),
+            ad_id=self.ads["ad_id"].gather(found["ad_row"]),
+            floor=self.least_relevance.gather(found["ad_row"]),
         )
 
 

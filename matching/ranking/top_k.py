@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,29 +23,40 @@ _POOL = ThreadPoolExecutor(_THREADS)  # one for good: the allocator keeps what e
 _ALL_CORES = threading.Lock()
 
 
-def best_ads(
+class Scan(NamedTuple):
+    best: pl.DataFrame
+    closest: np.ndarray
+    """Each page's most relevant ad, allowed or not and whatever its floor; -1 if there are no ads."""
+
+
+def best_ads(pages: Descriptions, ads: Descriptions, count: int, settings: RelevanceSettings) -> pl.DataFrame:
+    return scan_ads(pages, ads, count, settings).best
+
+
+def scan_ads(
     pages: Descriptions,
     ads: Descriptions,
     count: int,
     settings: RelevanceSettings,
     allowed: Callable[[slice], np.ndarray] | None = None,
-) -> pl.DataFrame:
+) -> Scan:
     """Each page's `count` most relevant ads that reach their floors, best first; of equals, the earlier ad.
 
     The columns are those of `pair_relevance`. `allowed(rows)` says which ads may go on those pages, as pages × ads;
     it may be called from several threads.
     """
-    best = np.full((len(pages), min(count, len(ads))), -1, np.int32)
+    best, closest = (np.full((len(pages), size), -1, np.int32) for size in (min(count, len(ads)), 1))
     if best.size:
-        _fill(best, pages, ads, settings, allowed)
+        _fill(best, closest, pages, ads, settings, allowed)
     page_rows, places = np.nonzero(best >= 0)
     found = pair_relevance(pages, ads, page_rows, best[page_rows, places], settings)
-    floors = pl.Series(floors_of(ads, settings)).gather(found["ad_row"])
-    return found.filter(pl.col("relevance") >= floors).sort("page_row", -pl.col("relevance"), "ad_row")
+    found = found.filter(pl.col("relevance") >= pl.Series(floors_of(ads, settings)).gather(found["ad_row"]))
+    return Scan(found.sort("page_row", -pl.col("relevance"), "ad_row"), closest.ravel())
 
 
 def _fill(
     best: np.ndarray,
+    closest: np.ndarray,
     pages: Descriptions,
     ads: Descriptions,
     settings: RelevanceSettings,
@@ -66,7 +78,7 @@ def _fill(
                 f"`allowed` gave the shape {eligible.shape} for {len(best[rows])} pages and {len(ads)} ads"
             )
         of_block = [(of_pages[rows], of_ads) for of_pages, of_ads in factors]
-        choose(best[rows], of_block, meaning, eligible, least, weights)
+        choose(best[rows], closest[rows], of_block, meaning, eligible, least, weights)
 
     if len(pages) * len(ads) < COMPILED_FROM_PAIRS:
         rank(_choose, slice(0, len(pages)))
@@ -83,6 +95,7 @@ def _fill(
 
 def _choose(
     best: np.ndarray,
+    closest: np.ndarray,
     factors: list[tuple[sparse.csr_array, sparse.csr_array]],
     meaning: np.ndarray,
     eligible: np.ndarray,
@@ -92,6 +105,7 @@ def _choose(
     """`factors` multiply to sim_bow, sim_class and sim_product. `least` is the evidence that each ad needs."""
     bow, classes, product = (dense_product(*sides) for sides in factors)
     scores = evidence(bow, classes, meaning, product, weights)
+    closest[:] = scores.argmax(axis=1, keepdims=True)
     scores = np.where(eligible & (scores >= least), scores, np.float32(-1))
     top = top_columns(scores, best.shape[1])
     best[:] = np.where(np.take_along_axis(scores, top, axis=1) >= 0, top, -1)

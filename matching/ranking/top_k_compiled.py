@@ -15,6 +15,7 @@ _evidence = numba.njit(evidence, inline="always")
 
 def choose(
     best: np.ndarray,
+    closest: np.ndarray,
     factors: list[tuple[sparse.csr_array, sparse.csr_array]],
     meaning: np.ndarray,
     eligible: np.ndarray,
@@ -23,7 +24,7 @@ def choose(
 ) -> None:
     """What `top_k` does for a small block. One row of `meaning` or `eligible` stands for every page's."""
     words, classes, suits = (tuple(map(_rows, sides)) for sides in factors)
-    _scan(best, words, classes, suits, meaning, np.ascontiguousarray(eligible, bool), least, weights)
+    _scan(best, closest, words, classes, suits, meaning, np.ascontiguousarray(eligible, bool), least, weights)
 
 
 def _rows(matrix: sparse.csr_array) -> _Rows:
@@ -35,6 +36,7 @@ def _rows(matrix: sparse.csr_array) -> _Rows:
 @compiled_with()
 def _scan(
     best: np.ndarray,
+    closest: np.ndarray,
     words: tuple[_Rows, _Rows],
     classes: tuple[_Rows, _Rows],
     suits: tuple[_Rows, _Rows],
@@ -52,9 +54,11 @@ def _scan(
         _add_products(sim_product, page, *suits)
         sim_meaning, may = meaning[page % len(meaning)], eligible[page % len(eligible)]
         for ad in range(ads):
-            score = _evidence(sim_bow[ad], sim_class[ad], sim_meaning[ad], sim_product[ad], weights)
-            scores[ad] = score if may[ad] & (score >= least[ad]) else np.float32(-1)
+            scores[ad] = _evidence(sim_bow[ad], sim_class[ad], sim_meaning[ad], sim_product[ad], weights)
             sim_bow[ad] = sim_class[ad] = sim_product[ad] = 0
+        _keep_best(closest[page], scores)
+        for ad in range(ads):
+            scores[ad] = scores[ad] if may[ad] & (scores[ad] >= least[ad]) else np.float32(-1)
         _keep_best(best[page], scores)
 
 

@@ -94,14 +94,15 @@ def _rivals(run: StoredRun, catalogue: pl.DataFrame, is_asked: pl.Expr, served: 
     # Where the fallback ad is offered as a house ad, it does not compete, and no bid would win it the page.
     competes = ~pl.col("fallback") | _AD.is_in(catalogue.filter(priority="house")["ad_id"].implode())
     for part in run.parts("candidates", ["page", "ad_id", "relevance", "pctr", "fallback"]):
-        here = own.join(part.select("page").unique(), on="page")
+        in_part = pl.col("page").is_in(part["page"].unique().implode())
         offered = (
             part.filter(is_asked, competes)
             .unique(["page", "ad_id"])
-            .join(here, ["page", "ad_id"], "full", coalesce=True)
+            .join(own.filter(in_part), ["page", "ad_id"], "full", coalesce=True)
         )
         offered = offered.with_columns(pl.col("share").fill_null(0), place=pl.col("place").eq_missing(0).cast(pl.Int64))
-        offered = offered.join(leaders, ["page", "place"], "left").join(pages, "page", "left").join(bids, "ad_id")
+        offered = offered.join(leaders.filter(in_part, pl.col("place") < 2), ["page", "place"], "left")
+        offered = offered.join(pages.filter(in_part), "page", "left").join(bids, "ad_id")
         is_lost = (pl.col("share") == 0) & pl.col("rival").is_not_null()
         score = counted_relevance(pl.col("floor")) * VALUE
         winning_bid = pl.col("bid") * pl.col("rival_score") / score

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -99,9 +100,8 @@ def read_pages(
     know.
     """
     if source.kind == "table":
-        tables = (
-            rows for table in stream_table(files, source.paths[0], COLUMNS) for rows in table.iter_slices(BATCH_PAGES)
-        )
+        read = _read_ahead(stream_table(files, source.paths[0], COLUMNS))
+        tables = (rows for table in read for rows in table.iter_slices(BATCH_PAGES))
         batches = (pages_of_table(table, source.paths[0], sites) for table in tables)
     else:
         records = (record for path in source.paths for record in _records(files, source, path, sites))
@@ -279,6 +279,15 @@ def _kind(files: FileSystem, path: str, is_named: bool) -> Kind | None:
 def _below(path: str, folder: str) -> str:
     start = folder.rstrip("/") + "/"
     return (path.removeprefix(start) if path.startswith(start) else os.path.relpath(path, folder)).replace(os.sep, "/")
+
+
+def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """One task reads a whole table, so a second core reads each batch while the one before is worked on."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:

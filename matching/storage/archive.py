@@ -113,7 +113,8 @@ def _written(archive: ZipFile, value: Any, path: str) -> Any:
 
 def _add(archive: ZipFile, member: str, content: bytes) -> str:
     # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
-    archive.writestr(ZipInfo(member), content, ZIP_DEFLATED if len(content) <= _COMPRESSED_UP_TO else ZIP_STORED)
+    method = ZIP_DEFLATED if len(content) <= _COMPRESSED_UP_TO else ZIP_STORED
+    archive.writestr(ZipInfo(member), content, method, compresslevel=1)
     return member
 
 

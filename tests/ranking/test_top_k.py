@@ -60,8 +60,10 @@ def test_the_best_ads_are_those_of_a_full_sort(compiled_from, seed, sizes, count
     allowed = random.random(sizes) < share_allowed
     settings = RelevanceSettings(scoring, 0.3, 0.9, floor)
     with patch.multiple(top_k, COMPILED_FROM_PAIRS=compiled_from, BLOCK_PAIRS=block, _LEAST_BLOCK=1):
-        found = top_k.best_ads(pages, ads, count, settings, None if share_allowed == 1 else allowed.__getitem__)
-    assert found.equals(by_sorting_every_pair(pages, ads, count, settings, allowed))
+        found = top_k.scan_ads(pages, ads, count, settings, None if share_allowed == 1 else allowed.__getitem__)
+    assert found.best.equals(by_sorting_every_pair(pages, ads, count, settings, allowed))
+    closest = by_sorting_every_pair(pages, ads, 1, replace(settings, min_relevance=0), np.ones(sizes, bool))
+    assert found.closest.tolist() == closest["ad_row"].to_list()
 
 
 def test_no_pages_or_no_ads_give_an_empty_table():
