@@ -21,6 +21,7 @@ from matching.steps.inputs import PageInputs
 
 PAGE_BYTES_PER_SHARD = 8_000_000
 LOG_BYTES_PER_SHARD = 500_000_000
+_JUNK_BYTES_PER_SHARD, _JUNK_SHARDS = 32_000_000, 16  # each line of a log may name a new address
 
 
 class PageExchange(Exchange):
@@ -28,7 +29,9 @@ class PageExchange(Exchange):
 
     @classmethod
     def sized_for(cls, job: Job, inputs: PageInputs, log_bytes: float = 0) -> "PageExchange":
-        return cls(job, "pages", shard_count(inputs.size / PAGE_BYTES_PER_SHARD + log_bytes / LOG_BYTES_PER_SHARD, 1))
+        for_junk = min(log_bytes / _JUNK_BYTES_PER_SHARD, _JUNK_SHARDS)
+        shards = max(inputs.size / PAGE_BYTES_PER_SHARD, log_bytes / LOG_BYTES_PER_SHARD, for_junk)
+        return cls(job, "pages", shard_count(shards, 1))
 
     def send_by(self, column: str, frame: pl.DataFrame) -> Iterator[beam.pvalue.TaggedOutput]:
         return self.send(frame, hash_text(variants.any_spelling(frame[column])))

@@ -6,6 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_jobs.job import Job
+from beam_jobs.runners.memory import return_freed_memory
 from beam_jobs.runners.staging import STAGED_FOLDER
 from beam_jobs.transforms.steps import Step
 from matching.publishing import finish_run
@@ -25,6 +26,7 @@ class Publish(beam.PTransform):
 
 
 def _publish(counts: Counts, job: Job, description: dict[str, Any]) -> Iterator[str]:
+    return_freed_memory()  # the report reads a row for every page
     run, copies = finish_run(job.pending, counts, description)
     yield run.folder  # the last point at which Ctrl-C stops a local run
     job.pending.commit(run, copies)

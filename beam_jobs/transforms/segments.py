@@ -100,6 +100,8 @@ def _count(views: Shard, job: Job, withheld: list[pl.DataFrame]) -> Iterator[Any
         views.read(),
         pl.concat([pl.DataFrame(schema={"page": pl.String, "sensitive": pl.Boolean}), *withheld]),
     )
+    if pages.height > read.height:  # millions may have been set aside
+        pages = pages.filter(pl.col("page").is_in(read["page"].implode()))
     user_pages = count_user_pages(read, pages["page"])
     table = user_pages.select("user_id", "page", "views")
     yield job.pending.write_table("user_pages", views.number, table)

@@ -13,7 +13,7 @@ from scipy import sparse
 from matching.content.classifier import Classifier
 from matching.content.products import likeliest, product_model
 from matching.content.taxonomy import Taxonomy, builtin_namesakes, builtin_taxonomy
-from matching.content.vectors import sparse_rounded, unit
+from matching.content.vectors import sparse_rounded, top_places, unit
 from matching.content.words import Vocabulary
 
 PRODUCT_SHARE = 0.5  # of an ad's categories come from its product, and the rest from its own text
@@ -104,7 +104,7 @@ def product_table(ads: pl.DataFrame, products: sparse.csr_array, taxonomy: Taxon
     An ad is unsure if its likeliest product is more likely wrong than right, and its `category` does not settle it.
     """
     known, rows = product_model().products, np.arange(len(ads))
-    first = products.argmax(axis=1)
+    first = top_places(products)
     others = products - sparse.csr_array((products.max(axis=1).toarray(), (rows, first)), products.shape)
     cells = ads["category"].cast(pl.String)
     settled = [
@@ -114,7 +114,7 @@ def product_table(ads: pl.DataFrame, products: sparse.csr_array, taxonomy: Taxon
     ]
 
     def named(among: sparse.csr_array, names: pl.Series) -> pl.Series:
-        return names.gather(among.argmax(axis=1)).set(pl.Series(among.max(axis=1).toarray() < _A_GUESS), None)
+        return names.gather(top_places(among)).set(pl.Series(among.max(axis=1).toarray() < _A_GUESS), None)
 
     return ads.select(
         "ad_id",

@@ -12,7 +12,7 @@ from matching.content.examples import page_items
 from matching.content.model import ContentModel, ranked_categories
 from matching.content.naive_bayes import LIKELIEST
 from matching.content.taxonomy import Taxonomy, builtin_taxonomy
-from matching.content.vectors import Descriptions
+from matching.content.vectors import Descriptions, top_places
 from matching.sources.pages import PAGE_SCHEMA, distinct_pages, url_pages
 from matching.urls import url_words
 
@@ -186,7 +186,7 @@ def top_categories(model: ContentModel, pages: ClassifiedPages) -> pl.DataFrame:
     """
     paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
     probabilities, taxonomy = pages.descriptions.probabilities, model.taxonomy
-    totals = (probabilities @ taxonomy.lineages).multiply(taxonomy.lineages[probabilities.argmax(axis=1)]).tocoo()
+    totals = (probabilities @ taxonomy.lineages).multiply(taxonomy.lineages[top_places(probabilities)]).tocoo()
     sure, narrowest = totals.data >= _NAMES_A_SEGMENT, np.full(len(pages), -1)
     np.maximum.at(narrowest, totals.row[sure], totals.col[sure])  # a category comes after those above it
     return pages.frame.select(

@@ -10,7 +10,7 @@ from matching.content.builtin_classifier import BuiltinClassifier
 from matching.content.classifier import Classifier, softened
 from matching.content.naive_bayes import NaiveBayes, train
 from matching.content.neighbours import Neighbourhood, fit_neighbourhood, reading_of
-from matching.content.vectors import centred
+from matching.content.vectors import centred, top_places
 
 CANDIDATE_NEIGHBOURS = 4_000  # of the pages, and of the labelled texts
 FULL_SELF_TRAINING = 100  # texts; a category with far fewer would only learn each one's own words back
@@ -52,7 +52,7 @@ def broad_sections(corpus: Corpus) -> list[int]:
     would make a golf ad as good for a tennis page as a tennis ad, and "Health" would draw the ads for cakes.
     """
     usual, meaning, builtin = _usual(corpus), corpus.meaning, softened(corpus.by_builtin)
-    pages = corpus.rows.with_columns(found=builtin.argmax(axis=1), sure=builtin.max(axis=1).toarray())
+    pages = corpus.rows.with_columns(found=top_places(builtin), sure=builtin.max(axis=1).toarray())
     pages, places = pages.filter("listed").drop_nulls("place"), []
     for (place,), members in pages.group_by("place"):
         found = members.group_by("found").agg("row").sort("found")["row"]

@@ -71,7 +71,7 @@ def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
 def sparse_unit(rows: sparse.csr_array, shortest: float = 0) -> sparse.csr_array:
     """A row is divided by its length, or by `shortest` if that is more."""
     rows = rows.sorted_indices()
-    lengths = np.sqrt(rows.multiply(rows).sum(axis=1)).clip(shortest)
+    lengths = np.sqrt(rows.power(2).sum(axis=1)).clip(shortest)
     rows.data = rows.data / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(rows.indptr))
     return sparse_rounded(rows)
 
@@ -128,6 +128,13 @@ def sparse_largest(rows: sparse.csr_array, count: int) -> sparse.csr_array:
         rows.data[~is_kept[is_held]] = 0
     rows.eliminate_zeros()
     return rows
+
+
+def top_places(rows: sparse.csr_array) -> np.ndarray:
+    """`argmax` of rows that hold nothing negative. SciPy's own goes through them in Python."""
+    tops, places = sparse_largest(rows, 1).tocoo(), np.zeros(rows.shape[0], np.intp)
+    places[tops.row] = tops.col
+    return places
 
 
 def stacked(parts: Sequence[Descriptions]) -> Descriptions:

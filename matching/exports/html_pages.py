@@ -9,6 +9,7 @@ import polars as pl
 from matching.content.pages import is_public
 from matching.content.taxonomy import SEPARATOR
 from matching.ranking.settings import RankingSettings
+from matching.ranking.stored import load_page_rules
 from matching.serving.wording import counted, day, share, words
 from matching.storage.runs import StoredRun
 from matching.urls import site_of
@@ -40,18 +41,27 @@ def fewest_users(run: StoredRun) -> int:
 
 
 def short_pages(run: StoredRun) -> pl.DataFrame:
-    """(page, title, link, category, views, restricted, has_text, public). Only a public page may be named."""
-    url, kept = pl.col("url"), ["page", "views", "restricted", "has_text"]
-    return pl.concat(
-        part.select(
+    """(page, title, link, category, views, restricted, has_text, public, addresses). Only a public page may be named.
+
+    Addresses that were set aside share rows, whose `page` is empty. `addresses` is how many a row stands for.
+    """
+    url, kept, found = pl.col("url"), ["page", "views", "restricted", "has_text"], []
+    rules = load_page_rules(run)
+    for part in run.parts("pages", [*kept, "url", "title", "users", "category", "variant_of", "risks"]):
+        is_aside = (rules.standing(part)["reason"] == "too_few_users").fill_null(False) & part["category"].is_null()
+        rows = part.filter(~is_aside).select(
             *kept,
             pl.col("category").cast(pl.Categorical),
             title=pl.when(url.is_not_null()).then(_shortened("title")),
             link=pl.when(url.str.contains(_WEB_ADDRESS), url.str.len_bytes() <= LONGEST_LINK).then(url),
             public=(is_public(fewest_users(run)) & ~pl.col("restricted")).fill_null(False),
+            addresses=pl.lit(1, pl.Int64),
         )
-        for part in run.parts("pages", [*kept, "url", "title", "users", "category"])
-    )
+        aside = part.filter(is_aside).select(
+            pl.sum("views"), page=pl.lit(""), restricted=False, has_text=False, public=False, addresses=pl.len()
+        )
+        found += [rows, aside.filter(pl.col("addresses") > 0)]
+    return pl.concat(found, how="diagonal_relaxed")
 
 
 def site_name(run: StoredRun, public_pages: pl.DataFrame) -> str:

@@ -32,7 +32,10 @@ SERVING_TABLES = ("assignments", "segment_assignments", "allocations", "segments
 
 def readable_assignments(run: StoredRun) -> Iterator[pl.DataFrame]:
     """The assignments by page and rank, with the titles of pages and ads, in one or more batches."""
-    pages = run.frame("pages", ["page", "title"]).rename({"title": "page_title"}).sort("page")
+    assigned = run.frame("assignments", ["page"])["page"].unique()
+    # One batch must come even if no page has an ad.
+    is_wanted = pl.col("page").is_in(assigned.implode()) | (pl.int_range(pl.len()) == 0)
+    pages = rows_where(run, "pages", is_wanted, ["page", "title"]).rename({"title": "page_title"}).sort("page")
     ads = run.frame("ads", ["ad_id", "title", "description"]).select(
         "ad_id", ad_title=pl.coalesce(pl.col("title").replace("", None), "description")
     )

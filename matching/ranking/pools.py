@@ -94,8 +94,8 @@ class PoolMembers:
     def outbid_copies(self, ads: np.ndarray) -> Callable[[np.ndarray], None]:
         """Takes which of these ads are allowed on some pages, and clears all but the highest bids of each text."""
         order = np.lexsort((ads, -self.bids[ads], self.copies[ads]))
-        groups = np.split(order, np.flatnonzero(np.diff(self.copies[ads][order])) + 1)
-        large = [group for group in groups if len(group) > COPIES_OFFERED]
+        _, starts, sizes = np.unique(self.copies[ads][order], return_index=True, return_counts=True)
+        large = [order[starts[text] :][: sizes[text]] for text in np.flatnonzero(sizes > COPIES_OFFERED)]
 
         def clear(allowed: np.ndarray) -> None:
             for group in large:

@@ -95,8 +95,8 @@ def unmatched_notes(run: StoredRun) -> list[str]:
 
 def page_standings(run: StoredRun, rules: PageRules) -> pl.DataFrame:
     """`PageRules.standing` of each row of `pages`, with its `page`."""
-    pages = run.frame("pages", ["page", "url", "variant_of", "restricted", "has_text", "users", "risks"])
-    return rules.standing(pages).with_columns(pages["page"])
+    parts = run.parts("pages", ["page", "url", "variant_of", "restricted", "has_text", "users", "risks"])
+    return pl.concat(rules.standing(pages).with_columns(pages["page"]) for pages in parts)
 
 
 def pages_in_target(

@@ -47,7 +47,7 @@ def coverage(site: ReportedSite) -> dict[str, Any]:
     settings = site.run.manifest["settings"]
     return {
         "outcomes": outcomes.filter(pl.col("pages") > 0).to_dicts(),
-        "whole": {"weight": pages["weight"].sum(), "pages": pages.height},
+        "whole": {"weight": pages["weight"].sum(), "pages": pages["addresses"].sum()},
         "covered": paid_coverage(site.run.manifest["counts"]),
         "floor": RelevanceSettings(*(settings[name] for name in ("scoring", "alpha", "beta", "min_relevance"))).floor,
     }
@@ -61,7 +61,9 @@ def paid_coverage(counts: dict[str, Any]) -> dict[str, int] | None:
 
 def _share_of(pages: pl.DataFrame, share: pl.Expr) -> pl.DataFrame:
     weight = pl.when(pl.col("views").is_null()).then(share > 0).otherwise(_WEIGHT * share)
-    return pages.select(weight=weight.cast(pl.Float64).sum().round(3), pages=(share > 0).sum())
+    return pages.select(
+        weight=weight.cast(pl.Float64).sum().round(3), pages=pl.col("addresses").filter(share > 0).sum()
+    )
 
 
 def unpaid_pages(site: ReportedSite) -> dict[str, Any]:
@@ -73,12 +75,12 @@ def unpaid_pages(site: ReportedSite) -> dict[str, Any]:
         page["why"], page["cause"], page["next_step"] = why_unpaid(
             page["reason"], page["detail"], page["has_text"], titles
         )
-    restricted = pages["restricted"].sum()
+    restricted, total = int(pages["restricted"].sum()), int(pages["addresses"].sum())
     return {
         "listed": listed,
-        "total": pages.height,
+        "total": total,
         "restricted": restricted,
-        "little_seen": pages.height - listed.total - restricted,
+        "little_seen": total - listed.total - restricted,
     }
 
 

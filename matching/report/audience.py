@@ -63,7 +63,8 @@ def _site_zone(run: StoredRun) -> tzinfo:
 
 
 def _entries(site: ReportedSite) -> list[dict[str, Any]]:
-    entries = rows_where(site.run, "page_stats", pl.col("entries") > 0, ["page", "entries"])
+    is_public = pl.col("page").is_in(site.public_pages["page"].implode())
+    entries = rows_where(site.run, "page_stats", (pl.col("entries") > 0) & is_public, ["page", "entries"])
     return site.titled(entries.sort(-pl.col("entries"), "page")).head(_ENTRIES).to_dicts()
 
 

@@ -26,7 +26,7 @@ def changes(site: ReportedSite, previous: StoredRun | None) -> dict[str, Any] | 
         return None
     counts, now = previous.manifest["counts"], _ads_of_pages(site.ranked, site.served)
     running, ran = (ads.filter(pl.col("barred").is_null()).sort("ad_id") for ads in (site.ads, earlier_ads))
-    new_pages = site.pages.join(earlier_pages, on="page", how="anti")
+    new_pages = site.pages.filter(pl.col("page") != "").join(earlier_pages, on="page", how="anti")
     started, stopped = (a.join(b, "ad_id", "anti", maintain_order="left") for a, b in ((running, ran), (ran, running)))
     return {
         "manifest": previous.manifest,

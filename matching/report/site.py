@@ -51,8 +51,9 @@ class ReportedSite:
         )
         pages = _with_reasons(run, _with_shares(short_pages(run), served), ranked)
         risks = page_standings(run, load_page_rules(run)).select("page", "risks")
-        pages = pages.join(risks, on="page", maintain_order="left").with_columns(
-            category=pl.when(_HAS_CATEGORY).then("category")
+        risks = risks.filter(pl.col("risks").list.len() > 0)
+        pages = pages.join(risks, on="page", how="left", maintain_order="left").with_columns(
+            pl.col("risks").fill_null([]), category=pl.when(_HAS_CATEGORY).then("category")
         )
         reach = served.group_by("ad_id").agg(pages=pl.len(), views=(pl.col("share") * pl.col("views")).sum().round(6))
         ads = short_ads(run).join(reach, on="ad_id", how="left").with_columns(pl.col("pages", "views").fill_null(0))
@@ -104,7 +105,8 @@ def _with_shares(pages: pl.DataFrame, served: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_reasons(run: StoredRun, pages: pl.DataFrame, ranked: pl.DataFrame) -> pl.DataFrame:
-    reasons = run.frame("unassigned", ["page", "reason", "detail"])
+    reasons = rows_where(run, "unassigned", pl.col("page").is_in(pages["page"].implode()), ["page", "reason", "detail"])
+    reasons = reasons.vstack(pl.DataFrame([("", "too_few_users", None)], reasons.schema, orient="row"))
     known = pl.concat([reasons["page"], ranked.filter(placed_by="relevance")["page"]]).implode()
     if (hidden := pages.filter("public", pl.col("paid") < _ALL_VIEWS).filter(~pl.col("page").is_in(known))).height:
         most = min(max(_PAIRS_RANKED_AGAIN // run.manifest["tables"]["ads"], LISTED_ROWS), _RANKED_AGAIN)

@@ -151,8 +151,9 @@ def _judged_again(run: StoredRun, ad_ids: pl.Series, nameable: pl.Series | None)
     if ad_ids.is_empty():
         return {}
     categories = run.frame("ad_categories").filter(_AD.is_in(ad_ids.implode()), rank=1)["category"].implode()
-    private = run.frame("unassigned", ["page", "reason"]).filter(pl.col("reason").is_in(_PRIVATE))
-    listed = run.frame("pages", ["page", "category", "views"]).join(private, on="page", how="anti")
+    listed = rows_where(run, "pages", pl.col("category").is_not_null(), ["page", "category", "views"])
+    is_private = pl.col("reason").is_in(_PRIVATE) & pl.col("page").is_in(listed["page"].implode())
+    listed = listed.join(rows_where(run, "unassigned", is_private, ["page", "reason"]), on="page", how="anti")
     listed = listed if nameable is None else listed.filter(pl.col("page").is_in(nameable.implode()))
     if listed.is_empty():
         return {}

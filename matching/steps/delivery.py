@@ -10,7 +10,7 @@ import polars as pl
 
 from matching.content.pages import ClassifiedPages
 from matching.delivery.delivered import delivered_before, delivery_rates, new_pages_served, with_plan
-from matching.delivery.forecast import Forecast, SiteForecast, page_forecast
+from matching.delivery.forecast import Forecast, SiteForecast, page_forecast, section_of
 from matching.delivery.history import History
 from matching.delivery.holdout import holdout_counts, lift_of
 from matching.delivery.pacing import HAS_GOAL, LIMIT, with_progress
@@ -62,7 +62,7 @@ def write_plan(
     `ads` is the catalogue as read. What was delivered so far comes from the run that `pending` replaces.
     """
     history, everywhere = History.of(pending.replaces), Offered.merge(offered)
-    traffic, site = _traffic(history.traffic, observed, day)
+    traffic, site = _traffic(history.traffic, observed, everywhere.pages["page"], day)
     bids = _bids(ads, history, day)
     results = with_counted(history.results, observed.counted_in_logs, bids, site.logged if site else None, day)
     results = with_counted(results, observed.counted, bids, None, day)  # a report of the same ad and day wins
@@ -117,12 +117,22 @@ def allocation_counts(allocations: pl.DataFrame, pages: pl.DataFrame) -> Counts:
     return Counts(Counter({f"allocated.{name}": count for name, count in counts.items()}))
 
 
-def _traffic(earlier: Traffic, observed: Observed, day: date) -> tuple[Traffic, SiteForecast | None]:
+def _traffic(earlier: Traffic, observed: Observed, pages: pl.Series, day: date) -> tuple[Traffic, SiteForecast | None]:
     """The logs with those of earlier runs. Should these be older logs, the forecast is still for the latest days."""
     if not any(shard.hours.height for shard in observed.views):
         return earlier, None
-    traffic = with_earlier(traffic_of(observed.views, observed.clock, day), earlier)
+    traffic = with_earlier(
+        traffic_of([_folded(shard, pages) for shard in observed.views], observed.clock, day), earlier
+    )
     return traffic, SiteForecast.fit(traffic.hourly_views)
+
+
+def _folded(views: LoggedViews, pages: pl.Series) -> LoggedViews:
+    """The addresses that were set aside count as one page of their section, such as `/shop/*`."""
+    is_known = views.pages["page"].is_in(pages.implode())
+    others = views.pages.filter(~is_known).with_columns(section_of(pl.col("page")) + "*").explode("day", "views")
+    others = others.group_by("page", "day").sum().group_by("page").agg("day", "views")
+    return views._replace(pages=pl.concat([views.pages.filter(is_known), others]))
 
 
 def _forecast(site: SiteForecast, daily_views: pl.DataFrame, offered: Offered, history: History) -> Forecast:
