@@ -15,8 +15,8 @@ CHECKOUT = Path(__file__).parents[1]
 LIBRARY = CHECKOUT / "matching"
 SOURCE = [*LIBRARY.rglob("*.py"), *(CHECKOUT / "beam_jobs").rglob("*.py")]
 OF_BEAMS_EXTRAS = {"botocore"}
-PARTS = """errors urls kernels storage tables logs sources content safety sessions segments ctr bandits ranking delivery
-    steps serving exports report publishing updating keywords api""".split()
+PARTS = """errors threads urls kernels storage tables logs sources content safety sessions segments ctr bandits ranking
+    delivery steps serving exports report publishing updating keywords api""".split()
 
 
 def imports(file):

@@ -16,10 +16,8 @@ def run_and_summarise(
     with showing_progress() as show:
         if launcher.waits:
             lines = list(summary_lines(launcher.run(command, wiring, settings, inputs, show=show)))
-        elif job_id := launcher.submit(command, wiring, settings, inputs, show=show):
-            lines = [("Submitted", f"Dataflow job {job_id}. It publishes the run when it is done.")]
         else:
-            lines = [("Described", "The job's graph is built. No job was submitted.")]
+            lines = launcher.submit(command, wiring, settings, inputs, show=show)
     print_summary(lines)
 
 

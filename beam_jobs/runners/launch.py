@@ -2,10 +2,10 @@
 
 import dataclasses
 import logging
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
@@ -19,11 +19,12 @@ from beam_jobs.runners.dataflow import check_dataflow_options, only_describes, p
 from beam_jobs.runners.memory import reuse_freed_memory
 from beam_jobs.runners.options import (
     check_workers_reach,
+    jar_to_write,
     pipeline_options,
     runs_in_process,
     runs_on_cluster,
 )
-from beam_jobs.runners.spark import choose_spark_workers, prepare_job_server
+from beam_jobs.runners.spark import choose_spark_workers, prepare_job_server, write_jar
 from beam_jobs.runners.spill_store import SPILL_STORE
 from beam_jobs.runners.staging import holding_values
 from beam_jobs.runners.threads import STEP_THREADS
@@ -65,8 +66,10 @@ class Launcher:
 
     @property
     def waits(self) -> bool:
-        """False when the job is only to be submitted, or described in a file, as a Flex Template asks."""
-        return self._settings.beam_runner != DATAFLOW or not (self._settings.no_wait or only_describes(self._options))
+        """False when the job is only to be submitted, or saved in a file: a jar, or what a Flex Template asks for."""
+        if self._settings.beam_runner == DATAFLOW:
+            return not (self._settings.no_wait or only_describes(self._options))
+        return not jar_to_write(self._options)
 
     def run(
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
@@ -74,8 +77,6 @@ class Launcher:
         """Publish one run. `settings` (the steps' dataclasses) and `inputs` are recorded in `run.json`."""
         with _reserved(self._output.out), holding_values() as staged:
             pipeline, job = self._build(command, wiring, settings, inputs, show)
-            if self._on_cluster and not is_remote(job.pending.folder):
-                os.makedirs(job.pending.folder)
             result = None
             try:
                 self._stage(staged)
@@ -98,14 +99,22 @@ class Launcher:
 
     def submit(
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]
-    ) -> str | None:
-        """`run` without the waiting. Gives the id of Dataflow's job, if one was made."""
+    ) -> list[tuple[str, str]]:
+        """`run` without the waiting. Gives the summary's lines."""
         with holding_values() as staged:
             pipeline, _ = self._build(command, wiring, settings, inputs, show)
             self._stage(staged)
         with self._explaining():
+            if jar := jar_to_write(self._options):
+                show("Writing the jar")
+                return [
+                    ("Written", f"{jar}, which holds this one run and the hashing key. Nothing has run yet."),
+                    ("Next", write_jar(pipeline, Path(jar).expanduser())),
+                ]
             result = pipeline.run()
-        return None if only_describes(self._options) else result.job_id()
+        if only_describes(self._options):
+            return [("Described", "The job's graph is built. No job was submitted.")]
+        return [("Submitted", f"Dataflow job {result.job_id()}. It publishes the run when it is done.")]
 
     def _build(
         self, command: str, wiring: Wiring, settings: Sequence[Any], inputs: dict[str, Any], show: Callable[[str], None]

@@ -24,7 +24,17 @@ def pipeline_options(settings: JobSettings, arguments: Sequence[str]) -> Pipelin
     if settings.beam_runner != LOCAL:
         # Beam would run `pip freeze` only to log it, and print pip's errors in an environment that has no pip.
         added.append("--experiments=disable_logging_submission_environment")
-    return PipelineOptions([*arguments, *added], runner=settings.beam_runner, pipeline_type_check=False)
+    options = PipelineOptions([*arguments, *added], runner=settings.beam_runner, pipeline_type_check=False)
+    if jar_to_write(options) and (settings.beam_runner != SPARK or options.view_as(PortableOptions).job_endpoint):
+        raise InputError(
+            "--output_executable_path writes a jar for spark-submit. Give --runner=SparkRunner, and no --job_endpoint."
+        )
+    return options
+
+
+def jar_to_write(options: PipelineOptions) -> str | None:
+    """Where the job is to be saved for `spark-submit`, in place of being run."""
+    return options.view_as(PortableOptions).output_executable_path
 
 
 def runs_in_process(options: PipelineOptions) -> bool:
@@ -42,7 +52,7 @@ def runs_on_cluster(options: PipelineOptions) -> bool:
 
 def has_local_master(options: PipelineOptions) -> bool:
     """Whether Spark runs inside a job server that the launcher starts."""
-    own_server = not options.view_as(PortableOptions).job_endpoint
+    own_server = not options.view_as(PortableOptions).job_endpoint and not jar_to_write(options)
     return own_server and options.view_as(SparkRunnerOptions).spark_master_url.partition("[")[0] == "local"
 
 
@@ -71,8 +81,6 @@ def _check_arguments(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     known, unknown = parser.parse_known_args(arguments)
     if known.labels:
         raise InputError("--labels is not an option of this command. For Dataflow's labels, give --job-labels.")
-    if known.output_executable_path:
-        raise InputError("--output_executable_path would only write a jar, and run nothing. Leave it out.")
     if not unknown:
         return
     if not unknown[0].startswith("-"):

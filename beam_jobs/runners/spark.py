@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import shutil
 import subprocess
 import sysconfig
@@ -53,13 +54,26 @@ def prepare_job_server(pipeline: beam.Pipeline, show: Callable[[str], None]) -> 
     server = options.view_as(JobServerOptions)
     server.job_server_java_launcher = _java(server.job_server_java_launcher)
     options.view_as(SparkRunnerOptions).spark_job_server_jar = str(job_server_jar(options, show))
-    # A task holds all its output in memory, so the tasks must be as many as the pieces of input.
-    properties = [f"-Dspark.default.parallelism={max(_most_pieces(pipeline), FEWEST_PARTITIONS)}"]
+    properties = [f"-D{_parallelism(pipeline)}"]
     if has_local_master(options):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # or Spark listens on the machine's public address
         properties.append("-Dspark.ui.enabled=false")
     # Of two values for one property, Java takes the later: the user's.
     server.job_server_jvm_properties = [*properties, *server.job_server_jvm_properties]
+
+
+def write_jar(pipeline: beam.Pipeline, jar: Path) -> str:
+    """Gives the command that submits it. Only its owner may read it, since it holds the hashing key."""
+    try:
+        scratch = tempfile.TemporaryDirectory(dir=jar.parent)
+    except OSError as error:
+        raise InputError(f"--output_executable_path {jar}: {error.strerror}. Name a file on this machine.") from None
+    with scratch as folder:
+        (written := Path(folder, "job.jar").absolute()).touch(0o600)
+        pipeline.options.view_as(PortableOptions).output_executable_path = str(written)
+        pipeline.run().wait_until_finish()
+        written.replace(jar)
+    return shlex.join(["spark-submit", "--conf", _parallelism(pipeline), str(jar)])
 
 
 def _java(launcher: str) -> str:
@@ -69,8 +83,9 @@ def _java(launcher: str) -> str:
     raise InputError(f"SparkRunner needs Java, and {launcher} is not on the PATH. Install Java 17, or set JAVA_HOME.")
 
 
-def _most_pieces(pipeline: beam.Pipeline) -> int:
-    counts = [0]
+def _parallelism(pipeline: beam.Pipeline) -> str:
+    """A task holds all its output in memory, so the tasks must be as many as the pieces of input."""
+    counts = [FEWEST_PARTITIONS]
 
     class Counter(PipelineVisitor):
         def enter_composite_transform(self, node: AppliedPTransform) -> None:
@@ -78,7 +93,7 @@ def _most_pieces(pipeline: beam.Pipeline) -> int:
                 counts.append(node.transform.count)
 
     pipeline.visit(Counter())
-    return max(counts)
+    return f"spark.default.parallelism={max(counts)}"
 
 
 def job_server_jar(options: PipelineOptions, show: Callable[[str], None]) -> Path:

@@ -18,6 +18,7 @@ import polars as pl
 
 from beam_jobs.files import BeamFiles
 from beam_jobs.job import Job
+from matching.errors import InputError
 from matching.storage.runs import StoredRun
 
 STAGED_FOLDER = "staged"
@@ -56,6 +57,10 @@ class Constant:
         return _HELD[self._content] if self._is_reference else _StagingUnpickler(io.BytesIO(self._content)).load()
 
 
+class AlwaysStaged(list):
+    """The pieces with which a job starts. Publishing removes them, so a saved job cannot run over its own result."""
+
+
 class _StagingPickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO, folder: str) -> None:
         super().__init__(file)
@@ -63,11 +68,11 @@ class _StagingPickler(pickle.Pickler):
 
     def persistent_id(self, value: Any) -> str | None:
         is_long = type(value) in (list, tuple, dict, set, frozenset) and len(value) > _MANY
-        if not (is_long or isinstance(value, pl.DataFrame | pl.Series | np.ndarray | StoredRun)):
+        if not (is_long or isinstance(value, pl.DataFrame | pl.Series | np.ndarray | StoredRun | AlwaysStaged)):
             return None
         if (reference := _hold(value)) not in _PATHS:
             content, path = pickle.dumps(value), None
-            if len(content) > _LARGEST_IN_THE_GRAPH:
+            if len(content) > _LARGEST_IN_THE_GRAPH or isinstance(value, AlwaysStaged):
                 path = f"{self._folder}/{hashlib.sha256(content).hexdigest()}"
                 _STAGED_FILES[path] = content
             _PATHS[reference] = path
@@ -81,6 +86,11 @@ class _StagingUnpickler(pickle.Unpickler):
 
 @lru_cache(maxsize=32)
 def _read_staged(path: str) -> Any:
+    if not BeamFiles().find(path):
+        raise InputError(
+            f"a worker cannot find {path}. Every worker must see --out. "
+            "If this job has already run, or another has since, make it anew."
+        )
     with BeamFiles().open(path) as file:
         content = file.read()
     # The graph names the hash, so being able to write to --out does not let anybody run code on the workers.

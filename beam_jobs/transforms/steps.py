@@ -13,7 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 from beam_jobs.job import Job
 from beam_jobs.runners.memory import return_freed_memory
 from beam_jobs.runners.spill_store import SPILL_STORE
-from beam_jobs.runners.staging import Constant
+from beam_jobs.runners.staging import AlwaysStaged, Constant
 from beam_jobs.runners.threads import STEP_THREADS, thread_count
 from matching.storage.counts import Counts
 
@@ -43,7 +43,7 @@ class Spread(beam.PTransform):
 
     def __init__(self, job: Job, pieces: Sequence[Any]) -> None:
         super().__init__()
-        self.count, self._pieces = len(pieces), Constant.of(job, list(pieces))
+        self.count, self._pieces = len(pieces), Constant.of(job, AlwaysStaged(pieces))
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         numbered = begin | beam.Impulse() | beam.FlatMap(_numbered, self._pieces)

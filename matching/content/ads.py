@@ -150,8 +150,9 @@ def categories_of(
     """
     best = _suitability(taxonomy).power(3)
     usual = sparse.diags_array(1 / best.sum(axis=1).clip(1e-9)) @ best
-    suited = sold.products @ usual
-    named = (sold.products @ best).multiply(by_text)
+    # With sorted indices, a row's sums run in the same order in any batch.
+    suited = (sold.products @ usual).sorted_indices()
+    named = (sold.products @ best).sorted_indices().multiply(by_text)
     of_product = _scaled(
         named + 0.3 * suited, PRODUCT_SHARE * suited.sum(axis=1) * (1 - by_text @ classifier.is_taught).clip(0)
     )
@@ -213,7 +214,7 @@ def meaning_of(own: np.ndarray, sold: Sold | None, categories: np.ndarray) -> np
 
 def _scaled(rows: sparse.csr_array, totals: np.ndarray, by: str = "sum") -> sparse.csr_array:
     now = rows.sum(axis=1) if by == "sum" else rows.max(axis=1).toarray()
-    return sparse.diags_array(totals / now.clip(1e-9)) @ rows
+    return (sparse.diags_array(totals / now.clip(1e-9)) @ rows).sorted_indices()
 
 
 @lru_cache(4)

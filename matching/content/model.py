@@ -24,6 +24,7 @@ from matching.content.training import broad_sections, learn, unrelated_sections
 from matching.content.vectors import Descriptions, centred, sparse_largest, sparse_rounded, sparse_unit, stacked
 from matching.content.words import Texts, batches
 from matching.storage.stored_fields import added, stored_as
+from matching.threads import on_all_cores
 
 FIT_PAGES = 4_000
 FIT_LABELS = 20_000
@@ -76,7 +77,7 @@ class ContentModel:
 
     def describe_ads(self, frame: pl.DataFrame) -> Descriptions:
         items = examples.ad_items(frame)
-        return stacked([self._describe_ads(items[rows]) for rows in batches(items["text"])])
+        return stacked(on_all_cores(lambda rows: self._describe_ads(items[rows]), batches(items["text"])))
 
     def site_shares(self, ads: Descriptions) -> np.ndarray:
         """Each ad's mean sim_product over the sample of pages."""

@@ -164,7 +164,7 @@ class Vocabulary:
         """Sublinear TF-IDF, with further columns for the terms that only these texts have."""
         counts, new_stems, new_pairs = _term_counts(texts, self.language, self.stems, self.pairs)
         unknown = np.repeat([self.rarest, PAIR_WEIGHT * self.rarest], [new_stems, new_pairs])
-        counts.data = (1 + np.log(counts.data)) * np.concatenate([self.weights, unknown])[counts.indices]
+        counts.data = (1 + np.log(counts.data)) * _of_columns(counts, self.weights, unknown)
         return counts
 
     def vectors(self, tfidf: sparse.csr_array) -> sparse.csr_array:
@@ -181,11 +181,22 @@ class Vocabulary:
 
     def ad_vectors(self, tfidf: sparse.csr_array) -> sparse.csr_array:
         """Their products with `page_vectors` are the cosines of words."""
-        shares = np.ones(tfidf.shape[1])
-        if self.in_ads is not None:
-            shares[: len(self.in_ads)] = np.where(self.in_ads > 0, self.in_ads, 1)
-        kept = sparse.diags_array(shares)
-        return sparse_rounded(sparse_unit(tfidf @ kept) @ kept)[:, : len(self.weights)]
+        in_ads = np.zeros(0) if self.in_ads is None else self.in_ads
+
+        def discounted(rows: sparse.csr_array) -> sparse.csr_array:
+            shares = _of_columns(rows, in_ads, np.zeros(rows.shape[1] - len(in_ads)))
+            return sparse.csr_array(
+                (rows.data * np.where(shares > 0, shares, 1), rows.indices, rows.indptr), rows.shape
+            )
+
+        return sparse_rounded(discounted(sparse_unit(discounted(tfidf))))[:, : len(self.weights)]
+
+
+def _of_columns(rows: sparse.csr_array, known: np.ndarray, further: np.ndarray) -> np.ndarray:
+    """For each entry, its column's value. Joining the two would copy all of a large vocabulary for every batch."""
+    is_known, values = rows.indices < len(known), np.empty(rows.nnz)
+    values[is_known], values[~is_known] = known[rows.indices[is_known]], further[rows.indices[~is_known] - len(known)]
+    return values
 
 
 def fit_vocabulary(
@@ -212,7 +223,7 @@ def fit_vocabulary(
         total = np.zeros(size, np.int64)
         for texts in parts:
             counts = _term_counts(texts, language, stems["stem"], pairs.to_numpy())[0]
-            total += np.bincount(counts.indices, minlength=size)[:size]
+            np.add.at(total, counts.indices[counts.indices < size], 1)
         return total
 
     def idf(texts_with: np.ndarray | int) -> np.ndarray:

@@ -13,6 +13,7 @@ from matching.exports import gam
 from matching.exports.prebid import ortb2_by_page
 from matching.exports.tables import ExportTables
 from matching.ranking.offers import IS_PACED
+from matching.ranking.pools import text_numbers
 from matching.ranking.slots import limits_of
 from matching.segments.visitors import FADING, VisitorModel
 from matching.serving.articles import Articles
@@ -133,7 +134,7 @@ def _ads(source: ExportTables) -> Entries:
         ad |= {name: _link(ad[name]) for name in ("url", "image") if ad.get(name) is not None}
         entries[ad["ad_id"]] = {name: value for name, value in ad.items() if value is not None}
         entries[ad["ad_id"]]["gam"] = {gam.AD: gam.value_for(ad["ad_id"])}
-    for limit in limits_of(ads, source.rules.settings):
+    for limit in limits_of(ads, text_numbers(ads), source.rules.settings):
         teams = (
             ads.select("ad_id", team=pl.Series(limit.teams)).filter(pl.col("team") > 0).group_by("team").agg("ad_id")
         )

@@ -101,9 +101,8 @@ class Limit(NamedTuple):
     most: int
 
 
-def limits_of(ads: pl.DataFrame, settings: RankingSettings) -> list[Limit]:
-    """Those that bind any of these ads."""
-    texts = text_numbers(ads)
+def limits_of(ads: pl.DataFrame, texts: pl.Series, settings: RankingSettings) -> list[Limit]:
+    """Those that bind any of these ads, whose `text_numbers` are `texts`."""
     limits = [
         Limit("same_text", (texts * texts.is_duplicated()).to_list(), 1),
         Limit("exclusive_group", _teams(ads["exclusive_group"]), 1),
@@ -124,7 +123,7 @@ class SlotFiller:
         self._floors: list[float] = floors.to_list()
         texts = text_numbers(ads)
         self._texts = texts.to_list() if texts.is_duplicated().any() else None
-        self.limits = limits_of(ads, settings)
+        self.limits = limits_of(ads, texts, settings)
 
     def fill(
         self, offers: Offers, places: int, partial: Container[int] = (), of_segment: SegmentInterests | None = None

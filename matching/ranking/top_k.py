@@ -1,9 +1,6 @@
 """Each page's most relevant ads, found one block of pages at a time."""
 
-import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +11,11 @@ from matching.content.vectors import Descriptions, blocks, dense_product, top_co
 from matching.ranking.floors import floors_of
 from matching.ranking.relevance import EvidenceWeights, evidence, least_evidence, pair_relevance, suits_of, weights_for
 from matching.ranking.settings import RelevanceSettings
+from matching.threads import THREADS, on_all_cores
 
 BLOCK_PAIRS = 1 << 22
 _LEAST_BLOCK = 128  # pages; with fewer, BLAS spends its time on reading the ads again
 COMPILED_FROM_PAIRS = 1 << 22  # fewer are ranked in far less time than Numba takes to compile
-_THREADS = min(os.cpu_count() or 1, 4)  # each holds a block
-_POOL = ThreadPoolExecutor(_THREADS)  # one for good: the allocator keeps what each new thread has once used
-_ALL_CORES = threading.Lock()
 
 
 class Scan(NamedTuple):
@@ -83,14 +78,10 @@ def _fill(
     if len(pages) * len(ads) < COMPILED_FROM_PAIRS:
         rank(_choose, slice(0, len(pages)))
         return
-    from threadpoolctl import threadpool_limits
-
     from matching.ranking.top_k_compiled import choose
 
-    size = min(max(BLOCK_PAIRS // len(ads), _LEAST_BLOCK), len(pages) // _THREADS)
-    # The limit on BLAS's own threads holds for the whole process, so only one caller at a time may set it.
-    with _ALL_CORES, threadpool_limits(1, "blas"):
-        list(_POOL.map(lambda rows: rank(choose, rows), blocks(len(pages), size)))
+    size = min(max(BLOCK_PAIRS // len(ads), _LEAST_BLOCK), len(pages) // THREADS)
+    on_all_cores(lambda rows: rank(choose, rows), blocks(len(pages), size))
 
 
 def _choose(

@@ -41,10 +41,11 @@ def fit_rates(rows: Rows, pairs: list[tuple[int, int]]) -> tuple[dict[str, np.nd
             for weights in (weight * (rows.clicked - chance), weight * chance * (1 - chance), None)
         )
         rates = np.column_stack([surprise.sum(1) / (evidence.sum(1) + shrinkage), count.sum(1)]).astype(np.float32)
-        own = rates[value] - (0, 1)  # a new row is not among those counted either
+        own = rates[value]
         if len(keys) > _FEW_VALUES:  # with few values the effects only put them in order, and folds would add noise
             others = [sums.sum(1, keepdims=True) - sums for sums in (surprise, evidence)]
             own[:, 0] = (others[0] / (others[1] + shrinkage))[value, fold]
+            own[:, 1] -= 1  # a new row is not among those counted either
         column = rows.numbers.shape[1] + 2 * place
         inputs[:, column : column + 2] = own
         arrays |= {f"keys{place}": keys, f"rates{place}": rates}
