@@ -1,4 +1,6 @@
 import gzip
+import os
+import shlex
 from collections import Counter
 
 import pytest
@@ -9,7 +11,7 @@ from beam_jobs.runners.spark import job_server_jar
 from matching.storage.runs import open_run
 from tests.deployed.machines import environment_with, has_survivors, kill, running, uv, wait_until
 from tests.deployed.spark_cluster import EventLog, sandbox, standalone
-from tests.runners.sample_runs import assert_same_run, main_job, sample_site, save
+from tests.runners.sample_runs import assert_same_run, bandit_state, main_job, sample_site, save, with_beacons
 
 SPARK = "pyspark==3.5.10"  # only as a packaged Spark, for its master and workers
 
@@ -116,6 +118,52 @@ def test_a_worker_killed_while_sessions_are_built_changes_no_row(start, cluster,
     outcomes = Counter(task.outcome for task in log.tasks)
     print(f"Tasks by outcome: {dict(outcomes)}.")
     assert log.of_kind("ExecutorRemoved")[0]["Timestamp"] < log.of_kind("JobStart")[-1]["Submission Time"]
+
+
+def test_spark_submit_gives_the_local_tables_over_two_nights(admatch, cluster, spark_home, programs, enter, tmp_path):
+    """With clicks from the log, a bandit's state, targeted ads, and what was delivered handed on."""
+    site = save(sample_site(), tmp_path / "site")
+    state, log, jar = bandit_state(admatch, site), with_beacons((site / "access.log").read_bytes()), tmp_path / "a.jar"
+    variables = os.environ | {"SPARK_HOME": str(spark_home), "SPARK_LOCAL_IP": "127.0.0.1"}
+
+    def job(out, day):
+        command = [word for word in main_job(site, tmp_path / out) if not word.startswith(("--ctr=", "--date="))]
+        return [*command, f"--bandit-state={state}", f"--date=2026-03-0{day}"]
+
+    def submit(advised):
+        program, *arguments = shlex.split(advised)
+        command = [*enter, spark_home / "bin" / program, "--master", cluster.url, "--conf", "spark.ui.enabled=false"]
+        with running([*command, *arguments], tmp_path / "submitted", cwd=tmp_path, env=variables) as submitted:
+            return submitted.wait(timeout=600), (tmp_path / "submitted").read_text()
+
+    for day, logged in ((7, log[: log.rindex(b"\n", 0, log.index(b"[07/Mar")) + 1]), (8, log)):
+        (site / "access.log").write_bytes(logged)
+        admatch(*job("local", day))
+        writing = [
+            *enter,
+            programs / "admatch",
+            *job("out", day),
+            "--runner=SparkRunner",
+            "--output_executable_path",
+            jar,
+        ]
+        with running(writing, tmp_path / "log", cwd=tmp_path) as writer:
+            assert writer.wait(timeout=600) == 0, (tmp_path / "log").read_text()
+        assert jar.stat().st_mode & 0o777 == 0o600
+        advised = (tmp_path / "log").read_text().rpartition("Next")[2]
+        code, printed = submit(advised)
+        assert code == 0, printed[-5_000:]
+        assert_same_run(run := open_run(str(tmp_path / "out")), open_run(str(tmp_path / "local")))
+
+    assert run.frame("results")["clicks"].sum() > 50
+    assert run.manifest["findings"]["bandit"]["answered"] == 300
+    assert "target" in run.frame("assignments")["placed_by"]
+    assert run.frame("delivered").filter(source="counted")["views"].sum() > 0  # of the first night's plan
+
+    code, printed = submit(advised)
+    assert code != 0
+    assert "If this job has already run" in printed
+    assert_same_run(open_run(str(tmp_path / "out")), run)
 
 
 def test_a_workers_input_error_reads_as_in_a_local_run(admatch, start, programs, site, tmp_path):

@@ -28,6 +28,33 @@ def save(files, folder):
     return folder
 
 
+def bandit_state(admatch, site):
+    """A bandit that has learnt from 300 requests for one page."""
+    state = site / "state"
+    feedback = "".join(f"r{n},{int(n % 9 == 0)}\n" for n in range(300))
+    (site / "feedback.csv").write_text("request_id,clicked\n" + feedback)
+    requests = "".join(f"r{n},/sports/choosing-a-putter\n" for n in range(300))
+    (site / "requests.csv").write_text("request_id,page\n" + requests)
+    choose = ["--requests", site / "requests.csv", "--ads", site / "ads.csv", "--date=2026-03-08"]
+    admatch("bandit", "choose", "--state", state, *choose, "--out", site / "chosen.csv")
+    admatch("bandit", "update", "--state", state, "--feedback", site / "feedback.csv")
+    return state
+
+
+def with_beacons(log):
+    """The snippet counts an impression on each page about sport, and a click on every seventh."""
+    lines = log.splitlines(keepends=True)
+    for number, line in enumerate(lines):
+        if view := re.fullmatch(rb'(.*"GET )(/sports/[\w-]+)( HTTP/\S+" 200 \d+ )"[^"]*"(.*\n)', line):
+            start, page, status, agent = view.groups()
+            ad = (b"tennis-rackets", b"golf-lessons", b"newsletter")[number % 3]
+            for event in (b"view", b"click")[: 1 + (number % 7 == 0)]:
+                query = b"event=%s&ad=%s&page=%s&site=www.example.com&id=n%d" % (event, ad, page, number)
+                referrer = b'"https://www.example.com%s"' % page
+                lines[number] += start + b"/admatch/admatch-count.json?" + query + status + referrer + agent
+    return b"".join(lines)
+
+
 def main_job(site, out, key=None):
     inputs = {"logs": "access.log", "pages": "pages.csv", "ads": "ads.csv", "ctr": "ctr.csv"}
     fixed = [f"--key-file={key or f'{site}/key'}", "--seed=7", "--date=2026-03-08"]

@@ -59,5 +59,7 @@ def test_a_job_that_ran_nothing_does_not_print_the_earlier_runs_summary(admatch,
     assert "published no run" in printed.err
 
 
-def test_an_option_that_would_run_nothing_is_refused(admatch, parse):
-    assert "run nothing" in admatch(*parse, "--runner=SparkRunner", "--output_executable_path=a.jar", expect=2).err
+def test_a_jar_is_for_spark_alone_and_needs_paths_that_a_cluster_can_see(admatch, parse):
+    assert "Give --runner=SparkRunner" in admatch(*parse, "--output_executable_path=a.jar", expect=2).err
+    relative = *parse[:-1], "out", "--runner=SparkRunner", "--output_executable_path=a.jar"
+    assert "Give the full path" in admatch(*relative, expect=2).err
