@@ -18,6 +18,7 @@ from beam_jobs.runners.beam_internals import trim_local_overhead
 from beam_jobs.runners.dataflow import check_dataflow_options, only_describes, prepare_dataflow
 from beam_jobs.runners.memory import reuse_freed_memory
 from beam_jobs.runners.options import (
+    check_jar_options,
     check_workers_reach,
     jar_to_write,
     pipeline_options,
@@ -52,6 +53,7 @@ class Launcher:
         if settings.verbose:
             logging.getLogger().setLevel(logging.INFO)
         self._options = pipeline_options(settings, beam_arguments)
+        check_jar_options(self._options)
         if settings.beam_runner == SPARK:
             choose_spark_workers(self._options)
         elif settings.beam_runner == DATAFLOW:

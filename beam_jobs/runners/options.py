@@ -24,17 +24,22 @@ def pipeline_options(settings: JobSettings, arguments: Sequence[str]) -> Pipelin
     if settings.beam_runner != LOCAL:
         # Beam would run `pip freeze` only to log it, and print pip's errors in an environment that has no pip.
         added.append("--experiments=disable_logging_submission_environment")
-    options = PipelineOptions([*arguments, *added], runner=settings.beam_runner, pipeline_type_check=False)
-    if jar_to_write(options) and (settings.beam_runner != SPARK or options.view_as(PortableOptions).job_endpoint):
-        raise InputError(
-            "--output_executable_path writes a jar for spark-submit. Give --runner=SparkRunner, and no --job_endpoint."
-        )
-    return options
+    return PipelineOptions([*arguments, *added], runner=settings.beam_runner, pipeline_type_check=False)
 
 
 def jar_to_write(options: PipelineOptions) -> str | None:
     """Where the job is to be saved for `spark-submit`, in place of being run."""
     return options.view_as(PortableOptions).output_executable_path
+
+
+def check_jar_options(options: PipelineOptions) -> None:
+    is_own_spark = (
+        options.view_as(StandardOptions).runner == SPARK and not options.view_as(PortableOptions).job_endpoint
+    )
+    if jar_to_write(options) and not is_own_spark:
+        raise InputError(
+            "--output_executable_path writes a jar for spark-submit. Give --runner=SparkRunner, and no --job_endpoint."
+        )
 
 
 def runs_in_process(options: PipelineOptions) -> bool:
