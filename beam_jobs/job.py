@@ -12,6 +12,8 @@ class Job:
     seed: int
     in_process: bool
     """All steps run in the launcher's own process, so they share its cores by threads and pass frames by reference."""
+    on_cluster: bool = False
+    """The steps may run on many machines, which do not see the launcher's disk."""
 
     @property
     def files(self) -> FileSystem:

@@ -21,17 +21,20 @@ PROXY_LINES, PROXY_SHARE = 20, 0.5
 def shuffled_bytes(arguments: list[object]) -> int:
     """The size of all partitions as a cluster would send them, from a run cut into a cluster's pieces."""
     from beam_jobs import cli
-    from beam_jobs.runners import spill_store as depot
+    from beam_jobs.runners import spill_store
     from beam_jobs.transforms import logs
 
-    sizes, put, piece_size = [], depot.SPILL_STORE.put, logs._piece_size
-    depot.SPILL_STORE.put = lambda frame, lasting: (sizes.append(len(depot.to_bytes(frame))), put(frame, lasting))[1]
-    logs._piece_size = lambda job, files: piece_size(dataclasses.replace(job, in_process=False), files)
+    sizes, put, piece_size = [], spill_store.SPILL_STORE.put, logs._piece_size
+    spill_store.SPILL_STORE.put = lambda frame, lasting: (
+        sizes.append(len(spill_store.to_bytes(frame))),
+        put(frame, lasting),
+    )[1]
+    logs._piece_size = lambda job, files: piece_size(dataclasses.replace(job, in_process=False, on_cluster=True), files)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             cli.main(list(map(str, arguments)))
     finally:
-        depot.SPILL_STORE.put, logs._piece_size = put, piece_size
+        spill_store.SPILL_STORE.put, logs._piece_size = put, piece_size
     return sum(sizes)
 
 

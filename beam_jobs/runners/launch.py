@@ -124,7 +124,8 @@ class Launcher:
         description = describe_run(command, self._settings.seed, settings, inputs, self._output.out)
         pending = PendingRun.begin(self.files, self._output)
         files = BeamFiles(shared_folder=pending.folder if self._on_cluster else None)
-        job = Job(dataclasses.replace(pending, files=files), self._settings.seed, runs_in_process(self._options))
+        pending = dataclasses.replace(pending, files=files)
+        job = Job(pending, self._settings.seed, runs_in_process(self._options), self._on_cluster)
         try:
             pipeline = beam.Pipeline(options=self._options)
         except ValueError as error:

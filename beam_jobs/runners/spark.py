@@ -25,10 +25,11 @@ from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 from apache_beam.utils.subprocess_server import JavaJarServer
 
 from beam_jobs.runners.options import has_local_master
+from beam_jobs.runners.threads import thread_count
 from beam_jobs.transforms.steps import Spread
 from matching.errors import InputError
 
-FEWEST_PARTITIONS = 16
+FEWEST_PARTITIONS = 16  # on a cluster
 _WORKER = "admatch-worker"
 _RECIPE = Path(__file__).parent / "data" / "job_server.xml"
 _WAYS_OUT = "Name a mirror with --maven_repository_url, or the jar with --spark_job_server_jar."
@@ -85,7 +86,7 @@ def _java(launcher: str) -> str:
 
 def _parallelism(pipeline: beam.Pipeline) -> str:
     """A task holds all its output in memory, so the tasks must be as many as the pieces of input."""
-    counts = [FEWEST_PARTITIONS]
+    counts = [2 * thread_count() if has_local_master(pipeline.options) else FEWEST_PARTITIONS]
 
     class Counter(PipelineVisitor):
         def enter_composite_transform(self, node: AppliedPTransform) -> None:

@@ -4,12 +4,16 @@ It does for that environment what the `boot` program does inside Beam's containe
 """
 
 import argparse
+import gc
 import os
 
 import grpc
 from apache_beam.portability.api import beam_provision_api_pb2, beam_provision_api_pb2_grpc
 from apache_beam.runners.worker import sdk_worker_main
 from google.protobuf import json_format, text_format
+from threadpoolctl import threadpool_limits
+
+from beam_jobs.runners.memory import reuse_freed_memory
 
 
 def main() -> None:
@@ -28,4 +32,7 @@ def main() -> None:
         CONTROL_API_SERVICE_DESCRIPTOR=text_format.MessageToString(provision.info.control_endpoint),
         LOGGING_API_SERVICE_DESCRIPTOR=text_format.MessageToString(provision.info.logging_endpoint),
     )
-    sdk_worker_main.main([])
+    reuse_freed_memory()
+    gc.set_threshold(100_000)  # the steps make many small objects and little garbage
+    with threadpool_limits(1, "blas"):  # Spark gives each task one core
+        sdk_worker_main.main([])

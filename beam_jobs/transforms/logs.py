@@ -51,11 +51,12 @@ class ReadLogs(beam.PTransform):
 
 
 def _piece_size(job: Job, logs: LogFiles) -> int:
-    """A piece judges each distinct address once, so locally there are no more pieces than keep the threads busy."""
-    if not job.in_process:
-        return min(max(logs.weight // 64, MEGABYTE), 256 * MEGABYTE)
-    pieces = thread_count() * (1 if len(logs.files) == 1 else 2)
-    return max(logs.weight // pieces + 1, 8 * MEGABYTE)
+    """A piece judges each distinct address once, so on one machine there are no more than keep its cores busy."""
+    if job.on_cluster:
+        size = max(logs.weight // 64, MEGABYTE)
+    else:
+        size = max(logs.weight // (thread_count() * (1 if len(logs.files) == 1 else 2)) + 1, 8 * MEGABYTE)
+    return size if job.in_process else min(size, 256 * MEGABYTE)
 
 
 def _read(

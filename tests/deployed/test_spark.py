@@ -131,7 +131,8 @@ def test_spark_submit_gives_the_local_tables_over_two_nights(admatch, cluster, s
         return [*command, f"--bandit-state={state}", f"--date=2026-03-0{day}"]
 
     def submit(advised):
-        program, *arguments = shlex.split(advised)
+        program, *options, jar = shlex.split(advised)
+        arguments = *options, "--conf", "spark.default.parallelism=2", jar  # for speed
         command = [*enter, spark_home / "bin" / program, "--master", cluster.url, "--conf", "spark.ui.enabled=false"]
         with running([*command, *arguments], tmp_path / "submitted", cwd=tmp_path, env=variables) as submitted:
             return submitted.wait(timeout=600), (tmp_path / "submitted").read_text()

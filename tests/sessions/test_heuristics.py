@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.runners import spill_store as depot
+from beam_jobs.runners import spill_store
 from beam_jobs.transforms import logs as log_transforms
 from beam_jobs.transforms import sessions as session_transforms
 from matching.storage.runs import open_run
@@ -179,5 +179,5 @@ def test_any_order_split_and_sharding_gives_the_same_tables(admatch, request_lin
     rng.shuffle(lines)
     monkeypatch.setattr(session_transforms, "_logs_per_shard", lambda weight: weight // 20)
     monkeypatch.setattr(log_transforms, "_piece_size", lambda job, logs: 20_000)
-    monkeypatch.setattr(depot.SPILL_STORE, "_budget", 10_000)
+    monkeypatch.setattr(spill_store.SPILL_STORE, "_budget", 10_000)
     assert tables("split", 3) == whole
