@@ -13,11 +13,15 @@ from beam_jobs.transforms.steps import Step
 from matching.bandits.state import State
 from matching.content.model import ContentModel
 from matching.content.pages import ClassifiedPages
+from matching.errors import InputError
 from matching.ranking.exclusions import today
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
 from matching.steps.content import prepare_ranker, rank_pages, with_bandit
 from matching.steps.delivery import offered_on
+
+MOST_ADS_SENT = 500_000
+"""The ranker takes about 3.4 kB an ad, and is one element, which Dataflow limits to 2 GB."""
 
 
 class DescribeAds(beam.PTransform):
@@ -31,6 +35,11 @@ class DescribeAds(beam.PTransform):
         self._job, self._inputs, self._offsets = job, inputs, [] if offset is None else beam.pvalue.AsList(offset)
 
     def expand(self, model: beam.PCollection) -> Rated:
+        if not self._job.in_process and (count := self._inputs.ads.height) > MOST_ADS_SENT:
+            raise InputError(
+                f"--ads has {count:,} ads, and the limit on a cluster is {MOST_ADS_SENT:,}. "
+                "Leave out those that do not run, or run without --runner."
+            )
         ready = model | Step("Describing ads", self._job, _prepare, self._job, self._inputs, self._offsets)
         return Rated(by_reference(self._job, ready.main, Ranker), [ready.step_counts])
 

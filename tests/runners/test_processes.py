@@ -26,6 +26,13 @@ def test_the_main_job_gives_the_same_tables_in_several_processes(admatch, tmp_pa
     assert not list(tmp_path.glob("processes/runs/*/staged"))
 
 
+def test_more_ads_than_one_element_can_hold_are_refused_before_any_work(admatch, tmp_path, monkeypatch):
+    monkeypatch.setattr("beam_jobs.transforms.ranking.MOST_ADS_SENT", 40)
+    job = main_job(save(sample_site(), tmp_path), tmp_path / "out")
+    refusal = admatch(*job, "--direct_running_mode=multi_processing", expect=2).err
+    assert "47 ads, and the limit on a cluster is 40" in refusal
+
+
 def test_the_jobs_graph_stays_small_whatever_the_inputs_and_the_key_is_not_staged(admatch, tmp_path, monkeypatch):
     site, rows, sizes = save(sample_site(), tmp_path / "site"), pl.int_range(60_000, eager=True).to_frame("n"), []
     address = pl.format("/story-{}", pl.col("n").hash())
