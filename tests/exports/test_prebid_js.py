@@ -82,5 +82,5 @@ def test_prebid_sends_the_categories_to_bidders_and_to_ad_manager(admatch, sampl
     assert stated == {9: [{"id": "483"}, {"id": "512"}], 6: [{"id": "483"}, {"id": "512"}]}  # Sports, Golf
     assert "data" not in request.get("user", {})
     assert page["pps"]["taxonomies"]["IAB_CONTENT_2_2"] == {"values": ["483", "512"]}
-    assert page["targeting"] == {key: exported["gam"][key] for key in ("am_ad", "am_cat")}
+    assert page["targeting"] == {key: exported["gam"][key] for key in ("am_ad", "am_cat", "am_risk")}
     assert slot["hb_pb"] == "1.50"

@@ -9,6 +9,8 @@ from matching.report.document import report_html
 from matching.serving.wording import share
 from tests.report.reports import MARKUP, with_suffix, with_tables
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def page(opened, sample_run):
