@@ -5,14 +5,17 @@ python benchmarks/every_command.py [--inputs FOLDER] [--sizes small large tenfol
 
 import argparse
 import contextlib
+import os
 import shutil
 import sys
 import tempfile
+from datetime import date, timedelta
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from every_command_inputs import write_inputs
+from every_command_inputs import NEW_PAGES, write_inputs
+from fetching import serve, write_earlier_calls
 from processes import ADMATCH, Cost, measure
 
 SAMPLE = Path(__file__).resolve().parents[1] / "sample_logs"
@@ -37,6 +40,7 @@ def export(format: str, out: str) -> Case:
     return admatch(f"export out/run --format {format} --out out/{out}", needs="run")
 
 
+TODAY, IN_A_MONTH = date.today(), date.today() + timedelta(days=30)
 SITE = "--pages pages.jsonl --ads ads.csv"
 PAGE = "/golf/a-guide-to-golf-and-tennis-12/"
 FRAMES = "import pandas as pd; pages = pd.read_json('pages.jsonl', lines=True); ads = pd.read_csv('ads.csv')\n"
@@ -47,6 +51,8 @@ CASES = {
     "run --clicks": admatch(f"run --logs access.log {SITE} --clicks impressions.csv --out out/clicks"),
     "parse": admatch("parse --logs access.log --out out/parse"),
     "sessions": admatch("sessions --logs access.log --out out/sessions"),
+    "sessions, HAProxy": admatch("sessions --logs haproxy.log --out out/haproxy"),
+    "sessions, Google Cloud JSON": admatch("sessions --logs google.log --out out/google"),
     "segments": admatch("segments --logs access.log --out out/segments"),
     "classify": admatch("classify --pages pages.jsonl --out out/classify"),
     "match": admatch(f"match {SITE} --out out/match"),
@@ -71,6 +77,7 @@ CASES = {
     "export json, a folder": export("json", "cdn"),
     "export gam": export("gam", "gam.csv"),
     "export prebid": export("prebid", "prebid.json"),
+    "forecast": admatch(f"forecast out/run --target-pages /golf/* --start {TODAY} --end {IN_A_MONTH}", needs="run"),
     "matching.match": python(FRAMES + "matching.match(pages, ads)"),
     "matching.classify": python(FRAMES + "matching.classify(pages)"),
     "matching.load_run": python(LOADED, needs="run"),
@@ -78,6 +85,8 @@ CASES = {
     "Run.recommend, every page": python(EACH_URL + f"run.recommend(url, history=[{PAGE!r}])", needs="run"),
     "Run.recommend, a new page": python(LOADED + "run.recommend('/new', text='Choosing a golf putter')", needs="run"),
     "Run.candidates, every page": python(EACH_URL + "run.candidates(url)", needs="run"),
+    "update, 200 new pages": admatch("update out/run --pages new_pages.jsonl", needs="run"),
+    "fetch, 200 new pages": admatch("fetch SITE --out out/fetched --rate 1000000"),
 }
 
 
@@ -88,12 +97,15 @@ def costs_at(size: str, names: list[str], inputs: Path) -> dict[str, Cost]:
         write_inputs(partial, PAGES[size])
         partial.rename(folder)
     shutil.rmtree(folder / "out", ignore_errors=True)
-    (folder / "out").mkdir()
+    (fetched := folder / "out" / "fetched").mkdir(parents=True)
+    write_earlier_calls(fetched, site := serve(PAGES[size] + NEW_PAGES), PAGES[size])
 
     def run_once(name: str | None) -> None:
         if name and name not in costs:
             run_once(CASES[name].needs)
-            costs[name] = measure(*CASES[name].command, warm=folder)
+            command = [site if word == "SITE" else word for word in CASES[name].command]
+            warm = [path for word in command if isinstance(word, str) and (path := Path(word[:200])).is_file()]
+            costs[name] = measure(*command, warm=warm)
             print(f"{size}, {name}: {cell(costs[name])}", file=sys.stderr)
 
     with contextlib.chdir(folder):
@@ -132,6 +144,7 @@ def main(scratch: Path) -> None:
     names = [name for name in CASES if any(fnmatch(name, pattern) for pattern in asked.only)]
     if not names:
         parser.error(f"--only matches none of: {'; '.join(CASES)}")
+    os.environ["no_proxy"] = "*"
     asked.inputs.mkdir(parents=True, exist_ok=True)
     # The first of the two fills the caches of compiled code.
     sample = min(measure(ADMATCH, "run", "--config", SAMPLE / "admatch.toml", "--out", scratch / out) for out in "ab")

@@ -12,15 +12,19 @@ SEED = 47
 """No other benchmark uses it, so nothing was tuned to these files."""
 LINES_PER_PAGE, IMPRESSIONS_PER_PAGE, CTR_ROWS_PER_PAGE, REQUESTS_PER_PAGE, PAGES_PER_AD = 200, 100, 30, 5, 10
 CTR_COLUMN_SIZES = [3, 7, 50, 400, 3000, 60_000, 500_000]
-BANDIT_ADS = 30
+BANDIT_ADS, NEW_PAGES = 30, 200
 
 
 def write_inputs(folder: Path, pages: int) -> None:
     random = np.random.default_rng(SEED)
-    with (folder / "access.log").open("wb") as log:
-        log.writelines(days(pages * LINES_PER_PAGE, articles=pages, seed=SEED))
+    for name, form in (("access", "combined"), ("haproxy", "haproxy"), ("google", "google")):
+        lines = pages * LINES_PER_PAGE // (1 if form == "combined" else 4)
+        with (folder / f"{name}.log").open("wb") as log:
+            log.writelines(days(lines, form, articles=pages, seed=SEED))
     pages_file, ads_file = write_site(folder, pages, pages // PAGES_PER_AD, SEED)
     urls, ads = pl.read_ndjson(pages_file)["url"], pl.read_csv(ads_file)
+    new_pages = pl.read_ndjson(pages_file, n_rows=NEW_PAGES).with_columns(pl.col("url") + "continued/")
+    new_pages.write_ndjson(folder / "new_pages.jsonl")
     impressions(urls, ads["ad_id"], random).write_csv(folder / "impressions.csv", datetime_format="%FT%T")
     generated(pages * CTR_ROWS_PER_PAGE, CTR_COLUMN_SIZES, -3.5, SEED).write_csv(folder / "ctr_rows.csv")
     ads.select("ad_id", "advertiser").head(BANDIT_ADS).write_csv(folder / "bandit_ads.csv")

@@ -22,12 +22,11 @@ class Cost(NamedTuple):
     cpu_seconds: float | None = None
 
 
-def measure(*command: object, warm: Path | None = None) -> Cost:
+def measure(*command: object, warm: Path | list[Path] | None = None) -> Cost:
     """Wall time, peak resident memory and CPU time. `warm` is read first, so that no contender pays for the disk."""
     if warm:
-        subprocess.run(
-            ["cat", *(filter(Path.is_file, warm.iterdir()) if warm.is_dir() else [warm])], stdout=subprocess.DEVNULL
-        )
+        files = warm if isinstance(warm, list) else filter(Path.is_file, warm.iterdir()) if warm.is_dir() else [warm]
+        subprocess.run(["cat", *files], stdout=subprocess.DEVNULL)
     done = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, command)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from beam_jobs.cli.logs import Site
 from beam_jobs.cli.options import BeamArguments, Output, Running, flat
-from beam_jobs.cli.terminal import run_and_summarise
+from beam_jobs.cli.terminal import launcher_for, run_and_summarise
 from beam_jobs.settings import JobSettings
 from matching.content.settings import ContentSettings
 from matching.errors import InputError, Mistakes
@@ -51,10 +51,9 @@ def classify(
     assert output is not None
 
     from beam_jobs.pipelines.content import wire_classify
-    from beam_jobs.runners.launch import Launcher
     from matching.steps.inputs import load_pages
 
-    launcher = Launcher(output, running, beam_arguments)
+    launcher = launcher_for(output, running, beam_arguments)
     inputs = load_pages(launcher.files, pages, site, content)
     run_and_summarise(launcher, "classify", partial(wire_classify, inputs), [inputs.site, content], vars(pages))
 
@@ -73,10 +72,9 @@ def match(
 ) -> None:
     """Find the best ads for each page, without logs."""
     from beam_jobs.pipelines.content import wire_match
-    from beam_jobs.runners.launch import Launcher
     from matching.steps.inputs import load_ads, load_pages
 
-    launcher = Launcher(output, running, beam_arguments)
+    launcher = launcher_for(output, running, beam_arguments)
     with Mistakes() as mistakes:
         page_inputs = mistakes.attempt(load_pages, launcher.files, pages, site, content)
         site = page_inputs.site if page_inputs else site

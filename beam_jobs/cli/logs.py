@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from beam_jobs.cli.options import BeamArguments, Output, Running, flat
-from beam_jobs.cli.terminal import run_and_summarise
+from beam_jobs.cli.terminal import launcher_for, run_and_summarise
 from beam_jobs.settings import JobSettings
 from matching.logs.settings import LogSettings, SiteSettings, ViewSettings
 from matching.sessions.settings import SessionSettings
@@ -27,11 +27,10 @@ def parse(
 ) -> None:
     """Show how each log line is read. Unlike other outputs, this one holds visitors' IP addresses."""
     from beam_jobs.pipelines.logs import describe_logs, wire_parse
-    from beam_jobs.runners.launch import Launcher
     from matching.logs.files import find_logs
     from matching.logs.sample import reader_for
 
-    launcher = Launcher(output, running, beam_arguments)
+    launcher = launcher_for(output, running, beam_arguments)
     found = find_logs(launcher.files, logs.logs)
     reader = reader_for(launcher.files, found, logs, site.timezone)
     run_and_summarise(launcher, "parse", partial(wire_parse, found, reader), [logs, site], describe_logs(found))
@@ -56,9 +55,8 @@ def sessions(
         Also count the moves from page to page, as `run` and `segments` do. That takes a little longer.
     """
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs, wire_sessions
-    from beam_jobs.runners.launch import Launcher
 
-    launcher = Launcher(output, running, beam_arguments)
+    launcher = launcher_for(output, running, beam_arguments)
     inputs = load_session_inputs(launcher.files, logs, site, views, sessions)
     settings = [logs, site, views, sessions]
     run_and_summarise(

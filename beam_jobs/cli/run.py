@@ -6,7 +6,7 @@ from typing import Annotated
 from beam_jobs.cli.content import Ads, Content, Pages, Ranking, Relevance
 from beam_jobs.cli.logs import Logs, Sessions, Site, Views
 from beam_jobs.cli.options import BeamArguments, Output, Running, flat
-from beam_jobs.cli.terminal import run_and_summarise
+from beam_jobs.cli.terminal import launcher_for, run_and_summarise
 from beam_jobs.settings import JobSettings
 from matching.content.settings import ContentSettings
 from matching.errors import Mistakes
@@ -40,10 +40,9 @@ def run(
     """
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.run import RunInputs, wire_run
-    from beam_jobs.runners.launch import Launcher
     from matching.steps.inputs import load_ads, load_pages
 
-    launcher = Launcher(output, running, beam_arguments)
+    launcher = launcher_for(output, running, beam_arguments)
     with Mistakes() as mistakes:
         page_inputs = mistakes.attempt(load_pages, launcher.files, pages, site, content)
         site = page_inputs.site if page_inputs else site
@@ -74,10 +73,9 @@ def segments(
     """Group readers by what they read."""
     from beam_jobs.pipelines.logs import describe_logs, load_session_inputs
     from beam_jobs.pipelines.run import wire_segments
-    from beam_jobs.runners.launch import Launcher
     from matching.steps.inputs import load_pages
 
-    launcher = Launcher(output, running, beam_arguments)
+    launcher = launcher_for(output, running, beam_arguments)
     with Mistakes() as mistakes:
         page_inputs = mistakes.attempt(load_pages, launcher.files, pages, site, content)
         site = page_inputs.site if page_inputs else site

@@ -4,7 +4,11 @@ import subprocess
 import sys
 
 import apache_beam as beam
+import numba
 import pytest
+from rich.console import Console
+
+from beam_jobs.cli import terminal
 
 LOG = '192.0.2.1 - - [01/Mar/2026:10:00:00 +0000] "GET /a HTTP/1.1" 200 5 "-" "Mozilla/5.0 (X11) Firefox/120.0"\n'
 INSIDE_SUBMIT = """
@@ -63,3 +67,12 @@ def test_a_jar_is_for_spark_alone_and_needs_paths_that_a_cluster_can_see(admatch
     assert "Give --runner=SparkRunner" in admatch(*parse, "--output_executable_path=a.jar", expect=2).err
     relative = *parse[:-1], "out", "--runner=SparkRunner", "--output_executable_path=a.jar"
     assert "Give the full path" in admatch(*relative, expect=2).err
+
+
+def test_a_terminal_is_shown_what_numba_compiles(admatch, parse, capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "_progress_console", lambda: Console(stderr=True, force_terminal=True))
+    monkeypatch.setenv("TERM", "xterm")
+    admatch(*parse)
+    capsys.readouterr()
+    assert numba.njit(lambda number: number + 1)(1) == 2
+    assert "Compiling for this machine" in capsys.readouterr().err
