@@ -3,6 +3,7 @@
 import difflib
 from argparse import ArgumentParser
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from apache_beam.options.pipeline_options import (
@@ -33,13 +34,14 @@ def jar_to_write(options: PipelineOptions) -> str | None:
 
 
 def check_jar_options(options: PipelineOptions) -> None:
-    is_own_spark = (
-        options.view_as(StandardOptions).runner == SPARK and not options.view_as(PortableOptions).job_endpoint
-    )
-    if jar_to_write(options) and not is_own_spark:
-        raise InputError(
-            "--output_executable_path writes a jar for spark-submit. Give --runner=SparkRunner, and no --job_endpoint."
-        )
+    if not (jar := jar_to_write(options)):
+        return
+    if options.view_as(StandardOptions).runner != SPARK:
+        raise InputError("--output_executable_path writes a jar for spark-submit. Give --runner=SparkRunner too.")
+    if options.view_as(PortableOptions).job_endpoint:
+        raise InputError("--output_executable_path writes a jar on this machine. Leave out --job_endpoint.")
+    if not (folder := Path(jar).expanduser().parent).is_dir():
+        raise InputError(f"--output_executable_path {jar}: this machine has no folder {folder}. Make it first.")
 
 
 def runs_in_process(options: PipelineOptions) -> bool:

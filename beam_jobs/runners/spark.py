@@ -65,11 +65,7 @@ def prepare_job_server(pipeline: beam.Pipeline, show: Callable[[str], None]) -> 
 
 def write_jar(pipeline: beam.Pipeline, jar: Path) -> str:
     """Gives the command that submits it. Only its owner may read it, since it holds the hashing key."""
-    try:
-        scratch = tempfile.TemporaryDirectory(dir=jar.parent)
-    except OSError as error:
-        raise InputError(f"--output_executable_path {jar}: {error.strerror}. Name a file on this machine.") from None
-    with scratch as folder:
+    with tempfile.TemporaryDirectory(dir=jar.parent) as folder:
         (written := Path(folder, "job.jar").absolute()).touch(0o600)
         pipeline.options.view_as(PortableOptions).output_executable_path = str(written)
         pipeline.run().wait_until_finish()

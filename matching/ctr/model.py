@@ -19,6 +19,7 @@ from matching.storage.overwriting import check_not_an_input
 from matching.storage.stored_fields import added
 from matching.tables.cells import as_text
 from matching.tables.personal_data import without_personal_pages
+from matching.tables.reader import without_total
 from matching.tables.writer import write_table
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 _BATCH = 1 << 16
 _SUREST = 16.0  # log-odds; no click is ever called certain or impossible
-_KEYS = (("page", "url", *PAGE_URL), ("ad_id",))
+_KEYS = (("page", "url", *PAGE_URL), ("ad_id", "creative id", "line item id"))
 
 
 class Member(NamedTuple):
@@ -129,7 +130,8 @@ def training_lines(model: CtrModel) -> Iterator[tuple[str, str]]:
     total = sum(member.weight for member in model.members)
     blend = ", ".join(f"{member.weight / total:.0%} {member.name}" for member in model.members)
     yield "Model", f"{model.name}: {blend}" if model.name == "auto" and blend else model.name
-    yield "Held out", f"{facts.held_out_rows:,} impressions, {held_out_words(facts.time_column)}"
+    by_turns = ", a fifth at a time" if facts.held_out_rows > facts.sampled_rows / 3 else ""
+    yield "Held out", f"{facts.held_out_rows:,} impressions, {held_out_words(facts.time_column)}{by_turns}"
     yield "Fit", f"AUC {facts.auc:.4f}, log loss {facts.log_loss:.4f} ({facts.constant_log_loss:.4f} with no model)"
     if facts.unlabelled_rows:
         yield "Note", f"Rows left out because {facts.label} is empty: {facts.unlabelled_rows:,}."
@@ -186,6 +188,7 @@ def _predicted(
 ) -> Iterator[pl.DataFrame]:
     by_default = not columns
     for place, table in enumerate(read_tables(files, path, model.columns)):
+        table = replace(table, frame=without_total(table.frame))
         if place == 0 and by_default:
             columns = _keys_of(table)
         table.require(columns, "the output copies")

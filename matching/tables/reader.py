@@ -31,7 +31,7 @@ def read_table(files: FileSystem, path: str, columns: Sequence[Column], keep_oth
 def stream_table(files: FileSystem, path: str, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
     """One file in batches of some megabytes. Each batch decides the spelling of its numbers and dates alone."""
     for batch in read_batches(files, path, columns):
-        yield conform(_without_total(batch), columns, path)
+        yield conform(without_total(batch), columns, path)
 
 
 def conform(frame: pl.DataFrame, columns: Sequence[Column], source: str, keep_others: bool = False) -> pl.DataFrame:
@@ -85,7 +85,7 @@ def read_cells(files: FileSystem, path: str, columns: Sequence[Column], keep_oth
             raise InputError(
                 f"{path}: unpacked, this is over the limit of 8 GB for a table. Leave out rows or columns."
             )
-    return _without_total(pl.concat(batches, how="diagonal_relaxed"))
+    return without_total(pl.concat(batches, how="diagonal_relaxed"))
 
 
 def table_files(files: FileSystem, path: str) -> list[str]:
@@ -94,7 +94,7 @@ def table_files(files: FileSystem, path: str) -> list[str]:
     return [part for part in paths if not os.path.basename(part).startswith(("_", "~$"))] or paths
 
 
-def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
+def without_total(frame: pl.DataFrame) -> pl.DataFrame:
     """Without a last row that says `Total`, and otherwise holds only figures."""
     if frame.is_empty():
         return frame

@@ -29,6 +29,15 @@ def test_predictions_keep_the_order_and_name_no_visitor(admatch):
     assert roc_auc_score(FRAME["clicked"], written["pctr"]) > 0.62
 
 
+def test_predictions_for_an_ad_servers_report_name_the_ad_and_skip_its_total(admatch, sample):
+    report = sample / "clicks.csv"
+    admatch("ctr", "train", report, "--label=Ad server clicks", "--model=lr", "--max-rows=5000", "--out=model")
+    admatch("ctr", "predict", "model", report, "--out", "pctr.parquet")
+    written = pl.read_parquet("pctr.parquet")
+    assert written.columns == ["row", "page url", "creative id", "pctr"]
+    assert written["page url"].str.starts_with("https://").all()
+
+
 def test_a_table_in_parts_of_other_formats_and_spellings_gives_the_same_model(admatch, tmp_path):
     admatch(*TRAIN)
     (tmp_path / "parts").mkdir()

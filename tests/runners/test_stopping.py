@@ -65,6 +65,8 @@ def test_a_job_that_ran_nothing_does_not_print_the_earlier_runs_summary(admatch,
 
 def test_a_jar_is_for_spark_alone_and_needs_paths_that_a_cluster_can_see(admatch, parse):
     assert "Give --runner=SparkRunner" in admatch(*parse, "--output_executable_path=a.jar", expect=2).err
+    homeless = "--runner=SparkRunner", "--output_executable_path=nowhere/a.jar"
+    assert "no folder nowhere" in admatch(*parse, *homeless, expect=2).err
     relative = *parse[:-1], "out", "--runner=SparkRunner", "--output_executable_path=a.jar"
     assert "Give the full path" in admatch(*relative, expect=2).err
 
