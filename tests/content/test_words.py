@@ -83,7 +83,7 @@ def test_the_vocabulary_is_the_same_however_the_texts_are_batched():
 
 
 def test_long_texts_are_read_fewer_at_a_time():
-    short, long = (list(words.batches(pl.Series(["x" * length] * 1000))) for length in (10, 10_000))
-    assert short == [slice(0, 1000)]
-    assert [row for rows in long for row in range(1000)[rows]] == list(range(1000))
-    assert max(rows.stop - rows.start for rows in long) == 200
+    short, long = (list(words.batches(pl.Series(["x" * length] * 2000))) for length in (10, 10_000))
+    assert short == [slice(0, 2000)]
+    assert [row for rows in long for row in range(2000)[rows]] == list(range(2000))
+    assert max(rows.stop - rows.start for rows in long) == 800  # 8 million characters

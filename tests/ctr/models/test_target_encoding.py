@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 from matching.ctr.features import encode, find_fields
-from matching.ctr.models.target_encoding import fit_rates, telling_pairs
+from matching.ctr.models.target_encoding import fit_rates, telling_pairs, tree_inputs
 from matching.ctr.sampling import Table
 from tests.ctr.click_tables import planted
 
@@ -22,8 +22,15 @@ def test_no_row_sees_its_own_label_in_the_rate_of_its_id():
 
 
 def test_a_rows_count_is_of_the_other_rows_as_a_new_rows_would_be():
+    ads = [*"aaabb", *(f"ad-{n // 2}" for n in range(120))]
+    rows = encoded(pl.DataFrame({"ad": ads, "clicked": np.arange(len(ads)) % 3 == 0}))
+    assert fit_rates(rows, [])[1][:5, 1].tolist() == [2, 2, 2, 1, 1]
+
+
+def test_with_few_values_a_tree_learns_from_the_very_inputs_that_it_will_get():
     rows = encoded(pl.DataFrame({"ad": list("aaabb"), "clicked": [True, False, True, False, False]}))
-    assert fit_rates(rows, [])[1][:, 1].tolist() == [2, 2, 2, 1, 1]
+    arrays, inputs = fit_rates(rows, [])
+    assert np.array_equal(inputs, tree_inputs(arrays, rows))
 
 
 def test_one_users_many_clicks_make_an_ad_no_hit_with_others():
