@@ -103,11 +103,14 @@ def _merged_pages(pages: pl.DataFrame, own: pl.DataFrame, earlier: Results, resu
     now, before, after = pl.col("impressions"), pl.col("impressions_before"), pl.col("impressions_after")
     overlapping = days.filter(now + before != after)
     is_now_nearer = (after - now).abs() <= (after - before).abs()
-    sides = (
-        pages.join(overlapping.filter(~is_now_nearer), on=_DAY, how="anti"),
-        earlier.page_results.join(overlapping.filter(is_now_nearer), on=_DAY, how="anti"),
+    sides = (pages, overlapping.filter(~is_now_nearer)), (earlier.page_results, overlapping.filter(is_now_nearer))
+    dates = pl.concat(rows["date"].unique() for rows, _ in sides).unique().sort().tail(PAGE_RESULT_DAYS)
+    # A day at a time, since a month of a large catalogue has millions of rows.
+    by_day = (
+        _busiest(pl.concat(rows.filter(date=day).join(dropped, on=_DAY, how="anti") for rows, dropped in sides))
+        for day in dates
     )
-    return latest_days(_busiest(pl.concat(sides)), pl.col("date"), PAGE_RESULT_DAYS)
+    return pl.concat([PAGE_RESULTS.to_frame(), *by_day])
 
 
 def _busiest(rows: pl.DataFrame) -> pl.DataFrame:
