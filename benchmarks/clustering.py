@@ -2,8 +2,8 @@
 
 python benchmarks/clustering.py [--users N] [--pages N] [--groups N]
 
-scikit-learn is handed the finished matrix, as admatch weights it. admatch is timed from the
-same matrix, and also as a run uses it: from shards of user_pages, which it first has to sample, look up and weight.
+scikit-learn is handed the finished matrix, as admatch weights it. admatch is timed as a run uses it:
+from shards of user_pages, which it first has to sample, look up and weight.
 Each runs in a process of its own, which gives its peak memory.
 """
 
@@ -25,8 +25,7 @@ from sklearn.preprocessing import normalize
 
 from matching.kernels.hashing import reseeded
 from matching.segments.continuity import Lineage
-from matching.segments.kmeans import cluster_users
-from matching.segments.matrix import SAMPLE_USERS, PageColumns, count_readers, count_user_pages, nearest, sample_readers
+from matching.segments.matrix import PageColumns, count_readers, count_user_pages, sample_readers
 from matching.segments.model import fit_segments
 
 SHARDS = 8
@@ -56,17 +55,6 @@ def generate(folder: Path, users: int, pages: int, groups: int) -> np.ndarray:
     save_npz(folder / "matrix.npz", matrix, compressed=False)
     print(f"{users:,} users × {matrix.shape[1]:,} pages, {matrix.nnz:,} cells, {groups} groups")
     return group
-
-
-def from_matrix(folder: Path, count: int) -> tuple[np.ndarray, float, float]:
-    matrix, random = load_npz(folder / "matrix.npz"), np.random.default_rng(0)
-    start = time.perf_counter()
-    readers = np.flatnonzero(np.diff(matrix.indptr) > 1)
-    sample = matrix[random.permutation(readers)[:SAMPLE_USERS]]
-    shared = np.bincount(sample.indices, minlength=matrix.shape[1]) > 1
-    centroids = np.zeros((matrix.shape[1], count))
-    centroids[shared] = cluster_users(sample[:, shared], count, 0).clustering.centroids
-    return nearest(matrix, centroids), time.perf_counter() - start, peak_gigabytes()
 
 
 def from_shards(folder: Path, count: int | None) -> tuple[np.ndarray, float, float]:
@@ -109,7 +97,6 @@ def main() -> None:
         truth = apart(generate, folder, size.users, size.pages, size.groups)
         results = {
             "scikit-learn, all users": apart(with_scikit_learn, folder, size.groups),
-            "admatch, the same rows": apart(from_matrix, folder, size.groups),
             "admatch, from shards": apart(from_shards, folder, size.groups),
             "... choosing the number": apart(from_shards, folder, None),
         }

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from every_command_inputs import NEW_PAGES, write_inputs
-from fetching import serve, write_earlier_calls
 from processes import ADMATCH, Cost, measure
+from served_site import serve, write_earlier_calls
 
 SAMPLE = Path(__file__).resolve().parents[1] / "sample_logs"
 PAGES = {"small": 1_000, "large": 10_000, "tenfold": 100_000}

@@ -1,23 +1,12 @@
-"""The work of a later `admatch fetch` on a large site, without the waiting. The site is generated and served here.
+"""A generated site on a local server, and the folder that earlier calls of `admatch fetch` would have left."""
 
-python benchmarks/fetching.py [--pages 100000] [--new 200]
-"""
-
-import argparse
 import json
-import os
-import resource
-import tempfile
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import polars as pl
-
-from matching.logs.settings import ViewSettings
-from matching.sources.fetching.settings import FetchSettings
-from matching.sources.fetching.site import fetch_site
 
 DATE, PER_SITEMAP, PER_FILE = "2026-01-01T00:00:00Z", 10_000, 250
 TEXT = "A steady grip and a slow backswing do more for a golfer than any new driver. " * 40
@@ -58,22 +47,3 @@ def write_earlier_calls(folder: Path, site: str, pages: int) -> None:
     (folder / ".fetch").mkdir()
     visits = {f"/story-{n}": [time.time(), "new", DATE] for n in range(pages)}
     (folder / ".fetch/visits.json").write_text(json.dumps(visits))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pages", type=int, default=100_000)
-    parser.add_argument("--new", type=int, default=200)
-    options = parser.parse_args()
-    os.environ["no_proxy"] = "*"
-    site = serve(options.pages + options.new)
-    with tempfile.TemporaryDirectory() as folder:
-        write_earlier_calls(Path(folder), site, options.pages)
-        start = time.perf_counter()
-        lines = fetch_site(site, folder, FetchSettings(rate=1e6), ViewSettings(), None, lambda _: None)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(f"{time.perf_counter() - start:.1f} s, {peak:.2f} GB", *(text for _, text in lines), sep="\n")
-
-
-if __name__ == "__main__":
-    main()
