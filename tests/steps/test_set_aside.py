@@ -1,28 +1,27 @@
-"""Addresses that one user saw, and that no file lists."""
+"""Addresses that one user saw are counted, but neither the plan nor the report holds a row for each."""
 
-import polars as pl
+import gzip
 
-from matching.content.model import ContentModel
+from matching.report import actions
+from matching.report.site import ReportedSite
 from matching.storage.runs import open_run
 
+LINE = '9.{0}.1.1 - - [03/Mar/2026:12:00:00 -0500] "GET /shop/brand-{0} HTTP/1.1" 200 900 "-" "Firefox/148.0"\n'
 
-def test_they_are_counted_but_never_described_or_tied_to_a_user(admatch, tmp_path, monkeypatch):
-    junk = [f"/shop/diabetes-{n}/golf-size-{n}" for n in range(30)]
-    line = '10.0.0.{} - - [02/Mar/2026:10:00:00 +0000] "GET {} HTTP/1.1" 200 5\n'
-    (tmp_path / "a.log").write_text(
-        "".join(line.format(n, page) for n, page in enumerate(junk + ["/golf-lessons"] * 9))
-    )
-    (tmp_path / "ads.csv").write_text("ad_id,title\ngolf,Golf lessons\n")
-    described, describe = [], ContentModel.describe_pages
-    monkeypatch.setattr(
-        ContentModel, "describe_pages", lambda model, pages: described.extend(pages["page"]) or describe(model, pages)
-    )
 
-    admatch("run", "--logs", tmp_path / "a.log", "--ads", tmp_path / "ads.csv", "--out", tmp_path / "out")
-
+def test_they_share_a_row_and_every_total_still_counts_them(admatch, sample, tmp_path):
+    log = gzip.decompress((sample / "access.log.gz").read_bytes()).rstrip(b"\n") + b"\n"
+    (tmp_path / "a.log").write_bytes(log + "".join(map(LINE.format, range(200))).encode())
+    files = "--logs", tmp_path / "a.log", "--pages", sample / "pages.csv", "--ads", sample / "ads.csv"
+    admatch("run", *files, "--ctr", sample / "ctr.csv", "--date=2026-03-08", "--out", tmp_path / "out")
     run = open_run(str(tmp_path / "out"))
-    assert set(described) == set(run.frame("user_pages")["page"].drop_nulls()) == {"/golf-lessons"}
-    assert dict(run.frame("unassigned", ["page", "reason"]).rows()) == dict.fromkeys(junk, "too_few_users")
-    assert run.frame("pages").select(pl.len(), pl.sum("views")).row(0) == (31, 39)
-    assert (run.manifest["counts"]["pages"], run.manifest["counts"]["sensitive_views"]) == (31, 0)
-    assert "It may be private" in admatch("explain", tmp_path / "out", "--page", junk[0]).out
+
+    days = run.frame("daily_views")
+    assert days.filter(days["page"].str.starts_with("/shop")).select("page", "views").rows() == [("/shop/*", 200)]
+
+    site = ReportedSite.of(run)
+    assert site.pages.height == 61
+    coverage = actions.coverage(site)
+    assert coverage["whole"] == {"weight": run.manifest["counts"]["pageviews"], "pages": 260}
+    assert {"outcome": "too_few_users", "weight": 200, "pages": 200} in coverage["outcomes"]
+    assert actions.unpaid_pages(site)["little_seen"] == 200
