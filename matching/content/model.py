@@ -310,6 +310,7 @@ def ranked_categories(probabilities: sparse.csr_array, taxonomy: Taxonomy, k: in
 
 def _ranked(rows: sparse.csr_array, count: int) -> pl.DataFrame:
     kept = sparse_largest(rows, count).tocoo()
-    cells = pl.DataFrame({"row": kept.row.astype(int), "column": kept.col.astype(int), "value": kept.data})
-    cells = cells.cast({"value": pl.Float64}).sort("row", -pl.col("value"), "column")
-    return cells.with_columns(rank=pl.int_range(1, pl.len() + 1).over("row"))
+    order = np.lexsort((-kept.data, kept.row))  # equals stay in the order of their columns
+    row, column = (side[order].astype(int) for side in kept.coords)
+    rank = np.arange(1, len(row) + 1) - np.searchsorted(row, row)
+    return pl.DataFrame({"row": row, "column": column, "value": kept.data[order].astype(float), "rank": rank})

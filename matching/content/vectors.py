@@ -15,6 +15,7 @@ from scipy import sparse
 from matching.storage.stored_fields import added
 
 _STEPS = 2048
+_GROUPS_PER_ENTRY = 12
 _BY_ROW = ("words", "classes", "meaning", "enough_text", "probabilities", "suits", "products", "floors")
 
 
@@ -105,14 +106,15 @@ def top_columns(rows: np.ndarray, count: int) -> np.ndarray:
 
 def largest(rows: np.ndarray, count: int) -> sparse.csr_array:
     """The `count` largest positive entries of each row."""
-    count = min(count, rows.shape[1])
-    if not count:
-        return sparse.csr_array(rows.shape, dtype=rows.dtype)
-    columns = top_columns(rows, count)
-    values = np.take_along_axis(rows, columns, axis=1).clip(0)
-    kept = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(len(rows) + 1) * count), shape=rows.shape)
-    kept.eliminate_zeros()
-    return kept
+    (height, width), least = rows.shape, np.finfo(rows.dtype).smallest_subnormal
+    # The largest of each group of columns show how large an entry must be, and leave few to be put in order.
+    groups = _GROUPS_PER_ENTRY * count
+    if 0 < 2 * groups <= width:
+        tops = rows[:, : width - width % groups].reshape(height, width // groups, groups).max(axis=1)
+        least = np.partition(tops, -count, axis=1)[:, -count, None].clip(least)
+    cells = np.flatnonzero(rows >= least)
+    starts = np.searchsorted(cells, np.arange(height + 1) * width)
+    return sparse_largest(sparse.csr_array((rows.ravel()[cells], cells % max(width, 1), starts), rows.shape), count)
 
 
 def sparse_largest(rows: sparse.csr_array, count: int) -> sparse.csr_array:

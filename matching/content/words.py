@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
+import pyarrow as pa
 import Stemmer
 from scipy import sparse
 
@@ -35,14 +36,19 @@ class Texts:
     words: pl.Series
     """Distinct and sorted, so that a row's sums run in the same order in any batch."""
     stop_words: frozenset[str]
-    rows: np.ndarray
-    """For each word as it occurs, its text."""
     occurrences: np.ndarray
-    """And its place in `words`."""
+    """For each word as it occurs, its place in `words`."""
+    bounds: np.ndarray
+    """Where each text starts in `occurrences`, and at the end their number."""
     _stems: dict[str, pl.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.whole)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """For each of `occurrences`, its text."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.bounds))
 
     @cached_property
     def is_stop(self) -> np.ndarray:
@@ -52,14 +58,14 @@ class Texts:
     @cached_property
     def bags(self) -> sparse.csr_array:
         """Texts × words: how often each occurs, stop words apart."""
-        kept = ~self.is_stop[self.occurrences]
-        return _counted(self.rows[kept], self.occurrences[kept], (len(self), len(self.words)))
+        return self._bags_of(self.bounds, self.occurrences)
 
     def openings(self, count: int) -> sparse.csr_array:
         """The `bags` of each text's first so many words."""
-        is_early = np.arange(len(self.rows)) < np.searchsorted(self.rows, np.arange(len(self)))[self.rows] + count
-        kept = is_early & ~self.is_stop[self.occurrences]
-        return _counted(self.rows[kept], self.occurrences[kept], (len(self), len(self.words)))
+        sizes = np.diff(self.bounds).clip(max=count)
+        bounds = np.r_[0, sizes.cumsum()].astype(np.int32)
+        places = np.arange(bounds[-1]) + np.repeat(self.bounds[:-1] - bounds[:-1], sizes)
+        return self._bags_of(bounds, self.occurrences[places])
 
     def stems(self, language: str) -> pl.Series:
         """Of `words`."""
@@ -70,6 +76,12 @@ class Texts:
     def stem_places(self, language: str, among: pl.Series) -> np.ndarray:
         """For each of `words`, the place of its stem, or -1."""
         return np.nan_to_num(_places(self.stems(language), among), nan=-1).astype(np.int64)
+
+    def _bags_of(self, bounds: np.ndarray, occurrences: np.ndarray) -> sparse.csr_array:
+        counts = counted(bounds, occurrences, len(self.words))
+        counts.data *= np.repeat(~self.is_stop, np.diff(counts.indptr))
+        counts.eliminate_zeros()
+        return counts.tocsr()
 
 
 def batches(texts: pl.Series) -> Iterator[slice]:
@@ -84,8 +96,7 @@ def cut(texts: pl.Series, stop_words: frozenset[str] = frozenset()) -> Texts:
     """Words are in lower case. In a script without spaces, each two adjacent characters are a word."""
     texts = texts.fill_null("").str.slice(0, MAX_CHARACTERS)
     words, occurrences, bounds = numbered_words(texts, _words_of)
-    rows = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(bounds))
-    return Texts(texts, words, stop_words, rows, occurrences)
+    return Texts(texts, words, stop_words, occurrences, bounds)
 
 
 def numbered_words(
@@ -95,8 +106,8 @@ def numbered_words(
 
     Splitting at spaces is many times faster than a pattern, so `words_of` reads each distinct piece only once.
     """
-    split = pc.ascii_split_whitespace(texts.rechunk().to_arrow())
-    pieces = split.flatten().dictionary_encode()
+    split, bounds = _split_after_spaces(texts)
+    pieces = split.dictionary_encode()
     parts = words_of(pl.Series(pieces.dictionary))
     found = parts.explode().drop_nulls().rechunk().to_arrow().dictionary_encode()
     distinct = pl.Series("word", found.dictionary)
@@ -106,11 +117,29 @@ def numbered_words(
         (np.ones(len(found), bool), places[found.indices], np.r_[0, sizes.cumsum()].astype(np.int32)),
         (len(sizes), max(len(distinct), 1)),
     )[pieces.indices.to_numpy()]  # taking rows is the fastest way to put each piece's words in its place
-    return distinct.gather(order), words.indices, words.indptr[split.offsets.to_numpy()]
+    return distinct.gather(order), words.indices, words.indptr[bounds]
+
+
+def _split_after_spaces(texts: pl.Series) -> tuple[pa.Array, np.ndarray]:
+    """The pieces of all texts, and the bounds of each text's. Each keeps its space, so no byte has to be moved."""
+    whole = texts.rechunk().to_arrow()
+    _, offsets, content = whole.buffers()
+    text_starts = np.frombuffer(offsets, np.int64)[whole.offset :][: len(whole) + 1]
+    is_start = np.r_[False, np.frombuffer(content, np.uint8)[: text_starts[-1]] <= ord(" ")]
+    is_start[text_starts] = True
+    starts = np.flatnonzero(is_start)
+    pieces = pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), content)
+    return pieces, np.searchsorted(starts, text_starts)
+
+
+def folded(texts: pl.Series) -> pl.Series:
+    """In lower case and Unicode's form NFKC, which is slow to reach and leaves ASCII as it is."""
+    rows = (texts.str.len_bytes() > texts.str.len_chars()).arg_true()
+    return texts.clone().scatter(rows, texts[rows].str.normalize("NFKC")).str.to_lowercase()
 
 
 def _words_of(pieces: pl.Series) -> pl.Series:
-    plain = pieces.str.normalize("NFKC").str.to_lowercase().str.replace_all(_ADDRESS_OR_CONTRACTION, " ")
+    plain = folded(pieces).str.replace_all(_ADDRESS_OR_CONTRACTION, " ")
     words = plain.str.extract_all(_WORD)
     if not plain.str.contains(f"[{_UNSPACED}]").any():
         return words
@@ -161,11 +190,14 @@ class Vocabulary:
     """
 
     def tfidf(self, texts: Texts) -> sparse.csr_array:
-        """Sublinear TF-IDF, with further columns for the terms that only these texts have."""
-        counts, new_stems, new_pairs = _term_counts(texts, self.language, self.stems, self.pairs)
-        unknown = np.repeat([self.rarest, PAIR_WEIGHT * self.rarest], [new_stems, new_pairs])
-        counts.data = (1 + np.log(counts.data)) * _of_columns(counts, self.weights, unknown)
-        return counts
+        """Sublinear TF-IDF. A further column holds the length of all the terms that the vocabulary lacks."""
+        known, *new = _term_counts(texts, self.language, self.stems, self.pairs)
+        for counts in (known, *new):
+            counts.data = (1 + np.log(counts.data)).astype(float)
+        of_stems, of_pairs = (counts.power(2).sum(axis=1) for counts in new)
+        unknown = self.rarest * np.sqrt(of_stems + PAIR_WEIGHT**2 * of_pairs)
+        known.data *= self.weights[known.col]
+        return sparse.hstack([known.tocsr(), sparse.csr_array(unknown[:, None])])
 
     def vectors(self, tfidf: sparse.csr_array) -> sparse.csr_array:
         """Unit vectors for the classifier, in which unknown terms, and those of ads, only add to the length."""
@@ -181,22 +213,17 @@ class Vocabulary:
 
     def ad_vectors(self, tfidf: sparse.csr_array) -> sparse.csr_array:
         """Their products with `page_vectors` are the cosines of words."""
-        in_ads = np.zeros(0) if self.in_ads is None else self.in_ads
 
         def discounted(rows: sparse.csr_array) -> sparse.csr_array:
-            shares = _of_columns(rows, in_ads, np.zeros(rows.shape[1] - len(in_ads)))
+            shares = np.zeros(rows.nnz)
+            if self.in_ads is not None:
+                is_known = rows.indices < len(self.in_ads)
+                shares[is_known] = self.in_ads[rows.indices[is_known]]
             return sparse.csr_array(
                 (rows.data * np.where(shares > 0, shares, 1), rows.indices, rows.indptr), rows.shape
             )
 
         return sparse_rounded(discounted(sparse_unit(discounted(tfidf))))[:, : len(self.weights)]
-
-
-def _of_columns(rows: sparse.csr_array, known: np.ndarray, further: np.ndarray) -> np.ndarray:
-    """For each entry, its column's value. Joining the two would copy all of a large vocabulary for every batch."""
-    is_known, values = rows.indices < len(known), np.empty(rows.nnz)
-    values[is_known], values[~is_known] = known[rows.indices[is_known]], further[rows.indices[~is_known] - len(known)]
-    return values
 
 
 def fit_vocabulary(
@@ -212,7 +239,7 @@ def fit_vocabulary(
     stems = pl.concat([learnt, of_ads.join(learnt, on="stem", how="anti")]).sort("stem")
 
     def pairs_in(parts: Sequence[Texts]) -> pl.Series:
-        held = [_pairs(texts, _places(texts.stems(language), stems["stem"]))[1] for texts in parts]
+        held = [_pair_counts(texts, _places(texts.stems(language), stems["stem"]))[0] for texts in parts]
         return pl.Series(np.concatenate([np.zeros(0, np.int64), *held])).unique()
 
     learnt_pairs = pairs_in([*labels, *keywords])
@@ -222,8 +249,7 @@ def fit_vocabulary(
     def texts_with_term(parts: Sequence[Texts]) -> np.ndarray:
         total = np.zeros(size, np.int64)
         for texts in parts:
-            counts = _term_counts(texts, language, stems["stem"], pairs.to_numpy())[0]
-            np.add.at(total, counts.indices[counts.indices < size], 1)
+            np.add.at(total, _term_counts(texts, language, stems["stem"], pairs.to_numpy()).known.col, 1)
         return total
 
     def idf(texts_with: np.ndarray | int) -> np.ndarray:
@@ -248,33 +274,41 @@ def _distinct_stems(real: Sequence[Texts], keywords: Sequence[Texts], language: 
     return words.unique("stem", keep="first", maintain_order=True).select("stem", "word", "stop")
 
 
-def _term_counts(texts: Texts, language: str, stems: pl.Series, pairs: np.ndarray) -> tuple[sparse.csr_array, int, int]:
-    """Texts × terms, and how many new stems and pairs there are. The columns are the known stems, the known pairs,
-    the new stems and the new pairs."""
+class _TermCounts(NamedTuple):
+    """Each is texts × terms."""
+
+    known: sparse.coo_array
+    """The columns are the vocabulary's."""
+    new_stems: sparse.csc_array
+    new_pairs: sparse.csc_array
+
+
+def _term_counts(texts: Texts, language: str, stems: pl.Series, pairs: np.ndarray) -> _TermCounts:
     own = texts.stems(language)
-    new_stems = own.filter(~own.is_in(stems.implode())).unique().sort()
-    places = _places(own, pl.concat([stems, new_stems]))
-    stem_columns = np.where(places < len(stems), places, places + len(pairs))
-
-    pair_rows, numbers = _pairs(texts, places)
-    # With `return_inverse` NumPy sorts, which is many times faster than the hashing that it does without.
-    distinct, of_pair = np.unique(numbers, return_inverse=True)
-    found = np.searchsorted(pairs, distinct)
-    is_new = np.searchsorted(pairs, distinct, "right") == found
-    first_new = len(stems) + len(pairs) + len(new_stems)
-    pair_columns = np.where(is_new, first_new + np.cumsum(is_new) - 1, len(stems) + found)
-
-    new_pairs = int(is_new.sum())
-    rows = np.concatenate([texts.rows, pair_rows])
-    columns = np.concatenate([stem_columns[texts.occurrences], pair_columns[of_pair]])
-    return _counted(rows, columns, (len(texts), first_new + new_pairs)), len(new_stems), new_pairs
+    every_stem = pl.concat([stems, own.filter(~own.is_in(stems.implode())).unique().sort()])
+    places = _places(own, every_stem).astype(np.int32)
+    by_stem = counted(texts.bounds, places[texts.occurrences], len(every_stem))
+    numbers, by_pair = _pair_counts(texts, places)
+    found = np.searchsorted(pairs, numbers)
+    is_known = np.searchsorted(pairs, numbers, "right") > found
+    known = sparse.hstack([by_stem[:, : len(stems)], by_pair[:, is_known]]).tocoo()
+    columns = np.r_[np.arange(len(stems)), len(stems) + found[is_known]].astype(np.int32)
+    known = sparse.coo_array((known.data, (known.row, columns[known.col])), (len(texts), len(stems) + len(pairs)))
+    return _TermCounts(known, by_stem[:, len(stems) :], by_pair[:, ~is_known])
 
 
-def _pairs(texts: Texts, stem_places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The text and the number of each two adjacent words that are not both stop words."""
-    stems, is_stop = stem_places[texts.occurrences].astype(np.int64), texts.is_stop[texts.occurrences]
-    kept = (texts.rows[:-1] == texts.rows[1:]) & ~(is_stop[:-1] & is_stop[1:])
-    return texts.rows[1:][kept], (stems[:-1] << 32 | stems[1:])[kept]
+def _pair_counts(texts: Texts, stem_places: np.ndarray) -> tuple[np.ndarray, sparse.csc_array]:
+    """Of each two adjacent words that are not both stop words: the pairs' numbers in order, and texts × pairs."""
+    stems, is_stop = stem_places.astype(np.int64)[texts.occurrences], texts.is_stop[texts.occurrences]
+    rows, radix = texts.rows, int(stem_places.max(initial=0)) + 1
+    kept = (rows[:-1] == rows[1:]) & ~(is_stop[:-1] & is_stop[1:])
+    # One sort of plain numbers both finds the distinct pairs and counts them.
+    cells, counts = np.unique(((stems[:-1] * radix + stems[1:]) * len(texts) + rows[1:])[kept], return_counts=True)
+    pairs = cells // max(len(texts), 1)
+    starts = np.flatnonzero(np.diff(pairs, prepend=-1, append=-1)) if len(pairs) else np.zeros(1, int)
+    first, second = np.divmod(pairs[starts[:-1]], radix)
+    parts = counts.astype(np.float32), (cells - pairs * len(texts)).astype(np.int32), starts.astype(np.int32)
+    return first << 32 | second, sparse.csc_array(parts, (len(texts), len(first)))
 
 
 def _places(values: pl.Series, among: pl.Series) -> np.ndarray:
@@ -282,12 +316,11 @@ def _places(values: pl.Series, among: pl.Series) -> np.ndarray:
     return values.to_frame("value").join(places, on="value", how="left", maintain_order="left")["index"].to_numpy()
 
 
-def _counted(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """How often each cell is named."""
-    # NumPy sorts all cells several times faster than SciPy sorts each row.
-    cells, counts = np.unique(rows.astype(np.int64) << 32 | columns, return_counts=True)
-    starts = np.searchsorted(cells, np.arange(shape[0] + 1) << 32)
-    return sparse.csr_array((counts.astype(np.float32), cells.astype(np.int32), starts.astype(np.int32)), shape=shape)
+def counted(bounds: np.ndarray, columns: np.ndarray, width: int) -> sparse.csc_array:
+    """How often each row names each column. `bounds` says where each row starts in `columns`."""
+    counts = sparse.csr_array((np.ones(len(columns), np.float32), columns, bounds), (len(bounds) - 1, width)).tocsc()
+    counts.sum_duplicates()  # cheap, since converting has sorted them
+    return counts
 
 
 # A script without spaces is matched character by character. `+` and `#` count, so that `C++` is not `C`.
@@ -297,8 +330,8 @@ _TOKEN = rf"[{MATCHED_ALONE}]|[[\pL\pM\pN]--[{MATCHED_ALONE}]]+"
 
 def spaced(texts: pl.Series) -> pl.Series:
     """Each word in lower case between spaces of its own, so that a phrase is a substring only as whole words."""
-    folded = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(["ß", "ς", "\xad"], ["ss", "σ", ""])
-    return " " + folded.str.extract_all(_TOKEN).list.join("  ") + " "
+    plain = folded(texts).str.replace_many(["ß", "ς", "\xad"], ["ss", "σ", ""])
+    return " " + plain.str.extract_all(_TOKEN).list.join("  ") + " "
 
 
 def phrases_in(wording: pl.Series, phrases: pl.Series, longest_only: bool = False) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from matching.content.words import numbered_words
+from matching.content.words import counted, folded, numbered_words
 
 PASSAGE_WORDS = 80  # a headline and the opening of a report, which is what the classifier is taught on
 _SHORTEST_STEM, _SHORTEST_ENDING, _LONGEST_WORD = 5, 6, 30
@@ -31,7 +31,7 @@ class Language(IntEnum):
 
 def words_of(texts: pl.Series) -> pl.Series:
     """A list of words in lower case for each text."""
-    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_many(["ß", "\xad"], ["ss", ""])
+    plain = folded(texts).str.replace_many(["ß", "\xad"], ["ss", ""])
     return plain.str.extract_all(_WORD)
 
 
@@ -75,11 +75,11 @@ class KnownTerms:
         exact = self._exact(words)
         uses = sparse.csr_array((ones, word, bounds), (len(text), len(words)))
         is_european, is_unread = _languages(words, exact, uses)
-        by_language = self._with_stems(words, exact[:, : Language.UNREAD]).T.ravel()
+        is_used = np.c_[uses.T @ ~is_european, uses.T @ is_european] > 0
+        by_language = self._with_stems(words, exact[:, : Language.UNREAD], is_used).T.ravel()
         term = by_language.take(word + np.repeat(is_european * np.int32(len(words)), lengths))
         self._join_phrases(term, word, text_starts, len(words))
-        terms = sparse.csr_array((ones, term, bounds), (len(text), len(self.entries))).tocsc()
-        terms.sum_duplicates()  # cheap, since converting has sorted them
+        terms = counted(bounds, term, len(self.entries))
         terms.data[:] = 1
         spellings = pl.concat([words, self._phrases["term"]])
         return Passages(text, lengths, is_unread, terms, spellings, (passage, term, word))
@@ -99,10 +99,13 @@ class KnownTerms:
         numbers[found["word"], found["language"]] = found["number"]
         return numbers
 
-    def _with_stems(self, words: pl.Series, exact: np.ndarray) -> np.ndarray:
-        """An unknown word is read as the longest known one that it starts with, or outside English ends with."""
+    def _with_stems(self, words: pl.Series, exact: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+        """An unknown word is read as the longest known one that it starts with, or outside English ends with.
+
+        `is_used` is words × languages: whether a passage in that language has the word.
+        """
         word, size, length = pl.col("word"), pl.col("size"), pl.col("word").str.len_chars()
-        is_unknown = pl.Series((exact == _UNKNOWN).any(axis=1))
+        is_unknown = pl.Series((is_used & (exact == _UNKNOWN)).any(axis=1))
         unknown = words.to_frame("word").with_row_index("row").filter(is_unknown, length <= _LONGEST_WORD)
         sizes = unknown.with_columns(size=pl.int_ranges(_SHORTEST_STEM, length)).explode("size").drop_nulls()
         starts = sizes.select("row", "size", term=word.str.head(size), inflected=length - size <= _INFLECTION)
@@ -123,21 +126,33 @@ class KnownTerms:
         words = words.join(self._numbered, on=["term", "language"], maintain_order="left")
         return phrases.with_columns(words=words.group_by("phrase", maintain_order=True).agg("number")["number"])
 
-    def _join_phrases(self, term: np.ndarray, spelling: np.ndarray, bounds: np.ndarray, first_spelling: int) -> None:
-        """Puts each phrase in place of its words, the longest first."""
-        phrases = self._phrases.with_row_index("place")
+    @cached_property
+    def _phrase_openings(self) -> tuple[np.ndarray, pl.Series]:
+        """Whether each term is the first word of a phrase, and whether the second; and the keys of those pairs."""
+        pairs = self._phrases["words"].list.head(2).list.to_array(2).to_numpy()
         may_be = np.zeros((2, len(self.entries)), bool)
-        for place in (0, 1):
-            may_be[place, phrases["words"].list.get(place)] = True
-        starts = np.flatnonzero(may_be[0].take(term[:-1]) & may_be[1].take(term[1:]))
-        pairs = phrases["words"].list.head(2).list.to_array(2).to_numpy()
-        starts = starts[pl.Series(_key(np.c_[term[starts], term[starts + 1]])).is_in(pl.Series(_key(pairs)).implode())]
-        lengths, text_ends = phrases["words"].list.len(), bounds[np.searchsorted(bounds, starts, "right")]
+        may_be[[0, 1], pairs] = True
+        return may_be, pl.Series(_key(pairs))
+
+    @cached_property
+    def _phrases_by_length(self) -> dict[int, pl.DataFrame]:
+        """(place, number, key), the longest phrases first."""
+        phrases, found = self._phrases.with_row_index("place"), {}
+        lengths = phrases["words"].list.len()
         for length in lengths.unique().sort(descending=True):
             alike = phrases.filter(lengths == length)
+            found[length] = alike.select("place", "number", key=_key(alike["words"].list.to_array(length).to_numpy()))
+        return found
+
+    def _join_phrases(self, term: np.ndarray, spelling: np.ndarray, bounds: np.ndarray, first_spelling: int) -> None:
+        """Puts each phrase in place of its words, the longest first."""
+        may_be, openings = self._phrase_openings
+        starts = np.flatnonzero(may_be[0].take(term[:-1]) & may_be[1].take(term[1:]))
+        starts = starts[pl.Series(_key(np.c_[term[starts], term[starts + 1]])).is_in(openings.implode())]
+        text_ends = bounds[np.searchsorted(bounds, starts, "right")]
+        for length, phrases in self._phrases_by_length.items():
             spans = starts[starts + length <= text_ends, None] + np.arange(length)
-            keys = alike.with_columns(key=_key(alike["words"].list.to_array(length).to_numpy()))
-            found = pl.DataFrame({"key": _key(term[spans])}).with_row_index("span").join(keys, on="key")
+            found = pl.DataFrame({"key": _key(term[spans])}).with_row_index("span").join(phrases, on="key")
             spans = spans[found["span"]]
             term[spans] = _UNKNOWN
             term[spans[:, 0]], spelling[spans[:, 0]] = found["number"], found["place"] + first_spelling
