@@ -41,7 +41,7 @@ _CLOSEST = "the closest ad, {}, "
 _ON_UTILITY_PAGES = "a legal or contact page gets no ad, unless --allow-pages names it"
 _ROUNDED = pl.col("relevance").round(3)
 _PAIR = ["page_row", "ad_row", "pool"]
-_PAIRS_AT_ONCE = 100_000
+_PAIRS_AT_ONCE = 200_000
 _WORDED_AT_ONCE = 2_000  # each of these pairs takes a copy of its page's words
 
 

@@ -74,15 +74,27 @@ def pair_relevance(
 ) -> pl.DataFrame:
     """(page_row, ad_row, relevance) and the `SIMILARITIES` for each named pair, whatever the floor."""
     page_rows, ad_rows = np.asarray(page_rows, np.int64), np.asarray(ad_rows, np.int64)
-    similarities = np.empty((len(SIMILARITIES), len(page_rows)), np.float32)
-    page_suits, ad_suits = suits_of(pages, ads)
+    similarities = np.empty((3, len(page_rows)), np.float32)
     for part in blocks(len(page_rows), _PAIRS_AT_ONCE):
-        page, ad = page_rows[part], ad_rows[part]
-        similarities[0, part] = pages.words[page].multiply(ads.words[ad]).sum(axis=1)
-        similarities[1, part] = pages.classes[page].multiply(ads.classes[ad]).sum(axis=1)
-        similarities[2, part] = np.einsum("ij,ij->i", pages.meaning[page], ads.meaning[ad])
-        similarities[3, part] = page_suits[page].multiply(ad_suits[ad]).sum(axis=1)
-    bow, classes, meaning, product = similarities
+        for place, (of_pages, of_ads) in enumerate(sparse_sides(pages, ads)):
+            similarities[place, part] = of_pages[page_rows[part]].multiply(of_ads[ad_rows[part]]).sum(axis=1)
+    return relevance_from(similarities, pages, ads, page_rows, ad_rows, settings)
+
+
+def relevance_from(
+    of_sparse_sides: np.ndarray,
+    pages: Descriptions,
+    ads: Descriptions,
+    page_rows: np.ndarray,
+    ad_rows: np.ndarray,
+    settings: RelevanceSettings,
+) -> pl.DataFrame:
+    """`pair_relevance`, where the products of the `sparse_sides` are known: one row of them for each."""
+    (bow, classes, product), parts = of_sparse_sides, blocks(len(page_rows), _PAIRS_AT_ONCE)
+    meaning = np.concatenate(
+        [np.einsum("ij,ij->i", pages.meaning[page_rows[part]], ads.meaning[ad_rows[part]]) for part in parts]
+    )
+    similarities = np.array([bow, classes, meaning, product])
     relevance = evidence(bow, classes, meaning, product, weights_for(ads, settings)).astype(float)
     if settings.scoring == "default":
         relevance = relevance / (relevance + ads.chance) if ads.chance else acceptance(relevance)
@@ -93,8 +105,9 @@ def pair_relevance(
     return pl.DataFrame({"page_row": page_rows, "ad_row": ad_rows, **scores}).cast({pl.Float32: pl.Float64})
 
 
-def suits_of(pages: Descriptions, ads: Descriptions) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """The two sides of sim_product. The ads of a format-1 run have no products, so it is 0 there."""
+def sparse_sides(pages: Descriptions, ads: Descriptions) -> list[tuple[sparse.csr_array, sparse.csr_array]]:
+    """The two sides of sim_bow, sim_class and sim_product. The ads of a format-1 run have no products."""
+    sides = [(pages.words, ads.words), (pages.classes, ads.classes)]
     if pages.suits is None or ads.suits is None:
-        return sparse.csr_array((len(pages), 1), dtype=np.float32), sparse.csr_array((len(ads), 1), dtype=np.float32)
-    return pages.suits, ads.suits
+        return [*sides, tuple(sparse.csr_array((len(side), 1), dtype=np.float32) for side in (pages, ads))]
+    return [*sides, (pages.suits, ads.suits)]

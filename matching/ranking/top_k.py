@@ -9,7 +9,14 @@ from scipy import sparse
 
 from matching.content.vectors import Descriptions, blocks, dense_product, top_columns
 from matching.ranking.floors import floors_of
-from matching.ranking.relevance import EvidenceWeights, evidence, least_evidence, pair_relevance, suits_of, weights_for
+from matching.ranking.relevance import (
+    EvidenceWeights,
+    evidence,
+    least_evidence,
+    relevance_from,
+    sparse_sides,
+    weights_for,
+)
 from matching.ranking.settings import RelevanceSettings
 from matching.threads import THREADS, on_all_cores
 
@@ -41,29 +48,34 @@ def scan_ads(
     it may be called from several threads.
     """
     best, closest = (np.full((len(pages), size), -1, np.int32) for size in (min(count, len(ads)), 1))
+    similarities = np.empty((*best.shape, 3), np.float32)
     if best.size:
-        _fill(best, closest, pages, ads, settings, allowed)
+        _fill(best, similarities, closest, pages, ads, settings, allowed)
     page_rows, places = np.nonzero(best >= 0)
-    found = pair_relevance(pages, ads, page_rows, best[page_rows, places], settings)
+    ad_rows = best[page_rows, places].astype(np.int64)
+    found = relevance_from(similarities[page_rows, places].T, pages, ads, page_rows, ad_rows, settings)
     found = found.filter(pl.col("relevance") >= pl.Series(floors_of(ads, settings)).gather(found["ad_row"]))
     return Scan(found.sort("page_row", -pl.col("relevance"), "ad_row"), closest.ravel())
 
 
 def _fill(
     best: np.ndarray,
+    similarities: np.ndarray,
     closest: np.ndarray,
     pages: Descriptions,
     ads: Descriptions,
     settings: RelevanceSettings,
     allowed: Callable[[slice], np.ndarray] | None,
 ) -> None:
-    """Writes each page's best ad rows into `best`, and leaves -1 where too few are eligible."""
+    """Writes each page's best ad rows into `best`, and leaves -1 where too few are eligible.
+
+    Their sim_bow, sim_class and sim_product go into `similarities`.
+    """
     weights = weights_for(ads, settings)
     # An ad that falls short of a raised floor must not take the place of one that reaches a lower one.
     floors = floors_of(ads, settings)
     least = least_evidence(np.where(floors > settings.floor, floors, 0))
-    sides = (pages.words, ads.words), (pages.classes, ads.classes), suits_of(pages, ads)
-    factors = [(of_pages, of_ads.T.tocsr()) for of_pages, of_ads in sides]
+    factors = [(of_pages, of_ads.T.tocsr()) for of_pages, of_ads in sparse_sides(pages, ads)]
 
     def rank(choose: Callable[..., None], rows: slice) -> None:
         meaning = pages.meaning[rows] @ ads.meaning.T if weights.meaning else np.zeros((1, len(ads)), np.float32)
@@ -73,7 +85,7 @@ def _fill(
                 f"`allowed` gave the shape {eligible.shape} for {len(best[rows])} pages and {len(ads)} ads"
             )
         of_block = [(of_pages[rows], of_ads) for of_pages, of_ads in factors]
-        choose(best[rows], closest[rows], of_block, meaning, eligible, least, weights)
+        choose(best[rows], similarities[rows], closest[rows], of_block, meaning, eligible, least, weights)
 
     if len(pages) * len(ads) < COMPILED_FROM_PAIRS:
         rank(_choose, slice(0, len(pages)))
@@ -86,6 +98,7 @@ def _fill(
 
 def _choose(
     best: np.ndarray,
+    similarities: np.ndarray,
     closest: np.ndarray,
     factors: list[tuple[sparse.csr_array, sparse.csr_array]],
     meaning: np.ndarray,
@@ -100,3 +113,4 @@ def _choose(
     scores = np.where(eligible & (scores >= least), scores, np.float32(-1))
     top = top_columns(scores, best.shape[1])
     best[:] = np.where(np.take_along_axis(scores, top, axis=1) >= 0, top, -1)
+    similarities[:] = np.dstack([np.take_along_axis(each, top, axis=1) for each in (bow, classes, product)])

@@ -15,6 +15,7 @@ _evidence = numba.njit(evidence, inline="always")
 
 def choose(
     best: np.ndarray,
+    similarities: np.ndarray,
     closest: np.ndarray,
     factors: list[tuple[sparse.csr_array, sparse.csr_array]],
     meaning: np.ndarray,
@@ -24,7 +25,18 @@ def choose(
 ) -> None:
     """What `top_k` does for a small block. One row of `meaning` or `eligible` stands for every page's."""
     words, classes, suits = (tuple(map(_rows, sides)) for sides in factors)
-    _scan(best, closest, words, classes, suits, meaning, np.ascontiguousarray(eligible, bool), least, weights)
+    _scan(
+        best,
+        similarities,
+        closest,
+        words,
+        classes,
+        suits,
+        meaning,
+        np.ascontiguousarray(eligible, bool),
+        least,
+        weights,
+    )
 
 
 def _rows(matrix: sparse.csr_array) -> _Rows:
@@ -36,6 +48,7 @@ def _rows(matrix: sparse.csr_array) -> _Rows:
 @compiled_with()
 def _scan(
     best: np.ndarray,
+    similarities: np.ndarray,
     closest: np.ndarray,
     words: tuple[_Rows, _Rows],
     classes: tuple[_Rows, _Rows],
@@ -49,21 +62,23 @@ def _scan(
     sim_bow, sim_class = np.zeros(ads, np.float32), np.zeros(ads, np.float32)
     sim_product, scores = np.zeros(ads, np.float32), np.zeros(ads, np.float32)
     for page in range(len(best)):
-        _add_products(sim_bow, page, *words)
-        _add_products(sim_class, page, *classes)
-        _add_products(sim_product, page, *suits)
+        _put_products(sim_bow, page, *words)
+        _put_products(sim_class, page, *classes)
+        _put_products(sim_product, page, *suits)
         sim_meaning, may = meaning[page % len(meaning)], eligible[page % len(eligible)]
         for ad in range(ads):
             scores[ad] = _evidence(sim_bow[ad], sim_class[ad], sim_meaning[ad], sim_product[ad], weights)
-            sim_bow[ad] = sim_class[ad] = sim_product[ad] = 0
         _keep_best(closest[page], scores)
         for ad in range(ads):
             scores[ad] = scores[ad] if may[ad] & (scores[ad] >= least[ad]) else np.float32(-1)
         _keep_best(best[page], scores)
+        for place, ad in enumerate(best[page]):
+            similarities[page, place] = sim_bow[ad], sim_class[ad], sim_product[ad]
 
 
 @numba.njit(nogil=True)
-def _add_products(sums: np.ndarray, page: int, pages: _Rows, ads_by_column: _Rows) -> None:
+def _put_products(sums: np.ndarray, page: int, pages: _Rows, ads_by_column: _Rows) -> None:
+    sums[:] = 0
     starts, columns, weights = pages
     ad_starts, ads, ad_weights = ads_by_column
     for entry in range(starts[page], starts[page + 1]):
