@@ -47,7 +47,7 @@ def short_pages(run: StoredRun) -> pl.DataFrame:
     """
     url, kept, found = pl.col("url"), ["page", "views", "restricted", "has_text"], []
     rules = load_page_rules(run)
-    for part in run.parts("pages", [*kept, "url", "title", "users", "category", "variant_of", "risks"]):
+    for part in run.batches("pages", [*kept, "url", "title", "users", "category", "variant_of", "risks"]):
         is_aside = (rules.standing(part)["reason"] == "too_few_users").fill_null(False) & part["category"].is_null()
         rows = part.filter(~is_aside).select(
             *kept,

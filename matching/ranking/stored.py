@@ -95,7 +95,7 @@ def unmatched_notes(run: StoredRun) -> list[str]:
 
 def page_standings(run: StoredRun, rules: PageRules) -> pl.DataFrame:
     """`PageRules.standing` of each row of `pages`, with its `page`."""
-    parts = run.parts("pages", ["page", "url", "variant_of", "restricted", "has_text", "users", "risks"])
+    parts = run.batches("pages", ["page", "url", "variant_of", "restricted", "has_text", "users", "risks"])
     return pl.concat(rules.standing(pages).with_columns(pages["page"]) for pages in parts)
 
 

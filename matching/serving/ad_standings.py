@@ -93,7 +93,7 @@ def _rivals(run: StoredRun, catalogue: pl.DataFrame, is_asked: pl.Expr, served: 
     parts = []
     # Where the fallback ad is offered as a house ad, it does not compete, and no bid would win it the page.
     competes = ~pl.col("fallback") | _AD.is_in(catalogue.filter(priority="house")["ad_id"].implode())
-    for part in run.parts("candidates", ["page", "ad_id", "relevance", "pctr", "fallback"]):
+    for part in run.batches("candidates", ["page", "ad_id", "relevance", "pctr", "fallback"]):
         in_part = pl.col("page").is_in(part["page"].unique().implode())
         offered = (
             part.filter(is_asked, competes)

@@ -9,7 +9,7 @@ from matching.storage.runs import StoredRun
 
 def rows_where(run: StoredRun, table: str, keep: pl.Expr, columns: Sequence[str] | None = None) -> pl.DataFrame:
     # Filtered texts still point into those of the whole file, and would keep them all. The way through Arrow copies.
-    return pl.concat(pl.DataFrame(part.filter(keep).to_arrow()) for part in run.parts(table, columns))
+    return pl.concat(pl.DataFrame(part.filter(keep).to_arrow()) for part in run.batches(table, columns))
 
 
 def labels_hiding(segments: pl.DataFrame, pages: pl.Series) -> pl.DataFrame:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 MANIFEST = "run.json"
+_BATCH_BYTES = 16_000_000
 _PART = re.compile(r"[/\\]part-[\w-]+\.parquet$")
 
 
@@ -39,6 +40,17 @@ class StoredRun:
     def parts(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """A table one file at a time, for those too large to hold."""
         return (self.part(table, path, columns) for path in self.paths(table))
+
+    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """`parts`, with small ones joined: much work costs as much for a few rows as for many."""
+        held, size = [], 0.0
+        for part in self.parts(table, columns):
+            held.append(part)
+            if (size := size + part.estimated_size()) > _BATCH_BYTES:
+                yield pl.concat(held)
+                held, size = [], 0
+        if held:
+            yield pl.concat(held)
 
     def part(self, table: str, path: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """One of a table's `paths`, with today's columns."""
