@@ -52,8 +52,8 @@ def _borrowers(shard: Shard, ads: AdInputs, model: ContentModel, short: list[pl.
 
 
 def _neighbours(views: Shard, by_page: PageExchange, borrowers: list[pl.Series]) -> Iterator[Any]:
-    pairs = borrowed_context.count_neighbours(views.read(), pl.concat(borrowers))
-    yield from by_page.send_by("page", pairs)
+    if len(every := pl.concat(borrowers)):
+        yield from by_page.send_by("page", borrowed_context.count_neighbours(views.read(), every))
 
 
 def _lend(met: tuple[Shard, Shard | None], by_page: PageExchange, ads: AdInputs) -> Iterator[Any]:

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from matching.kernels.hashing import reseeded
+from matching.kernels.hashing import hash_text, reseeded
+from matching.sessions.ordering import order_by_user, runs_of
 from matching.sessions.tables import DAYPARTS
 
 SAMPLE_USERS = 100_000
@@ -26,14 +27,23 @@ def count_user_pages(views: pl.DataFrame, withheld: pl.Series) -> pl.DataFrame:
     A user's rows are together, which all that follows relies on. Their `withheld` pages become one with a null page.
     """
     page = pl.col("page").cast(pl.String)
-    flagged = views.with_columns(
-        pl.when(~page.is_in(withheld.implode())).then(page),
-        *((pl.col("daypart") == name).alias(name) for name in DAYPARTS),
+    views = views.with_columns(pl.when(~page.is_in(withheld.implode())).then(page))
+    # Sorting and comparing the pages' hashes takes a quarter of the time of grouping by their names.
+    keys = hash_text(views["page"])
+    order, users = order_by_user(views["user_id"].to_numpy(), keys.view(np.int64), keys)
+    is_first = np.zeros(len(order) + 1, bool)
+    is_first[users] = is_first[runs_of(keys.take(order))] = True
+    bounds = np.flatnonzero(is_first)
+
+    def added_up(marks: pl.Series) -> np.ndarray:
+        return np.diff(np.r_[0, marks.to_numpy().take(order).cumsum()].take(bounds)).astype(np.uint32)
+
+    cells = views.select("user", "page", "user_id")[order.take(bounds[:-1])]
+    return cells.with_columns(
+        views=np.diff(bounds),
+        **{name: added_up(views["daypart"] == name) for name in DAYPARTS},
+        pages_read=pl.col("page").count().over("user_id"),
     )
-    cells = flagged.group_by("user", "page").agg(
-        pl.col("user_id").first(), pl.len().cast(pl.Int64).alias("views"), pl.col(DAYPARTS).sum()
-    )
-    return cells.sort("user_id", "page").with_columns(pages_read=pl.col("page").count().over("user_id"))
 
 
 def users_of(user_pages: pl.DataFrame) -> pl.DataFrame:

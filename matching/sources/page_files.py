@@ -26,7 +26,7 @@ from matching.tables.formats import read_head
 from matching.tables.reader import stream_table
 from matching.urls import dropped_parameters
 
-BATCH_PAGES = 2000
+BATCH_PAGES = 4000
 _FILES_PER_SOURCE = 200
 _SURVEYED = 24  # files, to learn what a site's pages have in common
 _HTML_TO_TEXT = 10  # about how many times larger an HTML file is than its main text

@@ -19,7 +19,7 @@ from matching.ranking.settings import RankingSettings
 from matching.segments.settings import MIN_PAIR_USERS
 
 SHORT_SAMPLE = 2_000
-_SHORT = 200  # characters
+_SHORT, _OPENING = 200, 600  # characters
 _COMMON_SHARE, _COMMON_PAGES = 0.05, 3  # a word on this many of the short pages, such as "article", tells nothing
 _FEW_WORDS = 2
 _SURE = 0.6  # the probability of one top-level category
@@ -31,12 +31,16 @@ _WEIGHT = pl.col("weight")
 
 
 def standing(model: ContentModel, pages: ClassifiedPages, settings: RankingSettings) -> pl.DataFrame:
-    """The public pages' frame with `sensitive`, `enough_text`, a top-level `subject` and whether it is `sure`."""
+    """The public pages' frame with `sensitive`, `enough_text`, a top-level `subject` and whether it is `sure`.
+
+    Of each text only the opening is kept.
+    """
     pages = pages.where(is_public(settings.min_users))
     tops, of_category = np.unique([path.partition(SEPARATOR)[0] for path in model.taxonomy.paths], return_inverse=True)
     by_subject = (pages.descriptions.probabilities @ sparse.eye_array(len(tops), format="csr")[of_category]).toarray()
     return pages.frame.drop("categories", "sizes", "likely").with_columns(
         top_categories(model, pages)["sensitive"],
+        text=pl.col("text").str.head(_OPENING),
         enough_text=pages.descriptions.enough_text,
         subject=pl.Series(tops).gather(by_subject.argmax(axis=1)),
         sure=by_subject.max(axis=1) >= _SURE,
@@ -63,7 +67,7 @@ def borrowers_among(pages: pl.DataFrame, sample: pl.DataFrame, language: str, se
 def count_neighbours(views: pl.DataFrame, borrowers: pl.Series) -> pl.DataFrame:
     """(borrower, page, readers): how many users saw the two in a row. Each user's views are together, in order."""
     borrows = pl.col("page").is_in(borrowers.implode())
-    views = (views if len(borrowers) else views.clear()).select("user", "page", borrows=borrows)
+    views = views.select("user", "page", borrows=borrows)
     pairs = pl.concat(
         views.select("user", "borrows", borrower="page", page=pl.col("page").shift(step)).filter(
             "borrows", views["user"] == views["user"].shift(step), ~views["borrows"].shift(step)

@@ -70,12 +70,20 @@ def as_text(cells: Cells) -> pl.Series:
         cells.refuse(values.is_not_null(), "is not plain text. Put one value in each cell.")
         return pl.repeat(None, len(values), dtype=pl.String, eager=True)
     text = values.cast(pl.String)
+    if not text.count():  # as for most columns that a table may have
+        return text
     lengths = text.str.len_chars()
     cells.refuse(lengths > MAX_LINE, f"is longer than the limit of {MAX_LINE:,} characters. Shorten it.")
-    if len(rows := text.str.contains(_MAY_BE_DECOMPOSED).arg_true()):  # macOS stores an accent apart from its letter
-        text = text.clone().scatter(rows, text[rows].str.normalize("NFC"))
-    text = text.str.replace_all("\xa0", " ", literal=True).str.strip_chars()
+    if len(rows := (text.str.len_bytes() > lengths).arg_true()):
+        text = text.clone().scatter(rows, _composed(text[rows]).str.replace_all("\xa0", " ", literal=True))
+    text = text.str.strip_chars()
     return text.set(text == "", None)
+
+
+def _composed(text: pl.Series) -> pl.Series:
+    """macOS stores an accent apart from its letter."""
+    rows = text.str.contains(_MAY_BE_DECOMPOSED).arg_true()
+    return text.clone().scatter(rows, text[rows].str.normalize("NFC"))
 
 
 def as_hint(cells: Cells) -> pl.Series:
