@@ -49,9 +49,14 @@ class Constant:
     @classmethod
     def of(cls, job: Job, value: Any) -> "Constant":
         if job.in_process:
-            return cls(_hold(value), True)
+            return cls.held(value)
         _StagingPickler(content := io.BytesIO(), f"{job.pending.folder}/{STAGED_FOLDER}").dump(value)
         return cls(content.getvalue(), False)
+
+    @classmethod
+    def held(cls, value: Any) -> "Constant":
+        """For this process alone."""
+        return cls(_hold(value), True)
 
     def value(self) -> Any:
         return _HELD[self._content] if self._is_reference else _StagingUnpickler(io.BytesIO(self._content)).load()

@@ -10,6 +10,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from matching.storage.counts import Counts
+from matching.threads import on_one_core
 
 MAX_THREADS = 8  # each holds a shard in memory
 
@@ -48,7 +49,8 @@ class StepThreads:
             self._report(label, None)
             self._at_work += 1
         try:
-            return [self._report(label, output) for output in work()]
+            with on_one_core():
+                return [self._report(label, output) for output in work()]
         finally:
             with self._changed:
                 self._at_work -= 1

@@ -9,7 +9,7 @@ from apache_beam.pvalue import AsList
 from beam_jobs.job import Job
 from beam_jobs.transforms.clicks import AdEvents
 from beam_jobs.transforms.shuffle import Packed
-from beam_jobs.transforms.steps import Step
+from beam_jobs.transforms.steps import BackgroundStep
 from matching.delivery.traffic import Clock
 from matching.ranking.inputs import AdInputs
 from matching.ranking.ranker import Ranker
@@ -40,7 +40,8 @@ class PlanDelivery(beam.PTransform):
 
     def expand(self, ranker: beam.PCollection) -> beam.PCollection:
         sides: list = [[] if side is None else AsList(side) for side in self._sides]
-        return (ranker | Step("Planning delivery", self._job, _plan, self._job, self._inputs, *sides)).step_counts
+        plan = BackgroundStep("Planning delivery", self._job, _plan, self._job, self._inputs, *sides)
+        return (ranker | plan).step_counts
 
 
 def _plan(

@@ -122,5 +122,9 @@ def _grant(met: tuple[Shard, Shard | None], exchange: PageExchange) -> Iterator[
 
 def _inherit(met: tuple[Shard, Shard | None], job: Job) -> Iterator[Shard]:
     shard, grants = met
-    pages = variants.with_articles(shard.consume(), grants.consume()) if grants else shard.consume()
-    yield as_shard(job, shard.number, pages.filter(variants.OF_THE_SITE))
+    pages = shard.read()
+    kept = (variants.with_articles(pages, grants.consume()) if grants else pages).filter(variants.OF_THE_SITE)
+    if grants or kept.height < pages.height:
+        shard.release()
+        shard = as_shard(job, shard.number, kept)
+    yield shard

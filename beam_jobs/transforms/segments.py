@@ -10,7 +10,7 @@ from apache_beam.pvalue import AsList, AsSingleton
 
 from beam_jobs.job import Job
 from beam_jobs.transforms.shuffle import Exchange, Gather, Shard, as_shard, shard_count
-from beam_jobs.transforms.steps import Step
+from beam_jobs.transforms.steps import BackgroundStep, Step
 from matching.kernels.hashing import hash_text
 from matching.segments.continuity import Lineage, read_lineage
 from matching.segments.description import (
@@ -62,10 +62,11 @@ class FindSegments(beam.PTransform):
         counted = views | Step("Counting users' pages", job, _count, job, withheld, outputs=["matrix"])
         matrix, sizes = counted.matrix | "Matrix" >> Gather(), AsList(counted.main)
         sampled = matrix | Step("Sampling users", job, _sample, job, sizes, outputs=["sample"])
-        fitted = sampled.sample | Gather() | Step("Finding segments", job, _fit, job, settings, self._lineage, sizes)
+        fit = BackgroundStep("Finding segments", job, _fit, job, settings, self._lineage, sizes)
+        fitted = sampled.sample | Gather() | fit
         model = AsSingleton(fitted.main)
 
-        arguments = job, model, sizes, self._with_user_pages
+        arguments: tuple = job, model, sizes, self._with_user_pages
         placed = matrix | Step("Placing users", job, _place_users, *arguments, outputs=["by_page", "user_pages"])
         user_digests = AsList(placed.main)
         sorted_categories = categories | Step(
@@ -73,11 +74,15 @@ class FindSegments(beam.PTransform):
         )
         by_page = (placed.by_page, sorted_categories.by_page) | beam.Flatten() | "By page" >> Gather()
         pages = by_page | Step("Placing pages", job, _place_pages, job, model, user_digests, outputs=["segment_pages"])
-        described = fitted.main | Step("Describing segments", job, _describe, job, user_digests, AsList(pages.main))
+        arguments = job, self._lineage, user_digests, AsList(pages.main)
+        described = fitted.main | Step("Describing segments", job, _describe, *arguments, outputs=["changes"])
         steps = counted, fitted, placed, pages, described
-        changes = fitted.step_counts | beam.Map(lambda counts: counts.findings["segments"])
         return Segments(
-            [step.step_counts for step in steps], pages.segment_pages, placed.user_pages, described.main, changes
+            [step.step_counts for step in steps],
+            pages.segment_pages,
+            placed.user_pages,
+            described.main,
+            described.changes,
         )
 
 
@@ -152,10 +157,11 @@ def _place_pages(shard: Shard, job: Job, model: SegmentModel, user_digests: list
 
 
 def _describe(
-    _: SegmentModel, job: Job, user_digests: list[pl.DataFrame], page_digests: list[PageDigest]
+    model: SegmentModel, job: Job, lineage: Lineage, user_digests: list[pl.DataFrame], page_digests: list[PageDigest]
 ) -> Iterator[Any]:
     tables = describe_segments(user_digests, page_digests)
     yield tables["segments"]
+    yield beam.pvalue.TaggedOutput("changes", lineage.changes(model.ids))
     yield from (job.pending.write_table(name, 0, table) for name, table in tables.items())
 
 

@@ -58,10 +58,13 @@ class Shard:
     def consume(self) -> pl.DataFrame:
         """`read`, for a shard that no other step reads: it frees the memory."""
         frame = self.read()
+        self.release()
+        return frame
+
+    def release(self) -> None:
         for partition in self.partitions:
             if isinstance(partition, int):
                 SPILL_STORE.release(partition)
-        return frame
 
 
 def as_shard(job: Job, number: int, frame: pl.DataFrame) -> Shard:
@@ -73,10 +76,15 @@ class Packed(Generic[T]):
     """A large object in a partition. A local runner would keep a copy of the object itself at every stage it passes."""
 
     def __init__(self, job: Job, content: T) -> None:
-        self._shard = as_shard(job, 0, pl.Series([pickle.dumps(content)], dtype=pl.Binary).to_frame())
+        self._partition: Partition
+        if job.in_process:
+            self._partition = SPILL_STORE.put(content, lasting=True)
+        else:
+            self._partition = to_bytes(pl.Series([pickle.dumps(content)], dtype=pl.Binary).to_frame())
 
     def open(self) -> T:
-        return pickle.loads(self._shard.read().item())
+        partition = self._partition
+        return SPILL_STORE.get(partition) if isinstance(partition, int) else pickle.loads(from_bytes(partition).item())
 
 
 class Gather(beam.PTransform):

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,11 +32,32 @@ class Step(beam.PTransform):
         super().__init__(label)
         # Beam would pickle the other arguments into the graph, and several times over.
         self._sides = [argument for argument in arguments if isinstance(argument, AsSideInput)]
-        call = Constant.of(job, _Call(work, [... if isinstance(each, AsSideInput) else each for each in arguments]))
-        self._do, self._outputs = _WorkOnThreads(label, call) if job.in_process else _Work(call), outputs
+        fixed = [... if isinstance(each, AsSideInput) else each for each in arguments]
+        self._call, self._outputs = Constant.of(job, _Call(work, fixed)), outputs
+        self._do = _WorkOnThreads(label, self._call) if job.in_process else _Work(self._call)
 
     def expand(self, elements: beam.PCollection) -> Any:
         return elements | beam.ParDo(self._do, *self._sides).with_outputs("step_counts", *self._outputs, main="main")
+
+
+class BackgroundStep(Step):
+    """For long work on one core, which yields `Counts` and at most one other element.
+
+    FnApiRunner runs one stage at a time. So a local run goes on to others, and waits where a result is first needed.
+    Only a `Step` may read `main`, and only `AwaitCounts` may read `step_counts`.
+    """
+
+    def __init__(self, label: str, job: Job, work: Callable[..., Iterable[Any]], *arguments: Any) -> None:
+        super().__init__(label, job, work, *arguments)
+        if job.in_process:
+            self._do = _WorkInBackground(label, self._call)
+
+
+class AwaitCounts(beam.PTransform):
+    """The `step_counts` of any steps → `Counts`."""
+
+    def expand(self, step_counts: beam.PCollection) -> beam.PCollection:
+        return step_counts | beam.Map(lambda counts: counts.counts() if isinstance(counts, _Awaited) else counts)
 
 
 class Spread(beam.PTransform):
@@ -54,12 +76,27 @@ def _numbered(_: bytes, pieces: Constant) -> Iterable[tuple[int, Any]]:
     return enumerate(pieces.value())
 
 
+@dataclass(frozen=True)
+class _Awaited:
+    """Stands for the outputs of a `BackgroundStep`. It was submitted before any step that waits, so it has a thread."""
+
+    future: Constant
+
+    def main(self) -> Any:
+        (element,) = (output for output in self.future.value().result() if not isinstance(output, Counts))
+        return element
+
+    def counts(self) -> Counts:
+        return Counts.merge(output for output in self.future.value().result() if isinstance(output, Counts))
+
+
 class _Call(NamedTuple):
     work: Callable[..., Iterable[Any]]
     arguments: list[Any]
     """With `...` in the place of each side input."""
 
     def __call__(self, element: Any, sides: Sequence[Any]) -> Iterable[Any]:
+        element, *sides = (each.main() if isinstance(each, _Awaited) else each for each in (element, *sides))
         unused = iter(sides)
         return self.work(element, *(next(unused) if each is ... else each for each in self.arguments))
 
@@ -97,6 +134,16 @@ class _WorkOnThreads(beam.DoFn):
     def _results(self, leave: int) -> Iterator[Any]:
         while len(self._pending) > leave:
             yield from map(_routed, self._pending.popleft().result())
+
+
+class _WorkInBackground(beam.DoFn):
+    def __init__(self, label: str, call: Constant) -> None:
+        self._label, self._call = label, call
+
+    def process(self, element: Any, *sides: Any) -> Iterator[Any]:
+        future = STEP_THREADS.submit(self._label, partial(self._call.value(), element, sides))
+        awaited = _Awaited(Constant.held(future))
+        yield from (awaited, beam.pvalue.TaggedOutput("step_counts", awaited))
 
 
 def _routed(output: Any) -> Any:
