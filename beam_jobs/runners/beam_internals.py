@@ -2,7 +2,7 @@
 
 import inspect
 from contextlib import suppress
-from functools import cache, partialmethod
+from functools import cache, lru_cache, partialmethod
 from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
@@ -17,7 +17,7 @@ def options_of_this_process() -> PipelineOptions | None:
 @cache
 def trim_local_overhead() -> None:
     """Beam has no options for these. They only buy speed, so each does nothing where Beam has changed."""
-    for trim in (_end_stages_promptly, _weigh_no_side_inputs, _inspect_each_function_once):
+    for trim in (_end_stages_promptly, _weigh_no_side_inputs, _inspect_each_function_once, _keep_views_of_options):
         with suppress(ImportError, AttributeError):
             trim()
 
@@ -35,6 +35,11 @@ def _weigh_no_side_inputs() -> None:
     from apache_beam.runners.portability.fn_api_runner import worker_handlers
 
     worker_handlers.STATE_CACHE_SIZE_MB = 0
+
+
+def _keep_views_of_options() -> None:
+    """Beam makes a parser for each view, three times for each transform. All views share their values anyway."""
+    PipelineOptions.view_as = lru_cache(PipelineOptions.view_as)  # type: ignore[method-assign]
 
 
 def _inspect_each_function_once() -> None:

@@ -54,7 +54,7 @@ def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive:
     ads = ranker.ads.with_row_index("ad_row").filter(~IS_TARGETED, priority="standard").select("ad_id", "ad_row")
     totals = pl.concat(digests).group_by("segment", "ad_id").sum().join(ads, on="ad_id")
     if not use_sensitive:
-        totals = totals.join(_maybe_sensitive(ranker), on="ad_id", how="anti")
+        totals = totals.filter(~pl.col("ad_row").is_in(_maybe_sensitive(ranker, totals["ad_row"].unique()).implode()))
     interest = pl.col("interest")
     strongest = (
         totals.with_columns(interest=pl.col("relevant") / pl.col("reading").max().over("segment"))
@@ -67,15 +67,14 @@ def interests_of(ranker: Ranker, digests: Sequence[pl.DataFrame], use_sensitive:
     return kept.select("segment", "ad_id", "interest", ranker.scored_anywhere(kept["ad_row"], kept["interest"])["pctr"])
 
 
-def _maybe_sensitive(ranker: Ranker) -> pl.DataFrame:
-    """(ad_id) of the ads in a sensitive category. In a language that the model does not know, any might be."""
-    model, ads = ranker.model, ranker.ads.select("ad_id")
-    if not model.understands_language:
-        return ads
-    by_text = ranked_categories(model.second_opinion(ad_items(ranker.ads)["text"]), builtin_taxonomy(), 1)
-    categories = pl.concat([model.categories(ranker.described_ads, 1), by_text])
+def _maybe_sensitive(ranker: Ranker, ad_rows: pl.Series) -> pl.Series:
+    """Those of them in a sensitive category. In a language that the model does not know, any might be."""
+    if not (model := ranker.model).understands_language:
+        return ad_rows
+    by_text = ranked_categories(model.second_opinion(ad_items(ranker.ads[ad_rows])["text"]), builtin_taxonomy(), 1)
+    categories = pl.concat([model.categories(ranker.described_ads[ad_rows.to_numpy()], 1), by_text])
     paths = sensitive_paths(model.taxonomy) + sensitive_paths(builtin_taxonomy())
-    return ads[categories.filter(pl.col("category").is_in(paths))["row"].unique()]
+    return ad_rows.gather(categories.filter(pl.col("category").is_in(paths))["row"])
 
 
 def interests_by_segment(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int, SegmentInterests]:

@@ -36,7 +36,7 @@ def read_json(block: str, text: TextIO, path: str) -> Iterator[pl.DataFrame]:
         _refuse_deep(lines, path)
         for part in lines.iter_slices(_BATCH_CELLS // _count_keys(lines["line"], path)):
             try:
-                frame = pl.read_ndjson(io.StringIO(part["line"].str.join("\n").item()), infer_schema_length=None)
+                frame = pl.read_ndjson(part["line"].str.join("\n").cast(pl.Binary).item(), infer_schema_length=None)
                 frame = frame.with_columns(part[ROW])
             except pl.exceptions.PolarsError as error:
                 raise _bad_json(part.rows(), path, error) from None
