@@ -47,6 +47,7 @@ from matching.steps.click_rates import (
     with_saved_model,
 )
 from matching.storage.counts import Counts
+from matching.tables.batches import joined_up_to
 
 
 class Audience(NamedTuple):
@@ -179,7 +180,7 @@ def _rated_if_any(ranker: Ranker, rated: list[Ranker]) -> Iterator[Ranker]:
 
 
 def _read(path: str, by_page: Exchange, catalogue: Catalogue) -> Iterator[Any]:
-    for rows in read_clicks(by_page.job.files, path, catalogue.ads["ad_id"]):
+    for rows in joined_up_to(64 * MEGABYTE, read_clicks(by_page.job.files, path, catalogue.ads["ad_id"])):
         yield from _send_joined(rows, by_page, catalogue)
 
 

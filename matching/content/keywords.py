@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from matching.content.words import MATCHED_ALONE, phrases_in
+from matching.content.words import MATCHED_ALONE, phrases_in, respelt
 
 _APOSTROPHE = "\u02bc"  # Unicode counts this one as a letter, so it stays within its word
 _APOSTROPHES = "'\u2019\u2018`\u00b4\u2032\u02bb\uff07"
@@ -40,7 +40,8 @@ def keywords_in(texts: pl.Series, keywords: pl.Series) -> pl.DataFrame:
     sought = sought.filter(pl.col("phrase").str.contains(r"\S")).unique()
     if sought.is_empty():
         return pl.DataFrame(schema={"row": pl.UInt32, "term": pl.String})
-    found = pl.concat(phrases_in(wording, sought["phrase"]) for wording in _readings(texts))
+    wordings = respelt(texts.fill_null(""), lambda pieces: [words.str.slice(1) for words in _readings(pieces)])
+    found = pl.concat(phrases_in(" " + wording, sought["phrase"]) for wording in wordings)
     return found.join(sought, on="phrase").select("row", "term").unique()
 
 

@@ -120,6 +120,17 @@ def numbered_words(
     return distinct.gather(order), words.indices, words.indptr[bounds]
 
 
+def respelt(texts: pl.Series, spellings_of: Callable[[pl.Series], Sequence[pl.Series]]) -> Iterator[pl.Series]:
+    """For each way that `spellings_of` gives, the texts with every piece spelt so. It reads each distinct one once."""
+    split, bounds = _split_after_spaces(texts)
+    pieces = split.dictionary_encode()
+    for spelt in spellings_of(pl.Series(pieces.dictionary)):
+        in_order = spelt.rechunk().to_arrow().take(pieces.indices)
+        _, starts, content = in_order.buffers()
+        text_starts = pa.py_buffer(np.frombuffer(starts, np.int64)[bounds])
+        yield pl.Series(pa.LargeStringArray.from_buffers(len(texts), text_starts, content))
+
+
 def _split_after_spaces(texts: pl.Series) -> tuple[pa.Array, np.ndarray]:
     """The pieces of all texts, and the bounds of each text's. Each keeps its space, so no byte has to be moved."""
     whole = texts.rechunk().to_arrow()

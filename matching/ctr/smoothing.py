@@ -9,6 +9,7 @@ theory, so that one busy page cannot speak for a whole category, and no click co
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -69,8 +70,8 @@ class CountedRates:
         if pairs.height > PAIRS_AT_ONCE:
             return pl.concat(map(self.attach, pairs.iter_slices(PAIRS_AT_ONCE)))
         keys = self._keys(pairs)
-        rate, level = nearest(keys, self.nodes, _RATES)
-        factor = nearest(keys, self.nodes, FACTORS)[0].fill_null(1)
+        rate, level = back_off(keys, self._ladders[0])
+        factor = back_off(keys, self._ladders[1])[0].fill_null(1)
         return pairs.with_columns(pctr=(rate * factor).clip(0, 1), ctr_source=level.replace(_SOURCES))
 
     def as_shown(self, rows: pl.DataFrame) -> pl.Series:
@@ -87,6 +88,10 @@ class CountedRates:
             )
             for at in LEVELS
         )
+
+    @cached_property
+    def _ladders(self) -> list[list[tuple[str, pl.DataFrame]]]:
+        return [_ladder(self.nodes, levels) for levels in (_RATES, FACTORS)]
 
     def _keys(self, pairs: pl.DataFrame) -> pl.DataFrame:
         keys = pairs.select("page", "category", "ad_id").join(self.ads, on="ad_id", how="left", maintain_order="left")
@@ -110,7 +115,7 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     leaves = _pooled(pairs.drop_nulls("page_row"), _of_rows(rough, "ad_row"), "page_row", unless_thin.then("ad_row"))
     factors = _fit_tree(catalogue.named(leaves), _FACTOR_TREE, 1.0)
 
-    of_pages = nearest(catalogue.pages, factors, FACTORS)[0].fill_null(1)
+    of_pages = back_off(catalogue.pages, _ladder(factors, FACTORS))[0].fill_null(1)
     pages = _coded(catalogue.pages.with_columns(section=SECTIONS["section"]))
     ads = _coded(catalogue.ads.with_columns(ad_section=SECTIONS["ad_section"])).with_columns(rough)
     categories = (pl.lit(pages[name]).gather(pl.col("page_row")) for name in ("section", "category"))
@@ -120,9 +125,9 @@ def smooth(pairs: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     return pl.concat([factors, _fit_tree(leaves, _RATE_TREE, overall), root], how="diagonal")
 
 
-def nearest(pairs: pl.DataFrame, nodes: pl.DataFrame, levels: Sequence[str]) -> tuple[pl.Series, pl.Series]:
-    """For each pair, the estimate of the first of these levels that has one, and that level."""
-    return back_off(pairs, [(at, nodes.filter(level=at).select(**_key(at), pctr="estimate")) for at in levels])
+def _ladder(nodes: pl.DataFrame, levels: Sequence[str]) -> list[tuple[str, pl.DataFrame]]:
+    """The estimates of these levels, as `back_off` takes them."""
+    return [(at, nodes.filter(level=at).select(**_key(at), pctr="estimate").rechunk()) for at in levels]
 
 
 def _key(level: str) -> dict[str, str]:

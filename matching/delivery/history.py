@@ -8,7 +8,7 @@ import polars as pl
 
 from matching.delivery.delivered import DELIVERED, ServedPlan
 from matching.delivery.pacing import LIMIT
-from matching.delivery.results import HOURLY_RESULTS, PAGE_RESULTS, RESULTS, Results
+from matching.delivery.results import AS_CODES, HOURLY_RESULTS, PAGE_RESULTS, RESULTS, Results
 from matching.delivery.traffic import DAILY_VIEWS, HOURLY_VIEWS, Traffic
 from matching.storage.runs import StoredRun
 
@@ -36,10 +36,13 @@ class History:
             served = _served(run)
             since = pl.lit(date.fromisoformat(run.manifest["findings"]["date"])).alias("since")
             bids = run.frame("ads").select("ad_id", since, "bid", "bid_type")
+        by_page = run.parts("page_results") if run and run.has("page_results") else [PAGE_RESULTS.to_frame()]
         return cls(
             Traffic(table("hourly_views", HOURLY_VIEWS), table("daily_views", DAILY_VIEWS)),
             Results(
-                table("results", RESULTS), table("hourly_results", HOURLY_RESULTS), table("page_results", PAGE_RESULTS)
+                table("results", RESULTS),
+                table("hourly_results", HOURLY_RESULTS),
+                pl.concat(part.cast(AS_CODES) for part in by_page),
             ),
             table("delivered", DELIVERED),
             served,

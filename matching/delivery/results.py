@@ -1,6 +1,6 @@
 """What was counted: impressions, clicks and revenue by day and ad, from a dated report or the logs' ad events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +19,8 @@ RESULTS = pl.Schema(
 """`covered` is the share of the day that was counted, and null for a report of a day that was not over."""
 HOURLY_RESULTS = pl.Schema([*HOUR.items(), ("ad_id", pl.String), *_COUNTS.items()])
 PAGE_RESULTS = pl.Schema({"date": pl.Date, "ad_id": pl.String, "page": pl.String, **_COUNTS})
+AS_CODES = pl.Schema({"ad_id": pl.Categorical(), "page": pl.Categorical()})
+"""A month of a large catalogue has millions of rows, so their names are held as codes until they are written."""
 HOURLY_DAYS, PAGE_RESULT_DAYS, PAGES_PER_AD = 8, 62, 50
 _DAY = ["date", "ad_id"]
 _SUMS = pl.col(*_COUNTS).sum()
@@ -30,7 +32,14 @@ class Results(NamedTuple):
     hourly_results: pl.DataFrame
     """Of the last days' impressions that have times, so that the next logs may overlap with these."""
     page_results: pl.DataFrame
-    """Of each ad's busiest pages on each day."""
+    """Of each ad's busiest pages on each day, `AS_CODES`."""
+
+    def files(self) -> Iterator[tuple[str, int, pl.DataFrame]]:
+        """Each one's table, number and rows."""
+        yield from (("results", 0, self.results), ("hourly_results", 0, self.hourly_results))
+        for number, day in enumerate(self.page_results["date"].unique().sort().to_list() or [date.min]):
+            rows = self.page_results.filter(date=day).cast(PAGE_RESULTS)
+            yield "page_results", number, rows.sort("ad_id", -pl.col("impressions"), "page")
 
 
 class Counted(NamedTuple):
@@ -39,7 +48,7 @@ class Counted(NamedTuple):
     hours: pl.DataFrame
     """Of the rows with a time."""
     days: pl.DataFrame
-    """Of the rows with a date."""
+    """Of the rows with a date. This and `pages` are `AS_CODES`."""
     pages: pl.DataFrame
 
 
@@ -51,7 +60,7 @@ def counted_of(rows: pl.DataFrame, catalogue: "Catalogue", clock: Clock) -> Coun
 
 def count_by_day(rows: pl.DataFrame, clock: Clock) -> Counted:
     """From (ad_id, page, impressions, clicks), each with a `date`, or else a `time` in seconds."""
-    rows = rows.cast(pl.Schema(_COUNTS)).with_columns(
+    rows = rows.cast(pl.Schema(_COUNTS | AS_CODES)).with_columns(
         time=pl.when(pl.col("date").is_null()).then(clock.local(pl.from_epoch("time")))
     )
     second = second_of_hour(pl.col("time"))
@@ -75,6 +84,7 @@ def with_counted(
         return earlier
     hours, days, pages = map(pl.concat, zip(*shards, strict=True))
     hours = hours.group_by("hour", "ad_id").agg(_SUMS, pl.min("first"), pl.max("last"))
+    days = days.group_by(_DAY).agg(_SUMS).cast({"ad_id": pl.String})
     hourly = merged_hours(hours, earlier.hourly_results, "impressions", ["ad_id"])
     its_day = pl.col("hour").dt.date().alias("date")
     timed = hourly.filter(its_day.is_in(hours.select(its_day).to_series().unique().implode()))
@@ -101,18 +111,19 @@ def _merged_pages(pages: pl.DataFrame, own: pl.DataFrame, earlier: Results, resu
     """Added up where the day's figure is the sum of the two sides, and else from the side that is nearer to it."""
     days = own.join(earlier.results, on=_DAY, suffix="_before").join(results, on=_DAY, suffix="_after")
     now, before, after = pl.col("impressions"), pl.col("impressions_before"), pl.col("impressions_after")
-    overlapping = days.filter(now + before != after)
+    overlapping = days.filter(now + before != after).cast({"ad_id": AS_CODES["ad_id"]})
     is_now_nearer = (after - now).abs() <= (after - before).abs()
     sides = (pages, overlapping.filter(~is_now_nearer)), (earlier.page_results, overlapping.filter(is_now_nearer))
     dates = pl.concat(rows["date"].unique() for rows, _ in sides).unique().sort().tail(PAGE_RESULT_DAYS)
-    # A day at a time, since a month of a large catalogue has millions of rows.
     by_day = (
         _busiest(pl.concat(rows.filter(date=day).join(dropped, on=_DAY, how="anti") for rows, dropped in sides))
         for day in dates
     )
-    return pl.concat([PAGE_RESULTS.to_frame(), *by_day])
+    return pl.concat([pages.clear(), *by_day])
 
 
 def _busiest(rows: pl.DataFrame) -> pl.DataFrame:
-    pages = rows.group_by(*_DAY, "page").agg(_SUMS).sort(*_DAY, -pl.col("impressions"), "page")
-    return pages.filter(pl.int_range(pl.len()).over(_DAY) < PAGES_PER_AD).cast(PAGE_RESULTS)
+    pages = rows.group_by(*_DAY, "page").agg(_SUMS).with_columns(is_one_of_many=pl.len().over(_DAY) > PAGES_PER_AD)
+    many = pages.filter("is_one_of_many").sort(-pl.col("impressions"), pl.col("page").cast(pl.String))
+    busiest = many.filter(pl.int_range(pl.len()).over(_DAY) < PAGES_PER_AD)
+    return pl.concat([pages.filter(is_one_of_many=False), busiest]).drop("is_one_of_many")

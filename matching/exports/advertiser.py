@@ -9,6 +9,7 @@ from matching.errors import InputError
 from matching.exports.html_pages import AD_TITLE, Listing, html_templates, short_pages, site_name
 from matching.exports.tables import Contents, ExportTables
 from matching.serving.performance import MEASURES, Performance, pacing
+from matching.serving.tables import rows_where
 from matching.serving.wording import counted
 from matching.tables.columns import suggestion
 
@@ -37,7 +38,7 @@ def page(source: ExportTables) -> bytes:
         paced={campaign["ad_id"]: campaign for campaign in paced.to_dicts()},
         results=results,
         days=results and results.by_day(days=PAGE_RESULT_DAYS).to_dicts(),
-        ran_on=results and _ran_on(run.frame("page_results").filter(is_own), pages),
+        ran_on=results and _ran_on(rows_where(run, "page_results", is_own), pages),
         placed=Listing(placed.head(_MOST_PAGES).to_dicts(), shares.height),
     ).encode()
 

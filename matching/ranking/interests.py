@@ -164,17 +164,17 @@ class SegmentRanker:
         visits = visits.join(unassigned.filter(pl.col("reason").is_in(PAGE_EXCLUSIONS)), on="page", how="anti")
         visits = visits.join(pages.frame.select("page").with_row_index("page_row"), on="page").sort("segment", "page")
         by_segment, excluded = interests_by_segment(self.interests, ad_ids), excluded_by_page(exclusions, ad_ids)
+        visits = visits.select("segment", "page", "page_row")
+        liked = visits.join(self.interests, on="segment", maintain_order="left_right")
+        liked = liked.with_columns(self._rates(pages, liked).fill_null(1))
         rows: list[tuple] = []
         for (segment,), own in visits.group_by("segment", maintain_order=True):
             of_segment = by_segment.get(segment, SegmentInterests({}))
-            offered = own["page", "page_row"].join(candidates, on="page", maintain_order="right")
-            liked = own["page", "page_row"].join(
-                self.interests.filter(segment=segment), how="cross", maintain_order="left_right"
-            )
+            offered = own.join(candidates, on="page", maintain_order="right")
             if self._rates_differ_by_segment:
-                offered = offered.with_columns(self._rates(segment, pages, offered))
+                offered = offered.with_columns(self._rates(pages, offered))
             stored = OfferTable.of(offered, ranker.ads)
-            rates = self._rates(segment, pages, liked).fill_null(1).to_numpy().reshape(own.height, len(of_segment.ads))
+            rates = liked.filter(segment=segment)["pctr"].to_numpy().reshape(own.height, len(of_segment.ads))
             for page, here in zip(own["page"], rates.tolist(), strict=True):
                 ads = {ad: (liking[0], pctr) for (ad, liking), pctr in zip(of_segment.ads.items(), here, strict=True)}
                 on_page = SegmentInterests(ads, excluded=excluded.get(page, frozenset()))
@@ -189,16 +189,16 @@ class SegmentRanker:
         has_model = isinstance(self.ranker.rates, LearntRates) and bool(self.ranker.rates.models)
         return has_model or self.ctr is not None or self.ranker.exploration is not None
 
-    def _rates(self, segment: int, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.Series:
-        """The segment's pCTR for each (page_row, ad_id)."""
+    def _rates(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.Series:
+        """The pCTR of each (segment, page_row, ad_id). A segment's rows are together."""
         ranker = self.ranker
-        if ranker.rates is None:
+        if ranker.rates is None or pairs.is_empty():
             return pl.repeat(None, pairs.height, dtype=pl.Float64, eager=True).alias("pctr")
         ad_rows = pairs["ad_id"].cast(pl.Enum(ranker.ads["ad_id"])).to_physical()
         found = pair_relevance(pages.descriptions, ranker.described_ads, pairs["page_row"], ad_rows, ranker.relevance)
-        return self._with_own_rates(
-            segment, ranker.scored(pages, found.with_columns(segment=pl.lit(segment, pl.Int32)))
-        )["pctr"]
+        scored = ranker.scored(pages, found.with_columns(pairs["segment"].cast(pl.Int32)))
+        by_segment = scored.group_by("segment", maintain_order=True)
+        return pl.concat(self._with_own_rates(segment, own)["pctr"] for (segment,), own in by_segment)
 
     def _with_own_rates(self, segment: int, pairs: pl.DataFrame) -> pl.DataFrame:
         """A segment's row for the page, its category or the ad beats any rate that is for everybody."""

@@ -215,6 +215,8 @@ def _check_ids(tables: dict[str, pl.DataFrame], source: str) -> None:
 
 def as_catalogued(ids: pl.Series, ad_ids: pl.Series) -> pl.Series:
     """Another file's ids in the letter case of `ad_ids`, where only one of those can be meant."""
+    if ids.is_in(ad_ids.implode()).all():
+        return ids
     folded = ad_ids.str.to_lowercase()
     alone = folded.is_unique()
     meant = ids.str.to_lowercase().replace_strict(

@@ -90,7 +90,8 @@ def write_plan(
     findings = {"delivery": _findings(plan, campaigns, forecast, results.results, day)}
     if (holdout := holdout_counts(observed.holdout, pending.replaces)).height:
         tables["holdout_counts"], findings["holdout"] = holdout, lift_of(holdout)._asdict()
-    written = (pending.write_table(name, 0, table) for name, table in (tables | results._asdict()).items())
+    written = [pending.write_table(name, 0, table) for name, table in tables.items()]
+    written += (pending.write_table(*file) for file in results.files())
     notes = set(_notes(plan, campaigns, delivered, observed, history, day))
     return Counts.merge(
         [*written, allocation_counts(plan.allocations, everywhere.pages), Counts(notes=notes, findings=findings)]

@@ -42,15 +42,10 @@ class StoredRun:
         return (self.part(table, path, columns) for path in self.paths(table))
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
-        """`parts`, with small ones joined: much work costs as much for a few rows as for many."""
-        held, size = [], 0.0
-        for part in self.parts(table, columns):
-            held.append(part)
-            if (size := size + part.estimated_size()) > _BATCH_BYTES:
-                yield pl.concat(held)
-                held, size = [], 0
-        if held:
-            yield pl.concat(held)
+        """`parts`, with small ones joined."""
+        from matching.tables.batches import joined_up_to  # here, since opening a run does without Polars
+
+        return joined_up_to(_BATCH_BYTES, self.parts(table, columns))
 
     def part(self, table: str, path: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """One of a table's `paths`, with today's columns."""
