@@ -25,9 +25,9 @@ def shuffled_bytes(arguments: list[object]) -> int:
     from beam_jobs.transforms import logs
 
     sizes, put, piece_size = [], spill_store.SPILL_STORE.put, logs._piece_size
-    spill_store.SPILL_STORE.put = lambda frame, lasting: (
-        sizes.append(len(spill_store.to_bytes(frame))),
-        put(frame, lasting),
+    spill_store.SPILL_STORE.put = lambda content, lasting: (
+        sizes.append(sum(map(len, spill_store._parts_of(content, compressed=True)))),
+        put(content, lasting),
     )[1]
     logs._piece_size = lambda job, files: piece_size(dataclasses.replace(job, in_process=False, on_cluster=True), files)
     try:

@@ -39,7 +39,7 @@ def _weigh_no_side_inputs() -> None:
 
 def _keep_views_of_options() -> None:
     """Beam makes a parser for each view, three times for each transform. All views share their values anyway."""
-    PipelineOptions.view_as = lru_cache(PipelineOptions.view_as)  # type: ignore[method-assign]
+    PipelineOptions.view_as = lru_cache(PipelineOptions.view_as)
 
 
 def _inspect_each_function_once() -> None:

@@ -60,9 +60,9 @@ def _send(visits: pl.DataFrame, by_page: PageExchange) -> Iterator[Any]:
 def _digest(grouped: Grouped) -> Iterator[Any]:
     number, parts = grouped
     visits = Shard(number, list(parts["visits"]))
-    for candidates, unassigned in parts["ranked"]:
+    for candidates, *others in parts["ranked"]:
         yield digest_reading(visits.read(), candidates.read())
-        yield TaggedOutput("visited", (number, (visits, candidates, unassigned)))
+        yield TaggedOutput("visited", (number, (visits, candidates, *others)))
 
 
 def _find(
@@ -86,8 +86,8 @@ def _find(
 def _rank(grouped: Grouped, job: Job, for_segments: SegmentRanker) -> Iterator[Counts]:
     number, parts = grouped
     for packed, visited in zip(parts["pages"], parts["visited"], strict=True):
-        pages = packed.open()
-        exclusions = interest_exclusions(for_segments.ranker, pages, for_segments.interests)
-        assignments = for_segments.on_pages(pages, exclusions, *(shard.consume() for shard in visited))
+        pages, (*tables, mentions) = packed.open(), (shard.consume() for shard in visited)
+        exclusions = interest_exclusions(for_segments.ranker, pages, for_segments.interests, mentions)
+        assignments = for_segments.on_pages(pages, exclusions, *tables)
         yield job.pending.write_table("interest_bars", number, exclusions)
         yield job.pending.write_table("segment_assignments", number, assignments)

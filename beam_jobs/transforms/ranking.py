@@ -60,7 +60,7 @@ class Ranked(NamedTuple):
     offered: beam.PCollection
     """A `Packed` `Offered` for each shard."""
     candidates: beam.PCollection
-    """(shard number, the `Shard`s of its candidates and its unassigned pages), in a run with logs."""
+    """(shard number, the `Shard`s of its candidates, unassigned pages and mentions), in a run with logs."""
     step_counts: beam.PCollection
 
 
@@ -91,5 +91,8 @@ def _rank(shard: tuple[int, Packed[ClassifiedPages]], job: Job, ranker: Ranker, 
     ranking, counts = rank_pages(job.pending, number, ranker, pages)
     yield counts
     if has_logs:
-        yield number, (as_shard(job, number, ranking.candidates), as_shard(job, number, ranking.unassigned))
+        yield (
+            number,
+            [as_shard(job, number, rows) for rows in (ranking.candidates, ranking.unassigned, ranking.mentions)],
+        )
     yield beam.pvalue.TaggedOutput("offered", Packed(job, offered_on(ranker, pages, ranking)))

@@ -25,6 +25,7 @@ from matching.safety.risks import OWN_WORDS, UNREAD, Risk
 
 _PAIRS_AT_ONCE = 1 << 22
 _RISKS = get_args(Risk)
+_MENTIONS = pl.Schema({"row": pl.UInt32, **dict.fromkeys(("exclusion", "term", "evidence"), pl.String)})
 
 
 def check_accepted_risks(ads: pl.DataFrame, source: str) -> None:
@@ -99,7 +100,10 @@ def _check_categories(ads: pl.DataFrame, column: str, known: pl.DataFrame, taxon
 class Eligibility:
     """The rules between some pages and all ads, on any day: an ad's status and dates are for the caller."""
 
-    def __init__(self, rules: Rules, model: ContentModel, pages: ClassifiedPages) -> None:
+    def __init__(
+        self, rules: Rules, model: ContentModel, pages: ClassifiedPages, mentions: pl.DataFrame | None = None
+    ) -> None:
+        """The `mentions` of an earlier one, with these ads among its own, spare a second search of the texts."""
         self._rules, self._frame, count = rules, pages.frame, len(pages)
         self.standing = rules.of_pages.standing(pages.frame)
         self.overrides = rules.of_pages.overrides.deciding(pages.frame)
@@ -108,6 +112,7 @@ class Eligibility:
             pages.frame, lambda: targetable_categories(model, pages), lambda: self._texts
         )
         self.outside_target = rules.targeting.outside(self.matches, count)
+        self.mentions = self._find_mentions() if mentions is None else mentions
         self._found = dict(self._terms_of_pages())
 
         reason, wrong_size = (
@@ -175,19 +180,29 @@ class Eligibility:
         found = self._found[exclusion].filter(row=page)
         terms = self._rules.terms[exclusion].among(found, ad)
         if exclusion == "own_bad_news":
-            return [f"{term}, {evidence}" for _, term, evidence in found.rows() if term in terms]
+            return [f"{term}, {evidence}" for term, evidence in found["term", "evidence"].rows() if term in terms]
         return terms
+
+    def _find_mentions(self) -> pl.DataFrame:
+        """(page, exclusion, term, evidence): the ads' negative keywords, and bad news about their advertisers."""
+        terms, frame, found = self._rules.terms, self._frame, [_MENTIONS.to_frame()]
+        if keywords := terms["negative_keyword"]:
+            borrowed = pl.concat_str("context", "article_text", separator=" ", ignore_nulls=True)
+            texts = self._texts + " " + frame.select(borrowed).to_series()
+            found.append(keywords_in(texts, keywords.distinct).with_columns(exclusion=pl.lit("negative_keyword")))
+        if advertisers := terms["own_bad_news"]:
+            news = bad_news_about(frame, advertisers.distinct).with_columns(exclusion=pl.lit("own_bad_news"))
+            found.append(news.filter(~self.standing["vouched"].gather(news["row"])))
+        every = pl.concat(found, how="diagonal")
+        return every.drop("row").with_columns(frame["page"].gather(every["row"]))
 
     def _terms_of_pages(self) -> Iterator[tuple[str, pl.DataFrame]]:
         terms, frame = self._rules.terms, self._frame
         yield "brand_safety", listed_terms(self.standing["risks"])
-        if keywords := terms["negative_keyword"]:
-            borrowed = pl.concat_str("context", "article_text", separator=" ", ignore_nulls=True)
-            texts = self._texts + " " + frame.select(borrowed).to_series()
-            yield "negative_keyword", keywords_in(texts, keywords.distinct)
-        if advertisers := terms["own_bad_news"]:
-            found = bad_news_about(frame, advertisers.distinct)
-            yield "own_bad_news", found.filter(~self.standing["vouched"].gather(found["row"]))
+        mentions = self.mentions.join(frame.select("page").with_row_index("row"), on="page", maintain_order="left")
+        for exclusion in ("negative_keyword", "own_bad_news"):
+            if terms[exclusion]:
+                yield exclusion, mentions.filter(exclusion=exclusion)
         if terms["blocked_category"]:
             # An editor's category takes the place of all that the text suggests.
             corrected = self.overrides.filter(action="category").select(row="page_row", term="value")

@@ -86,14 +86,17 @@ def interests_by_segment(interests: pl.DataFrame, ad_ids: pl.Series) -> dict[int
     return by_segment
 
 
-def interest_exclusions(ranker: Ranker, pages: ClassifiedPages, interests: pl.DataFrame) -> pl.DataFrame:
-    """The `interest_bars` table, (ad_ids, pages): the ads of interest that may not go on each of these pages."""
+def interest_exclusions(
+    ranker: Ranker, pages: ClassifiedPages, interests: pl.DataFrame, mentions: pl.DataFrame
+) -> pl.DataFrame:
+    """The `interest_bars` table, (ad_ids, pages): the ads of interest that may not go on each of these pages.
+
+    `mentions` is that of the pages' `Ranking`.
+    """
     liked = ranker.ads.join(interests, on="ad_id", how="semi", maintain_order="left")
-    # The rules of these few ads alone, so that the pages are not searched for every ad's keywords again.
     rules = Rules.of(liked, ranker.model.taxonomy, ranker.rules.of_pages)
-    excluded = ~Eligibility(rules, ranker.model, pages).allowed_by_interest(
-        np.arange(len(pages)), np.arange(len(liked))
-    )
+    eligibility = Eligibility(rules, ranker.model, pages, mentions)
+    excluded = ~eligibility.allowed_by_interest(np.arange(len(pages)), np.arange(len(liked)))
     rows = np.flatnonzero(excluded.any(axis=1))
     _, examples, kinds = np.unique(np.packbits(excluded[rows], axis=1), axis=0, return_index=True, return_inverse=True)
     ad_ids = [liked["ad_id"].filter(excluded[row]) for row in rows[examples]]

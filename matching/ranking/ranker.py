@@ -52,6 +52,8 @@ class Ranking(NamedTuple):
     unassigned: pl.DataFrame
     candidates: pl.DataFrame
     """From which a lookup fills the places on any later day. A page's rows are together, and so are a pool's."""
+    mentions: pl.DataFrame
+    """Those of the pages' `Eligibility`."""
     reach: Counter[str]
     """The `reach_counts` of targets and overrides."""
 
@@ -139,8 +141,8 @@ class Ranker:
     def rank(self, pages: ClassifiedPages) -> Ranking:
         size = _PAIRS_AT_ONCE // (self.settings.candidate_count + SPARE_CANDIDATES)
         *tables, reach = zip(*(self._rank_batch(pages[rows]) for rows in blocks(len(pages), size)), strict=True)
-        assignments, unassigned, candidates = map(pl.concat, tables)
-        return Ranking(assignments, unassigned, candidates, sum(reach, Counter()))
+        assignments, unassigned, candidates, mentions = map(pl.concat, tables)
+        return Ranking(assignments, unassigned, candidates, mentions, sum(reach, Counter()))
 
     def scored(self, pages: ClassifiedPages, pairs: pl.DataFrame) -> pl.DataFrame:
         """The rows of `pair_relevance`, with page, url, category, ad_id, bid, bid_type, pctr, ctr_source and score."""
@@ -182,6 +184,7 @@ class Ranker:
             self._assignments(pages, chosen),
             self._unassigned(pages, search, np.setdiff1d(np.arange(len(pages)), chosen["page_row"])),
             offers.sort("page_row", "pool", maintain_order=True).with_columns(**HOW_PLACED).select(CANDIDATE_COLUMNS),
+            search.eligibility.mentions,
             reach_counts(self.rules, search.eligibility, pages.frame),
         )
 

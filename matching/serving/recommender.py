@@ -251,7 +251,7 @@ class Recommender:
         classified = self._classified(page, content)
         ranking, excluded = ranker.rank(classified), None
         if self._visitors and ranking.unassigned.filter(_IS_CLOSED).is_empty():
-            exclusions = interest_exclusions(ranker, classified, self._interests)
+            exclusions = interest_exclusions(ranker, classified, self._interests, ranking.mentions)
             excluded = excluded_by_page(exclusions, ranker.ads["ad_id"]).get(page, frozenset())
         return _Page(OfferTable.of(ranking.candidates, ranker.ads).on(page), excluded)
 

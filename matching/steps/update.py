@@ -132,7 +132,7 @@ def _ranked(run: StoredRun, ranker: Ranker, listed: pl.DataFrame) -> tuple[dict[
     ranking = ranker.rank(pages)
     tables = page_tables(ranker.model, pages) | ranking_tables(ranker, pages, ranking)
     if run.has("interest_bars"):
-        tables["interest_bars"] = interest_exclusions(ranker, pages, run.frame("segment_interests"))
+        tables["interest_bars"] = interest_exclusions(ranker, pages, run.frame("segment_interests"), ranking.mentions)
         # Each segment's ads on a page come with the next night's logs.
         tables["segment_assignments"] = next(run.parts("segment_assignments")).clear()
     counts = Counts.merge([page_counts(pages.frame), assignment_counts(ranker, pages.frame, ranking)])

@@ -1,5 +1,9 @@
+import re
+
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from matching.content.keywords import keywords_in
 
@@ -61,3 +65,14 @@ def test_a_keyword_is_found_in_any_spelling(keyword, text):
 )
 def test_another_word_is_no_match(keyword, text):
     assert not has(keyword, text)
+
+
+@given(
+    st.lists(st.none() | st.text("abB.- \n\t\xa0", max_size=12), max_size=5),
+    st.sampled_from(["a", "ab", "a b", "b a b"]),
+)
+def test_keywords_are_found_as_by_a_search_of_each_text(texts, keyword):
+    words = (" ".join(re.findall("[ab]+", (text or "").lower())) for text in texts)
+    expected = [row for row, text in enumerate(words) if f" {keyword} " in f" {text} "]
+
+    assert sorted(keywords_in(pl.Series(texts, dtype=pl.String), pl.Series([keyword]))["row"]) == expected
