@@ -100,7 +100,7 @@ class Taxonomy:
     def descendants(self, text: str) -> list[str]:
         """The paths of the category that `text` resolves to and of all below it; none if it is unknown."""
         top = self.place(text)
-        return [path for place, path in enumerate(self.paths) if top is not None and top in self.lineage(place)]
+        return [] if top is None else [self.paths[place] for place in self.with_ancestors[:, [top]].nonzero()[0]]
 
     def place(self, text: str) -> int | None:
         return self._places.get(text.strip(), self._places.get(_plain(text)))
