@@ -107,11 +107,12 @@ class Eligibility:
         self._rules, self._frame, count = rules, pages.frame, len(pages)
         self.standing = rules.of_pages.standing(pages.frame)
         self.overrides = rules.of_pages.overrides.deciding(pages.frame)
-        self.pinned = self._overridden("pin")
+        # The checks must not refer to `self`: such a cycle would keep the pages in memory until the next collection.
+        self.pinned = pinned = self._overridden("pin")
         self.matches: Matches = rules.targeting.matches(
             pages.frame, lambda: targetable_categories(model, pages), lambda: self._texts
         )
-        self.outside_target = rules.targeting.outside(self.matches, count)
+        self.outside_target = outside_target = rules.targeting.outside(self.matches, count)
         self.mentions = self._find_mentions() if mentions is None else mentions
         self._found = dict(self._terms_of_pages())
 
@@ -128,7 +129,7 @@ class Eligibility:
             "too_few_users": self._pages(self.standing["closed"] & ~reason.is_in(["blocklist", "restricted"])),
             "utility_page": self._pages(self.standing["utility"]),
             "banned": self._overridden("ban"),
-            "outside_target": lambda rows, ads: self.outside_target(rows, ads) & ~self.pinned(rows, ads),
+            "outside_target": lambda rows, ads: outside_target(rows, ads) & ~pinned(rows, ads),
             "unread": self._unread(),
             **shared,
             "size": lambda rows, ads: has_slots(rows, ads) & wrong_size(rows, ads),
@@ -217,10 +218,10 @@ class Eligibility:
         """With no text, a page still gets the ads that suit its address. House ads may go on any unread page."""
         no_text, not_judged = (self._pages(self.standing["unread"] == kind) for kind in ("no_text", "not_judged"))
         is_wary = ~self._accepts_unread & self._rules.marked(pl.col("priority") != "house")
-        is_targeted = self._rules.marked(IS_TARGETED)
+        is_targeted, pinned = self._rules.marked(IS_TARGETED), self.pinned
 
         def check(rows: np.ndarray, ads: np.ndarray) -> np.ndarray:
-            needs_text = is_targeted[ads] | self.pinned(rows, ads)
+            needs_text = is_targeted[ads] | pinned(rows, ads)
             excluded = not_judged(rows, ads) | (no_text(rows, ads) & needs_text if needs_text.any() else NO_PAIR)
             return excluded & is_wary[ads] if excluded.any() else NO_PAIR
 

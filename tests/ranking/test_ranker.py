@@ -1,7 +1,9 @@
 """The ranker against a slow and obvious one, which looks at every pair by itself."""
 
+import gc
 import math
 import re
+import weakref
 from datetime import date, timedelta
 from itertools import takewhile
 
@@ -18,6 +20,7 @@ from matching.content.taxonomy import Taxonomy
 from matching.ranking.inputs import AdInputs
 from matching.ranking.overrides import Overrides
 from matching.ranking.patterns import PagePatterns
+from matching.ranking.pools import Pool
 from matching.ranking.ranker import Ranker
 from matching.ranking.relevance import pair_relevance
 from matching.ranking.settings import RankingSettings, RelevanceSettings
@@ -207,6 +210,21 @@ def test_any_campaigns_and_overrides_give_what_the_slow_ranker_gives(site, campa
     assignments, unassigned, *_ = ranker.rank(pages)
     assert assignments.select("page", "rank", "ad_id", "placed_by", "score").rows() == expected
     assert sorted([*assignments["page"].unique(), *unassigned["page"]]) == pages.frame["page"].to_list()
+
+
+def test_ranked_pages_are_freed_without_the_garbage_collector(site):
+    """The command seldom collects, so a cycle would keep every shard of pages to the end of the run."""
+    model, pages = site
+    ranker, shard = ranker_for(model, [{"negative_keywords": ["golf"]}] * len(TITLES), RankingSettings()), pages[:3]
+    gc.disable()
+    try:
+        search = ranker.search(shard)
+        search.best(Pool.RELEVANT, search.eligibility.open_rows, ranker.running(), 3)
+        frame = weakref.ref(shard.frame)
+        del shard, search
+        assert frame() is None
+    finally:
+        gc.enable()
 
 
 def test_places_are_filled_even_when_all_candidates_are_rivals(site):
