@@ -161,14 +161,13 @@ def _of_rows(values: pl.Series, row: str) -> pl.Expr:
     return pl.lit((values * 2**20).ceil() / 2**20).gather(pl.col(row)).fill_null(1)
 
 
-def _pooled(pairs: pl.DataFrame, weight: pl.Expr, *keys: str | pl.Expr) -> pl.DataFrame:
-    """Sums of impressions, clicks and `exposure`, the weighted impressions. A slice at a time, to spare memory."""
-    counts = pl.col("impressions", "clicks").cast(pl.Int64)
-    slices = (pairs.slice(start, PAIRS_AT_ONCE) for start in range(0, max(pairs.height, 1), PAIRS_AT_ONCE))
+def _pooled(pairs: pl.DataFrame, weight: pl.Expr, row: str, *keys: pl.Expr) -> pl.DataFrame:
+    """Sums of impressions, clicks and `exposure`, the weighted impressions. Some `row`s at a time, to spare memory."""
+    counts, turns = pl.col("impressions", "clicks").cast(pl.Int64), pairs.height // PAIRS_AT_ONCE // 2 + 1
     exposure = (weight * pl.col("impressions").cast(pl.Float64) * slot_factor(pairs) * 2**20).ceil() / 2**20
-    rows = (part.select(*keys, counts, exposure=exposure) for part in slices)
-    sums = pl.concat(part.group_by(part.columns[: len(keys)]).sum() for part in rows)
-    return sums.group_by(sums.columns[: len(keys)]).sum()
+    turn_of_pair = pairs[row] % turns
+    parts = (pairs.filter(turn_of_pair == turn).select(row, *keys, counts, exposure=exposure) for turn in range(turns))
+    return pl.concat(part.group_by(part.columns[: len(keys) + 1]).sum() for part in parts)
 
 
 class _Layer(NamedTuple):
@@ -211,7 +210,7 @@ def _layers_upwards(leaves: pl.DataFrame, keys: list[str], root: float) -> Itera
         # Not the node's own rate, or those with clicks would count for less than those without.
         usual = nodes["rough"].to_numpy() if "ad_id" in above else root
         kept = 1 / (1 + named * spread * exposure * usual)
-        nodes = nodes[np.unique(parent, return_index=True)[1]].with_columns(
+        nodes = nodes[np.flatnonzero(np.diff(parent, prepend=-1))].with_columns(
             *(pl.Series(name, np.bincount(parent, nodes[name]), pl.Int64) for name in ("impressions", "clicks")),
             exposure=np.bincount(parent, exposure * kept),
             evidence=np.bincount(parent, evidence * kept),
