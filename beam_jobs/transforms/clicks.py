@@ -46,8 +46,8 @@ from matching.steps.click_rates import (
     with_learnt_rates,
     with_saved_model,
 )
+from matching.storage.batches import joined_up_to
 from matching.storage.counts import Counts
-from matching.tables.batches import joined_up_to
 
 
 class Audience(NamedTuple):

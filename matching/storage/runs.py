@@ -43,7 +43,7 @@ class StoredRun:
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """`parts`, with small ones joined."""
-        from matching.tables.batches import joined_up_to  # here, since opening a run does without Polars
+        from matching.storage.batches import joined_up_to  # here, since opening a run does without Polars
 
         return joined_up_to(_BATCH_BYTES, self.parts(table, columns))
 
