@@ -8,8 +8,8 @@ import threading
 import time
 
 INTERRUPTED = "interrupted. No output was left half written."
-SECONDS_TO_STOP = 30
-_asked_to_stop = threading.Event()
+SECONDS_TO_STOP, _SECONDS_TO_EXIT = 30, 2
+_asked_to_stop, _command_ended = threading.Event(), threading.Event()
 _exit_codes: list[int] = []
 
 
@@ -25,6 +25,7 @@ def console() -> int:
         _exit_codes.append(main())
     except KeyboardInterrupt:
         _say_interrupted()
+    _command_ended.set()
     gc.freeze()
     return _exit_codes[0]
 
@@ -39,8 +40,9 @@ def _stop(request: int, _frame: object) -> None:
 def _end_when_overdue() -> None:
     """A KeyboardInterrupt can land anywhere: a library may swallow it, or be left waiting for ever."""
     _asked_to_stop.wait()
-    time.sleep(SECONDS_TO_STOP)
-    if not _exit_codes:
+    if _command_ended.wait(SECONDS_TO_STOP):
+        time.sleep(_SECONDS_TO_EXIT)  # Python would wait for a thread that Beam was just starting
+    else:
         _say_interrupted()
     os._exit(_exit_codes[0])
 

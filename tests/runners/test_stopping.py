@@ -39,9 +39,22 @@ def main():
 cli.main, console.SECONDS_TO_STOP = main, 0
 console.console()
 """
+STRAY_THREAD = """
+import signal, threading
+from beam_jobs import cli, console
+
+def main():
+    threading.Thread(target=threading.Event().wait).start()
+    signal.raise_signal(signal.SIGTERM)
+
+cli.main, console.SECONDS_TO_STOP = main, 600
+console.console()
+"""
 
 
-@pytest.mark.parametrize("script", [INSIDE_SUBMIT, SWALLOWED], ids=["inside submit", "swallowed"])
+@pytest.mark.parametrize(
+    "script", [INSIDE_SUBMIT, SWALLOWED, STRAY_THREAD], ids=["inside submit", "swallowed", "stray thread"]
+)
 def test_a_stop_always_ends_the_process(script):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
