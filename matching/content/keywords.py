@@ -51,6 +51,7 @@ def _readings(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     plain = (
         marked.str.normalize("NFKD").str.replace_all(_IGNORED, "").str.to_lowercase().str.replace_many(_PLAIN_LETTERS)
     )
-    plain = " " + plain.str.replace_all(rf"[{MATCHED_ALONE}]\pM*", " $0 ") + " "
+    # Korean has spaces, but joins particles and endings to its words.
+    plain = " " + plain.str.normalize("NFC").str.replace_all(rf"[{MATCHED_ALONE}\p{{Hangul}}]\pM*", " $0 ") + " "
     parted, joined = (plain.str.replace_all(_APOSTROPHE, gap, literal=True) for gap in (" ", ""))
     return parted.str.replace_all(_GAP, " "), joined.str.replace_all(_GAP, " ")

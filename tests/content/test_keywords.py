@@ -16,6 +16,7 @@ def has(keyword, text):
     ("keyword", "text"),
     [
         ("cafe", "Any good CAFÉ would"),
+        ("파산", "회사가 파산했다"),
         ("café", "a cafe"),
         ("café", "Cafe\u0301 life"),
         ("cafe", "ｃａｆｅ"),
@@ -56,6 +57,7 @@ def test_a_keyword_is_found_in_any_spelling(keyword, text):
         ("shin splints", "Splints for a shin"),
         ("C++", "Vitamin C"),
         ("poet", "a pot"),
+        ("파사", "파산"),
         ("カス", "ガス"),
         ("スカ", "スガ"),
         ("कम", "काम"),
