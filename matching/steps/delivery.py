@@ -36,6 +36,7 @@ from matching.storage.runs import StoredRun
 _NAMED = 3
 _UNCOUNTED = 100  # an ad with fewer planned impressions may well have had none
 _ON_COURSE = 0.999
+_FAR_MORE = 1.5  # impressions to a planned view
 
 
 class Observed(NamedTuple):
@@ -235,6 +236,12 @@ def _notes(
     is_dated = any(shard.hours.height or shard.days.height for shard in (*observed.counted, *observed.counted_in_logs))
     if observed.counted and not is_dated and running.height and history.served:
         yield "The --clicks report has no dates, so what was planned counts as delivered. Add a date column to it."
+    never_counted = campaigns.join(before.filter(source="counted"), on="ad_id", how="anti")
+    if ads := _listed(never_counted.filter(pl.col("delivery_rate") > _FAR_MORE, pl.col("delivered") > 0)):
+        yield (
+            f"Other ads have far more impressions than the logs' views explain, so the same is assumed for {ads}, "
+            "of which nothing was counted. Check that the logs are whole, or add these ads to the --clicks report."
+        )
     if is_dated:
         counted = before.filter(pl.col("date") >= day - timedelta(days=7), source="counted")
         missed = before.join(counted, on="date", how="semi").join(counted, on=["date", "ad_id"], how="anti")

@@ -95,6 +95,15 @@ def test_an_ad_that_a_report_leaves_out_keeps_its_plan_and_is_named():
     assert "Nothing was counted lately for x" in folder.run.manifest["notes"][0]
 
 
+@pytest.mark.parametrize(("impressions", "is_named"), [(400, False), (2000, True)])
+def test_an_uncounted_ad_is_named_where_other_ads_counts_raise_its_total(impressions, is_named):
+    folder, ads = Nights(), (GOAL, GOAL | {"ad_id": "other"})
+    night(folder, 0, *ads)
+    night(folder, 1, *ads, counted=report(impressions, ad_id="other"))
+    assert (delivered(folder)[0][2] > 600) == is_named
+    assert any("the same is assumed for x," in note for note in folder.run.manifest["notes"]) == is_named
+
+
 def test_a_renewed_campaign_counts_from_its_new_start():
     folder = Nights()
     assert night(folder, 0, GOAL, counted=report(9000, first=-1)) == 400
